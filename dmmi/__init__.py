@@ -1,0 +1,1 @@
+"""Regression models that a person can read."""

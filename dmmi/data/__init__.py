@@ -1,0 +1,1 @@
+"""From the tables that users have to one checked table, and from results back to labelled output."""

@@ -1,0 +1,177 @@
+"""The training table as the numerics see it: chunks of plain arrays, and what is known of the whole."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from dmmi._records import record
+from dmmi._types import Bools, Floats, Ints
+from dmmi.runtime import Resident, Rows
+
+T = TypeVar("T")
+
+
+@record("feature")
+class Feature:
+    """One column of X, or y. Statistics are weighted, over the rows that have a value."""
+
+    label: Any
+    """The column's name, or its position where the input had no names."""
+    kind: str
+    """"number", "boolean", "datetime", "timedelta", "ordered" (levels with an order) or "levels"."""
+    mean: float
+    sd: float
+    """With ddof 0. Exactly 0 for a constant column."""
+    low: float
+    high: float
+    missing: float = 0.0
+    """The share of the weight whose value is missing."""
+    levels: tuple[Any, ...] = ()
+    """For "ordered" and "levels": the label of each code."""
+    units: str | None = None
+
+    @property
+    def has_levels(self) -> bool:
+        return self.kind in ("ordered", "levels")
+
+
+@dataclass(frozen=True)
+class Chunk(Resident):
+    """Consecutive rows, at least one. Rows of zero weight are gone. Arrays may be read-only."""
+
+    X: Floats
+    """(rows, features), C order, in the user's units. Levels are codes 0, 1, ...; NaN is missing."""
+    y: Floats
+    weight: Floats
+    """Positive, and scaled so that the whole table's sum is `Table.effective_rows`."""
+    position: Ints
+    """Each row's position in the user's table."""
+    first: int
+    """How many rows the earlier chunks hold."""
+    train: Bools
+    """(folds, rows): the rows on which each fold is fitted."""
+    test: Bools
+    """(folds, rows): the rows on which each fold is scored."""
+
+    def training_weight(self, fold: int | None) -> Floats:
+        """Weights that are zero outside a fold's training rows. `None` is the fit on all rows."""
+        return self.weight if fold is None else self.weight * self.train[fold]
+
+    def held_out_weight(self, fold: int | None) -> Floats:
+        return np.zeros_like(self.weight) if fold is None else self.weight * self.test[fold]
+
+    def take(self, rows: Any) -> "Chunk":
+        """The rows that a mask, slice or index array picks, as a table of their own."""
+        X = np.ascontiguousarray(self.X[rows])
+        train, test = self.train[:, rows], self.test[:, rows]
+        return Chunk(X, self.y[rows], self.weight[rows], self.position[rows], 0, train, test)
+
+    @staticmethod
+    def join(*chunks: "Chunk") -> "Chunk":
+        if len(chunks) == 1:
+            return chunks[0]
+        rows = {n: np.concatenate([getattr(c, n) for c in chunks]) for n in ("X", "y", "weight", "position")}
+        folds = {n: np.hstack([getattr(c, n) for c in chunks]) for n in ("train", "test")}
+        return Chunk(**rows, **folds, first=chunks[0].first)
+
+
+class Memo(Protocol):
+    """Results of earlier fits on the same table. A key is any value that a record's field can hold."""
+
+    def get(self, name: str, key: Any) -> Any:
+        """The stored result, or None."""
+
+    def put(self, name: str, key: Any, result: Any) -> None: ...
+
+
+@dataclass(frozen=True)
+class Table:
+    """Checked training data. Nothing in it depends on how the input was chunked."""
+
+    rows: Rows[Chunk]
+    features: tuple[Feature, ...]
+    target: Feature
+    n_rows: int
+    """Rows of positive weight."""
+    effective_rows: float
+    """The m of every rule that needs one: Σw, clipped to between 1 and 10 times `n_rows`."""
+    n_folds: int
+    """Each has training and held-out rows. 0 if none were asked for, or there are too few rows."""
+    seed: int
+    memo: Memo | None = None
+
+    def sample(self, max_rows: int, columns: Sequence[int] | None = None) -> Chunk:
+        """All rows if they are at most `max_rows`, else a seeded sample of that many, in table order."""
+        ranks = None
+        if self.n_rows > max_rows:
+            ranks = np.sort(np.random.default_rng(self.seed).choice(self.n_rows, max_rows, replace=False))
+        return self.rows.reduce(_take_ranks, Chunk.join, ranks, columns)
+
+    def remember(self, name: str, key: Any, compute: Callable[[], T]) -> T:
+        """`compute()`, or its cached result. `key` holds all that it depends on besides this table."""
+        result = None if self.memo is None else self.memo.get(name, key)
+        if result is None:
+            result = compute()
+            if self.memo is not None:
+                self.memo.put(name, key, result)
+        return result
+
+    def each(
+        self,
+        function: Callable[[Rows[Any], Any], T],
+        jobs: Sequence[Any],
+        *,
+        rows: Rows[Any] | None = None,
+        label: str | None = None,
+        remember: tuple[str, Any] | None = None,
+    ) -> list[T]:
+        """`function(rows, job)` for every job in parallel, as `Rows.each`, under a progress bar.
+
+        `rows` defaults to the table's own. With `remember=(name, key)`, each result is cached under
+        that key and its job as soon as it arrives, and cached jobs are not run.
+        """
+        memo = self.memo if remember is not None else None
+        name, key = remember or ("", None)
+        results: list[Any] = [None if memo is None else memo.get(name, (key, job)) for job in jobs]
+        open_jobs = [index for index, result in enumerate(results) if result is None]
+        with self.rows.runtime.progress(label, len(open_jobs)) as bar:
+
+            def keep(place: int, result: T) -> None:
+                index = open_jobs[place]
+                results[index] = result
+                if memo is not None:
+                    memo.put(name, (key, jobs[index]), result)
+                bar.update()
+
+            (self.rows if rows is None else rows).each(function, [jobs[i] for i in open_jobs], keep)
+        return results
+
+    def held_out(self, predictors: Sequence[Callable[[Floats], Floats]], max_rows: int = 20_000) -> "HeldOut":
+        """A bounded sample of rows, each with the prediction of a fold that did not train on it.
+
+        `predictors` holds one function of X a fold.
+        """
+        sample = self.sample(min(max_rows, max(1000, 20_000_000 // len(self.features))))
+        prediction = np.full(len(sample.y), np.nan)
+        for test, predict in zip(sample.test, predictors, strict=True):
+            if test.any():
+                prediction[test] = predict(sample.X[test])
+        scored = ~np.isnan(prediction)
+        return HeldOut(sample.take(scored), prediction[scored])
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Rows and their predictions by models that never saw them. Intervals are calibrated on these."""
+
+    rows: Chunk
+    prediction: Floats
+
+
+def _take_ranks(chunk: Chunk, ranks: Ints | None, columns: Sequence[int] | None) -> Chunk:
+    if ranks is not None:
+        start, stop = np.searchsorted(ranks, [chunk.first, chunk.first + len(chunk.y)])
+        chunk = chunk.take(ranks[start:stop] - chunk.first)
+    return chunk if columns is None else replace(chunk, X=np.ascontiguousarray(chunk.X[:, columns]))

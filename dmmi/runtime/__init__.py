@@ -1,0 +1,9 @@
+"""Where tasks run: on this thread, on Dask's threads or on a Dask cluster."""
+
+from dmmi.runtime._base import Runtime, check_cancelled
+from dmmi.runtime._choose import SCHEDULERS, open_runtime
+from dmmi.runtime._local import LocalRuntime
+from dmmi.runtime._memory import Resident
+from dmmi.runtime._rows import Rows
+
+__all__ = ["SCHEDULERS", "LocalRuntime", "Resident", "Rows", "Runtime", "check_cancelled", "open_runtime"]

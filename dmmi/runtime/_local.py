@@ -1,0 +1,67 @@
+"""Calls in this process, on Dask's threaded scheduler or one after another."""
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import dask
+import dask.threaded
+
+from dmmi.runtime._base import Call, OnResult, Runtime, cancellable, check_cancelled
+from dmmi.runtime._memory import local_memory
+from dmmi.runtime._progress import Verbose
+
+
+class LocalRuntime(Runtime):
+    """A handle here is the value itself. With one slot no thread is started and nothing needs closing."""
+
+    remote = False
+
+    def __init__(self, slots: int = 1, verbose: Verbose = False) -> None:
+        self.slots, self.verbose = slots, verbose
+        self._closed = threading.Event()
+        self._pool = ThreadPoolExecutor(slots, thread_name_prefix="dmmi") if slots > 1 else None
+
+    @property
+    def memory(self) -> int:
+        return local_memory()
+
+    def run(
+        self, calls: Sequence[Call], on_result: OnResult | None = None, spread: bool = False
+    ) -> list[Any]:
+        def work(index: int) -> Any:
+            check_cancelled()
+            function, *args = calls[index]
+            result = function(*args)
+            if on_result is not None:
+                on_result(index, result)
+            return result
+
+        def work_until_closed(index: int) -> Any:
+            with cancellable(self._closed.is_set):
+                return work(index)
+
+        if self._pool is None or len(calls) <= 1:
+            return [work(index) for index in range(len(calls))]
+        # Partials, because Dask would search plain arguments for keys.
+        graph = {("call", index): (partial(work_until_closed, index),) for index in range(len(calls))}
+        return list(dask.threaded.get(graph, list(graph), pool=self._pool))
+
+    def hold(self, calls: Sequence[Call], spread: bool = False) -> list[Any]:
+        return self.run(calls)
+
+    def load(self, delayed: Sequence[Any]) -> list[Any]:
+        if self._pool is None:
+            return list(dask.compute(*delayed, scheduler="sync"))
+        return list(dask.compute(*delayed, scheduler="threads", pool=self._pool))
+
+    def share(self, values: Sequence[Any]) -> list[Any]:
+        return list(values)
+
+    def close(self) -> None:
+        """Stop the calls that still run, and wait for them."""
+        self._closed.set()
+        if self._pool is not None:
+            self._pool.shutdown(cancel_futures=True)
