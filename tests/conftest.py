@@ -1,23 +1,10 @@
 import pytest
 from hypothesis import settings
 
+from benchmarks._loopback import start_cluster
+
 settings.register_profile("dmmi", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("dmmi")
-
-
-def start_cluster(n_workers=2, **options):
-    """Real worker processes, with every port on loopback."""
-    from distributed import LocalCluster
-
-    return LocalCluster(
-        n_workers=n_workers,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        worker_dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        **options,
-    )
 
 
 @pytest.fixture(scope="session")
