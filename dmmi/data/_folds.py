@@ -1,0 +1,145 @@
+"""Which rows each fold trains on and holds out, worked out chunk by chunk."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import check_cv
+
+from dmmi._types import Bools, Ints
+from dmmi.data._columns import recode
+from dmmi.data._labels import label_index, sort_key
+from dmmi.data._survey import Part, Tally
+
+ENOUGH_HELD_OUT = 50_000
+MAX_SPLIT_CELLS = 500_000_000
+_DECK = 8192
+
+
+class Folds(Protocol):
+    @property
+    def count(self) -> int: ...
+
+    def within(self, start: int, stop: int) -> "Folds":
+        """All that is needed for this span of the user's rows."""
+
+    def masks(self, part: Part, first: int) -> tuple[Bools, Bools]:
+        """Training and held-out rows, each (folds, rows). `first` is the rank of the part's first row."""
+
+
+@dataclass(frozen=True)
+class DealtFolds:
+    """Rows or groups dealt into `piles`, of which the first `count` are held out in turn."""
+
+    piles: int
+    count: int
+    n_rows: int
+    seed: int
+    pile_of_group: pd.Series | None = None
+
+    def within(self, start: int, stop: int) -> "DealtFolds":
+        return self
+
+    def masks(self, part: Part, first: int) -> tuple[Bools, Bools]:
+        if self.count == 0:
+            piles: Any = np.zeros(len(part.y))
+        elif part.groups is None:
+            piles = self._deal_rows(first, first + len(part.y))
+        else:
+            piles = recode(part.groups, self._deal_groups(part.group_labels))
+        test = piles == np.arange(self.count)[:, None]
+        return ~test, test
+
+    def _deal_rows(self, start: int, stop: int) -> Ints:
+        """Ranks are shuffled in fixed decks, each by its own seed, so no chunk needs the whole order."""
+        decks = range(start - start % _DECK, stop, _DECK)
+        ranks = [
+            deck + np.random.default_rng([self.seed, deck, 1]).permutation(min(_DECK, self.n_rows - deck))
+            for deck in decks
+        ]
+        return np.concatenate(ranks)[start - decks[0] : stop - decks[0]] % self.piles
+
+    def _deal_groups(self, labels: Sequence[Any]) -> np.ndarray:
+        if self.pile_of_group is not None:
+            return self.pile_of_group.to_numpy()[self.pile_of_group.index.get_indexer(label_index(labels))]
+        # Too many groups to list, and so enough for a hash to balance them.
+        salted = np.array([f"{self.seed} {label}" for label in labels], dtype=object)
+        return pd.util.hash_array(salted, categorize=False) % np.uint64(self.piles)
+
+
+def deal_folds(cv: int | None, n_rows: int, seed: int, grouped: bool, group_sizes: Tally) -> DealtFolds:
+    """Shuffled folds of equal size, and only as many as hold out `ENOUGH_HELD_OUT` rows in all."""
+    if cv is None or n_rows < 2:
+        return DealtFolds(0, 0, n_rows, seed)
+    piles, pile_of_group = min(cv, n_rows), None
+    sizes = np.full(piles, n_rows / piles)
+    if grouped and group_sizes is not None:
+        if len(group_sizes) < 2:
+            raise ValueError("groups holds a single group, and cross-validation needs at least 2.")
+        piles = min(piles, len(group_sizes))
+        pile_of_group, sizes = _balance(group_sizes, piles, seed)
+    count = min(piles, int(np.searchsorted(np.cumsum(sizes), ENOUGH_HELD_OUT)) + 1)
+    _check_size(count, n_rows)
+    return DealtFolds(piles, count, n_rows, seed, pile_of_group)
+
+
+def _balance(group_sizes: dict[Any, float], piles: int, seed: int) -> tuple[pd.Series, np.ndarray]:
+    """Give each group to the lightest pile: the largest first, and equals in a seeded order."""
+    labels = sorted(group_sizes, key=sort_key)
+    labels = [labels[index] for index in np.random.default_rng(seed).permutation(len(labels))]
+    labels.sort(key=group_sizes.__getitem__, reverse=True)
+    sizes, chosen = np.zeros(piles), []
+    for label in labels:
+        chosen.append(sizes.argmin())
+        sizes[chosen[-1]] += group_sizes[label]
+    return pd.Series(chosen, index=label_index(labels)), sizes
+
+
+@dataclass(frozen=True)
+class GivenFolds:
+    """A splitter's folds, as masks over the user's rows from `start` on."""
+
+    train: Bools
+    test: Bools
+    start: int = 0
+
+    @property
+    def count(self) -> int:
+        return len(self.train)
+
+    def within(self, start: int, stop: int) -> "GivenFolds":
+        return GivenFolds(self.train[:, start:stop], self.test[:, start:stop], start)
+
+    def masks(self, part: Part, first: int) -> tuple[Bools, Bools]:
+        rows = part.position - self.start
+        return self.train.take(rows, axis=1), self.test.take(rows, axis=1)
+
+    def usable(self, kept: Ints) -> "GivenFolds":
+        """Without the folds that train on, or hold out, none of the rows at the positions `kept`."""
+        used = self.train[:, kept].any(axis=1) & self.test[:, kept].any(axis=1)
+        if len(kept) > 1 and not used.any():
+            raise ValueError("cv gives no split with both training and held-out rows of positive weight.")
+        return replace(self, train=self.train[used], test=self.test[used])
+
+
+def split_folds(cv: Any, n_rows: int, X: Any, y: Any, groups: Any) -> GivenFolds:
+    masks: list[Bools] = []
+    for split in check_cv(cv).split(X, y, groups):
+        _check_size(len(masks) + 1, n_rows)
+        masks.append(np.zeros((2, n_rows), dtype=bool))
+        for mask, rows in zip(masks[-1], split, strict=True):
+            try:
+                mask[rows if isinstance(rows, slice) or np.size(rows) else []] = True
+            except IndexError as error:
+                raise ValueError(f"cv must give positions among the {n_rows} rows of X: {error}.") from None
+    train, test = np.array(masks, dtype=bool).reshape(-1, 2, n_rows).transpose(1, 0, 2)
+    return GivenFolds(train, test)
+
+
+def _check_size(count: int, n_rows: int) -> None:
+    if count > max(10, MAX_SPLIT_CELLS // n_rows):
+        raise ValueError(
+            f"cv gives too many splits for {n_rows:,} rows ({count:,} or more). Use fewer folds."
+        )
