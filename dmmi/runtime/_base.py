@@ -19,10 +19,15 @@ OnResult = Callable[[int, Any], None]
 _task = threading.local()
 
 
+def cancellation() -> Callable[[], bool]:
+    """What `check_cancelled` asks on this thread."""
+    return getattr(_task, "is_cancelled", lambda: False)
+
+
 @contextmanager
 def cancellable(is_cancelled: Callable[[], bool]) -> Iterator[None]:
     """Let `check_cancelled` on this thread ask `is_cancelled`."""
-    outer = getattr(_task, "is_cancelled", None)
+    outer = cancellation()
     _task.is_cancelled = is_cancelled
     try:
         yield
@@ -35,8 +40,7 @@ def check_cancelled() -> None:
 
     Threads cannot be killed, so long tasks ask. Every pass over rows does.
     """
-    is_cancelled = getattr(_task, "is_cancelled", None)
-    if is_cancelled is not None and is_cancelled():
+    if cancellation()():
         raise CancelledError
 
 

@@ -56,5 +56,8 @@ def _find_client(stack: ExitStack) -> Any:
             return distributed.Client.current()
         except ValueError:
             return None
+    from dmmi.runtime._cluster import as_cancellable_task
+
+    stack.enter_context(as_cancellable_task())
     # Inside a task: give up its slot while waiting, or fits could fill the cluster and block each other.
     return stack.enter_context(distributed.worker_client())

@@ -1,38 +1,68 @@
 """Calls as futures on a `distributed.Client`."""
 
+import asyncio
+import concurrent.futures
 import threading
 import uuid
 import warnings
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from functools import partial
+from contextlib import contextmanager
+from functools import cached_property, partial
 from typing import Any
 
 from dask.utils import funcname
-from distributed import Client, Future, as_completed, get_worker
+from distributed import Client, Future, Reschedule, get_worker
 
-from dmmi.runtime._base import Call, OnResult, Runtime, cancellable
+from dmmi.runtime._base import Call, OnResult, Runtime, cancellable, check_cancelled
 from dmmi.runtime._blas import one_blas_thread
 from dmmi.runtime._memory import local_memory
 from dmmi.runtime._progress import Verbose
 
 _FAN_IN = 16
+_POLL_SECONDS = 0.1
+
+# For all fits of the process, since warning filters are global.
+_submitting = threading.Lock()
+
+
+@contextmanager
+def as_cancellable_task() -> Iterator[None]:
+    """Inside a worker's task: let `check_cancelled` stop it once nobody wants its result."""
+    worker = get_worker()
+    key = worker.get_current_task()
+    stopped = False
+
+    def is_cancelled() -> bool:
+        nonlocal stopped
+        task = worker.state.tasks.get(key)
+        stopped = stopped or task is None or task.state == "cancelled"
+        return stopped
+
+    try:
+        with cancellable(is_cancelled):
+            yield
+    except CancelledError:
+        if stopped:  # The scheduler may want the task again by now, and must not take it to have failed.
+            raise Reschedule from None
+        raise
 
 
 def _work(function: Callable[..., Any], args: tuple[Any, ...], places: list[int], *held: Any) -> Any:
-    worker = get_worker()
-    key = worker.get_current_task()
-
-    def is_cancelled() -> bool:
-        task = worker.state.tasks.get(key)
-        return task is None or task.state == "cancelled"
-
     filled = list(args)
     for place, value in zip(places, held, strict=True):
         filled[place] = value
-    with cancellable(is_cancelled), one_blas_thread():
+    with as_cancellable_task(), one_blas_thread():
         return function(*filled)
+
+
+def _task(call: Call) -> tuple[Any, ...]:
+    """Plain arguments go into a partial, because Dask would search them for keys and futures."""
+    function, *args = call
+    places = [place for place, arg in enumerate(args) if isinstance(arg, Future)]
+    plain = tuple(None if isinstance(arg, Future) else arg for arg in args)
+    return (partial(_work, function, plain, places), *(args[place] for place in places))
 
 
 def _shared(value: Any) -> Any:
@@ -46,75 +76,83 @@ class ClusterRuntime(Runtime):
 
     def __init__(self, client: Client, verbose: Verbose) -> None:
         self._client, self.verbose = client, verbose
-        self._futures: weakref.WeakValueDictionary[Any, Future] = weakref.WeakValueDictionary()
-        self._lock = threading.Lock()
+        self._futures: weakref.WeakValueDictionary[int, Future] = weakref.WeakValueDictionary()
         self._closed = False
         self._threads = client.nthreads()
         self.slots = max(1, sum(self._threads.values()))
 
-    @property
+    @cached_property
     def memory(self) -> int:
-        # Workers are taken to be alike, since the scheduler describes only the first few.
+        # Workers are taken to be alike, since some versions of Dask describe only the first few.
         limits = [worker["memory_limit"] for worker in self._client.scheduler_info()["workers"].values()]
         return min((limit for limit in limits if limit), default=local_memory()) * max(1, len(self._threads))
 
-    def _submit(self, call: Call, worker: str | None) -> Future:
-        function, *args = call
-        places = [place for place, arg in enumerate(args) if isinstance(arg, Future)]
-        plain = tuple(None if isinstance(arg, Future) else arg for arg in args)
-        with self._lock:
+    def _submit(self, send: Callable[[], list[Future]]) -> list[Future]:
+        check_cancelled()
+        with _submitting, warnings.catch_warnings():
             if self._closed:
                 raise CancelledError
-            # A partial, because Dask would search plain arguments for keys and futures.
-            future = self._client.submit(
-                partial(_work, function, plain, places),
-                *(args[place] for place in places),
-                key=f"dmmi_{funcname(function).strip('_<>')}-{uuid.uuid4().hex}",
-                workers=None if worker is None else [worker],
-                allow_other_workers=worker is not None,
-            )
-            self._futures[future.key] = future
-        return future
-
-    def hold(self, calls: Sequence[Call], spread: bool = False) -> list[Any]:
-        homes: Sequence[str | None] = (sorted(self._threads) if spread else None) or [None]
-        with warnings.catch_warnings():
             # Dask suggests scattering large arguments, but scattered data dies with its worker.
             warnings.filterwarnings("ignore", message="Sending large graph")
-            return [self._submit(call, homes[index % len(homes)]) for index, call in enumerate(calls)]
+            futures = send()
+            self._futures.update({id(future): future for future in futures})
+        return futures
+
+    def hold(self, calls: Sequence[Call], spread: bool = False) -> list[Any]:
+        if not calls:
+            return []
+        # A task group of its own for each round. Dask would take one ever-growing group for root tasks,
+        # and run those wherever a thread is free, away from their data.
+        group = f"dmmi_{funcname(calls[0][0]).strip('_<>')}-{uuid.uuid4().hex}"
+        homes = [[worker] for worker in sorted(self._threads)] if spread and self._threads else [[]]
+        futures: list[Any] = [None] * len(calls)
+        for first, home in enumerate(homes[: len(calls)]):
+            graph = {(group, index): _task(calls[index]) for index in range(first, len(calls), len(homes))}
+            send = partial(self._client.get, graph, list(graph), home, bool(home), sync=False)
+            futures[first :: len(homes)] = self._submit(send)
+        return futures
+
+    def _gather(self, batches: Sequence[list[Future]]) -> Iterator[tuple[int, list[Any]]]:
+        """Each batch's index and results, as it ends. Unlike Dask's own waits, this one can be cancelled."""
+        loop = self._client.loop.asyncio_loop
+        waiting = {
+            asyncio.run_coroutine_threadsafe(self._client.gather(batch, asynchronous=True), loop): index
+            for index, batch in enumerate(batches)
+        }
+        while waiting:
+            check_cancelled()
+            for arrival in concurrent.futures.wait(waiting, _POLL_SECONDS, "FIRST_COMPLETED").done:
+                yield waiting.pop(arrival), arrival.result()
 
     def run(
         self, calls: Sequence[Call], on_result: OnResult | None = None, spread: bool = False
     ) -> list[Any]:
         futures = self.hold(calls, spread)
         if on_result is None:
-            return self._client.gather(futures)
-        order = {future.key: index for index, future in enumerate(futures)}
-        results: list[Any] = [None] * len(futures)
-        for future in as_completed(futures, loop=self._client.loop):
-            index = order[future.key]
-            results[index] = future.result()
-            on_result(index, results[index])
+            ((_, results),) = self._gather([futures])
+            return results
+        results = [None] * len(futures)
+        for index, (result,) in self._gather([[future] for future in futures]):
+            results[index] = result
+            on_result(index, result)
         return results
 
     def total(self, calls: Sequence[Call], combine: Callable[..., Any]) -> Any:
-        parts = self.hold(calls)
-        while len(parts) > _FAN_IN:
-            parts = self.hold([(combine, *parts[i : i + _FAN_IN]) for i in range(0, len(parts), _FAN_IN)])
-        return combine(*self._client.gather(parts))
+        while len(calls) > _FAN_IN:
+            parts = self.hold(calls)
+            calls = [(combine, *parts[start : start + _FAN_IN]) for start in range(0, len(parts), _FAN_IN)]
+        return combine(*self.run(calls))
 
     def load(self, delayed: Sequence[Any]) -> list[Any]:
-        futures = self._client.compute(list(delayed))
-        self._futures.update({future.key: future for future in futures})
-        return futures
+        return self._submit(partial(self._client.compute, list(delayed)))
 
     def share(self, values: Sequence[Any]) -> list[Any]:
         return self.hold([(_shared, value) for value in values], spread=True)
 
     def close(self) -> None:
-        """Cancel what still runs and free what is held, even where a traceback keeps the futures alive."""
-        with self._lock:
+        """Stop what still runs and free what is held, even where a traceback keeps the futures alive."""
+        with _submitting:
             self._closed = True
-            futures = list(self._futures.values())
-        if futures and self._client.status == "running":
-            self._client.cancel(futures)
+            # Not `cancel`, which would also take a loaded chunk from the user or from another fit.
+            for future in list(self._futures.values()):
+                future.release()

@@ -9,7 +9,7 @@ from typing import Any
 import dask
 import dask.threaded
 
-from dmmi.runtime._base import Call, OnResult, Runtime, cancellable, check_cancelled
+from dmmi.runtime._base import Call, OnResult, Runtime, cancellable, cancellation, check_cancelled
 from dmmi.runtime._memory import local_memory
 from dmmi.runtime._progress import Verbose
 
@@ -39,15 +39,18 @@ class LocalRuntime(Runtime):
                 on_result(index, result)
             return result
 
+        caller_is_cancelled = cancellation()
+
         def work_until_closed(index: int) -> Any:
-            with cancellable(self._closed.is_set):
+            with cancellable(lambda: self._closed.is_set() or caller_is_cancelled()):
                 return work(index)
 
         if self._pool is None or len(calls) <= 1:
             return [work(index) for index in range(len(calls))]
         # Partials, because Dask would search plain arguments for keys.
         graph = {("call", index): (partial(work_until_closed, index),) for index in range(len(calls))}
-        return list(dask.threaded.get(graph, list(graph), pool=self._pool))
+        # No callbacks: a registered Dask progress bar would start anew for every pass.
+        return list(dask.threaded.get(graph, list(graph), pool=self._pool, callbacks=()))
 
     def hold(self, calls: Sequence[Call], spread: bool = False) -> list[Any]:
         return self.run(calls)

@@ -1,7 +1,12 @@
 """How much memory there is, and how much an object takes."""
 
+from contextlib import suppress
+from pathlib import Path
+
 import psutil
 from dask.sizeof import sizeof
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 class Resident:
@@ -12,7 +17,12 @@ class Resident:
 
 
 def local_memory() -> int:
-    """Bytes that this process may use, by the machine's, the container's and the process's limits."""
-    from distributed.system import MEMORY_LIMIT
+    """Bytes that this process may use, by the machine's and the container's limits.
 
-    return min(MEMORY_LIMIT, psutil.virtual_memory().total)
+    `distributed.system` knows this too, but importing it would slow every first fit on a laptop.
+    """
+    limits = [psutil.virtual_memory().total]
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):  # absent, or "max"
+            limits.append(int(Path(path).read_text()))
+    return min(limits)

@@ -10,6 +10,10 @@ Verbose = bool | Literal["auto"]
 _QUIET_SECONDS = 2.0
 
 
+class _Bar(tqdm):
+    monitor_interval = 0  # tqdm's monitor thread would outlive the fit
+
+
 def progress_bar(label: str | None, total: int | None, verbose: Verbose) -> tqdm:
     """`"auto"` shows the bar after two seconds, in a terminal or a notebook; `True` shows it at once."""
     if verbose == "auto":
@@ -17,4 +21,4 @@ def progress_bar(label: str | None, total: int | None, verbose: Verbose) -> tqdm
         delay = _QUIET_SECONDS
     else:
         shown, delay = bool(verbose), 0.0
-    return tqdm(desc=label, total=total, disable=label is None or not shown, delay=delay, leave=False)
+    return _Bar(desc=label, total=total, disable=label is None or not shown, delay=delay, leave=False)

@@ -1,11 +1,13 @@
 """Rows in chunks, which stay where they are while functions visit them."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Generic, TypeVar
 
 from dask.delayed import Delayed
+from dask.utils import funcname
 
 from dmmi.runtime._base import Call, OnResult, Runtime
 from dmmi.runtime._local import LocalRuntime
@@ -22,12 +24,19 @@ def add(*parts: Any) -> Any:
     return sum(parts[1:], start=parts[0])
 
 
-def visit(steps: tuple[Step, ...], chunk: Any) -> Any:
-    if isinstance(chunk, Delayed):
-        chunk = chunk.compute(scheduler="sync")
-    for function, args in steps:
-        chunk = function(chunk, *args)
-    return chunk
+class _Visit:
+    """Steps applied to a chunk in turn. Dask estimates and shows a task's time under the last one's name."""
+
+    def __init__(self, *steps: Step) -> None:
+        self.steps = steps
+        self.__name__ = funcname(steps[-1][0]) if steps else "read"
+
+    def __call__(self, chunk: Any) -> Any:
+        if isinstance(chunk, Delayed):
+            chunk = chunk.compute(scheduler="sync")
+        for function, args in self.steps:
+            chunk = function(chunk, *args)
+        return chunk
 
 
 def _run_job(function: Callable[..., Any], job: Any, chunk: Any) -> Any:
@@ -57,8 +66,8 @@ class Rows(Generic[T]):
         return len(self.handles)
 
     def _calls(self, function: Callable[..., Any], args: tuple[Any, ...]) -> list[Call]:
-        steps = (*self.pending, (function, args))
-        return [(visit, steps, handle) for handle in self.handles]
+        visit = _Visit(*self.pending, (function, args))
+        return [(visit, handle) for handle in self.handles]
 
     def map(self, function: Callable[..., U], *args: Any) -> list[U]:
         """One result a chunk, in order. Results travel to the caller, so keep them small."""
@@ -80,8 +89,8 @@ class Rows(Generic[T]):
 
     def fan_out(self, function: Callable[..., U], parts: Sequence[Any]) -> "Rows[U]":
         """`function(chunk, part)` for every chunk and part, dealt out over the workers."""
-        steps = [(*self.pending, (function, (part,))) for part in parts]
-        calls = [(visit, step, handle) for handle in self.handles for step in steps]
+        visits = [_Visit(*self.pending, (function, (part,))) for part in parts]
+        calls = [(visit, handle) for handle in self.handles for visit in visits]
         return Rows(self.runtime, self.runtime.hold(calls, spread=len(self) < self.runtime.slots))
 
     @property
@@ -98,14 +107,13 @@ class Rows(Generic[T]):
         driven from here and each pass is a task a chunk.
         """
         if len(self) == 1 and len(jobs) > 1:
-            (chunk,) = self.runtime.hold([(visit, self.pending, self.handles[0])])
+            (chunk,) = self.handles
+            if self.pending or self.is_streamed:
+                (chunk,) = self.runtime.hold([(_Visit(*self.pending), chunk)])
             return self.runtime.run(
                 [(_run_job, function, job, chunk) for job in jobs], on_result, spread=True
             )
         calls = [(partial(function, self), job) for job in jobs]
         # A second driver keeps a cluster busy while the first waits for its round trip.
-        drivers = LocalRuntime(2 if self.runtime.remote else 1)
-        try:
+        with closing(LocalRuntime(2 if self.runtime.remote else 1)) as drivers:
             return drivers.run(calls, on_result)
-        finally:
-            drivers.close()
