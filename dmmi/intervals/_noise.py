@@ -1,0 +1,156 @@
+"""How the size of the residuals varies over the rows.
+
+The log of the noise's scale is a sum of a few piecewise-linear curves, each of one column. Curves are
+chosen one at a time, and only on strong evidence, so even noise gives a constant scale.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dmmi._records import record
+from dmmi._types import Floats, Ints
+
+_MAX_COLUMNS = 12
+_MAX_CURVES = 12
+_MAX_LEVELS = 12
+_QUANTILES = np.array([0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99])
+_MIN_ROWS = 30
+_SCORING_STEPS = 4
+
+
+@record("noise-curve")
+class Curve:
+    """A function of one column, constant beyond its knots."""
+
+    column: int
+    knots: Floats
+    values: Floats
+    missing: float = 0.0
+
+    def __call__(self, columns: Floats) -> Floats:
+        x = columns[:, self.column]
+        return np.where(np.isnan(x), self.missing, np.interp(x, self.knots, self.values))
+
+
+@record("noise")
+class Noise:
+    curves: tuple[Curve, ...]
+    coef: Floats
+    low: float
+    high: float
+    """Bounds on the log scale: a new mix of values gets no scale beyond those that were seen."""
+
+    def scale(self, columns: Floats) -> Floats:
+        log_scale = np.zeros(len(columns))
+        for curve, coef in zip(self.curves, self.coef, strict=True):
+            log_scale += coef * curve(columns)
+        return np.exp(log_scale.clip(self.low, self.high))
+
+
+def fit_noise(
+    columns: Floats, has_levels: Sequence[bool], errors: Floats, folds: Ints | None
+) -> tuple[Noise, Floats]:
+    """The scale of the absolute residuals `errors`, up to a factor, and its value at each row.
+
+    With `folds`, a row's value comes from a fit without its fold. The last column is always a candidate.
+    """
+    if len(errors) < _MIN_ROWS or not errors.any():
+        return Noise((), np.zeros(0), 0.0, 0.0), np.ones(len(errors))
+    # Square roots are nearly normal, so one outlier decides little. The floor keeps exact fits finite.
+    size = np.sqrt(errors / errors.mean() + 0.02)
+    promising = _promising_columns(columns, has_levels, size)
+    curves = [curve for j in promising for curve in _curves(j, columns[:, j], has_levels[j])]
+    basis = np.array([curve(columns) for curve in curves]).reshape(len(curves), len(errors))
+    threshold = 2 * np.log(1 + len(curves) * columns.shape[1] / len(promising))
+
+    def fit(rows: np.ndarray | slice) -> Noise:
+        values = basis[:, rows]
+        chosen, coef = _select(values, size[rows], threshold)
+        low, high = np.quantile(2 * coef @ values[chosen], [0.01, 0.995]).tolist()
+        return Noise(tuple(curves[index] for index in chosen), 2 * coef, low, high)
+
+    noise = fit(slice(None))
+    scales = noise.scale(columns)
+    if folds is not None and noise.curves:
+        typical = np.log(scales).mean()
+        for fold in np.unique(folds):
+            others = fit(folds != fold).scale(columns)
+            scales[folds == fold] = others[folds == fold] * np.exp(typical - np.log(others).mean())
+    return noise, scales
+
+
+def _promising_columns(columns: Floats, has_levels: Sequence[bool], size: Floats) -> list[int]:
+    """The last column, and those over whose values the mean of `size` varies most."""
+    last = columns.shape[1] - 1
+    if last <= _MAX_COLUMNS:
+        return list(range(last + 1))
+    centred = (size - size.mean()) / (size.std() or 1.0)
+    evidence = np.zeros(last)
+    for j in range(last):
+        x = columns[:, j]
+        if has_levels[j]:
+            cells = np.nan_to_num(x + 1).astype(np.intp)
+        else:
+            known = np.sort(x[:256])
+            cells = np.where(np.isnan(x), 4, np.searchsorted(known[len(known) * np.arange(1, 4) // 4], x))
+        counts = np.bincount(cells)
+        freedom = np.count_nonzero(counts) - 1
+        chi_square = np.sum(np.bincount(cells, centred) ** 2 / np.maximum(counts, 1))
+        evidence[j] = (chi_square - freedom) / np.sqrt(freedom) if freedom else -np.inf
+    return [*np.sort(np.argsort(-evidence, kind="stable")[:_MAX_COLUMNS]).tolist(), last]
+
+
+def _curves(column: int, x: Floats, has_levels: bool) -> list[Curve]:
+    """One column's candidates: slopes, hinges and a V, or single levels; and whether it is missing."""
+    known = x[~np.isnan(x)]
+    if not len(known):
+        return []
+    curves = [Curve(column, np.zeros(1), np.zeros(1), 1.0)] if len(known) < len(x) else []
+    if has_levels:
+        codes, counts = np.unique(known, return_counts=True)
+        common = codes[np.argsort(-counts, kind="stable")[:_MAX_LEVELS]]
+        spike = np.array([0.0, 1.0, 0.0])
+        return curves + [Curve(column, code + np.array([-0.5, 0.0, 0.5]), spike) for code in common]
+    knots = np.unique(np.quantile(known, _QUANTILES))
+    if len(knots) < 2:
+        return curves
+    rank = np.linspace(0, 1, len(knots))
+    shapes = [rank]
+    if len(knots) > 2:
+        shapes += [(knots - knots[0]) / (knots[-1] - knots[0]), np.abs(rank - 0.5)]
+        shapes += [np.maximum(rank - bend, 0) for bend in rank[1:-1]]
+        shapes += [np.maximum(bend - rank, 0) for bend in rank[1:-1]]
+    return curves + [Curve(column, knots, shape, float(shape.mean())) for shape in shapes]
+
+
+def _select(basis: Floats, size: Floats, threshold: float) -> tuple[list[int], Floats]:
+    """Forward selection, by score tests, in the gamma regression E[size] = exp(b + coef · basis)."""
+    n_rows = len(size)
+    means = basis.mean(axis=1)
+    unexplained = np.einsum("ij,ij->i", basis, basis) - n_rows * means**2
+    negligible = 1e-3 * unexplained + 1e-9 * n_rows
+    # Orthonormal directions that span the constant and the chosen curves.
+    directions = np.full((1, n_rows), n_rows**-0.5)
+    log_mean = np.full(n_rows, np.log(size.mean()))
+    chosen: list[int] = []
+    while len(chosen) < min(_MAX_CURVES, len(basis)):
+        residual = _relative_residual(size, log_mean)
+        residual -= directions @ residual @ directions
+        gain = (basis @ residual) ** 2 / np.where(unexplained > negligible, unexplained, np.inf)
+        best = int(gain.round(9).argmax())  # rounding must not decide between equal curves
+        if gain[best] <= threshold * max(residual.var(), 1e-6):
+            break
+        chosen.append(best)
+        direction = basis[best] - directions @ basis[best] @ directions
+        directions = np.vstack([directions, direction / np.linalg.norm(direction)])
+        unexplained -= (basis @ directions[-1]) ** 2
+        for _ in range(_SCORING_STEPS):
+            log_mean += directions @ _relative_residual(size, log_mean) @ directions
+    if not chosen:
+        return chosen, np.zeros(0)
+    return chosen, np.linalg.lstsq((basis[chosen] - means[chosen, None]).T, log_mean - log_mean.mean())[0]
+
+
+def _relative_residual(size: Floats, log_mean: Floats) -> Floats:
+    return np.minimum(size * np.exp(-log_mean) - 1, 3.0)
