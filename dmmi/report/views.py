@@ -46,3 +46,8 @@ class IndexModel(Protocol):
     def indices(self, X: Floats) -> Floats: ...
 
     def link(self, indices: Floats) -> Floats: ...
+
+
+def is_additive(model: object) -> bool:
+    """Whether the model is an `AdditiveModel`. Any other is an `IndexModel`."""
+    return hasattr(model, "terms")

@@ -1,0 +1,139 @@
+"""A feature laid along an axis of a plot, and text that fits the room it has."""
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib import dates
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from dmmi._types import Floats, Ints
+from dmmi.report._names import shorten
+from dmmi.report._scale import Scale
+
+# Users' names are never mathematics or TeX.
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+SMALL: dict[str, Any] = {"fontsize": "small", **PLAIN}
+_TIME_UNITS = {"days": 86400.0, "hours": 3600.0, "minutes": 60.0, "seconds": 1.0}
+_ROW_INCHES = 0.17
+_CHARACTERS_AN_INCH = 12
+
+
+@dataclass(frozen=True)
+class Room:
+    """How much text fits around an axes."""
+
+    rows: int
+    """Labels, one under the other."""
+    across: int
+    """Characters along the x axis."""
+    up: int
+    """Characters along the y axis."""
+
+    @staticmethod
+    def of(ax: Axes) -> "Room":
+        width, height = ax.get_window_extent().size / ax.figure.dpi
+        across, up = (max(12, int(inches * _CHARACTERS_AN_INCH)) for inches in (width, height))
+        return Room(max(3, int(height / _ROW_INCHES)), across, up)
+
+    @property
+    def label(self) -> int:
+        """Characters in a tick's label."""
+        return min(44, int(0.6 * self.across))
+
+
+def wrap(text: str, width: int, lines: int = 2) -> str:
+    """The text on at most `lines` lines, shortened until it fits."""
+    length = width * lines
+    while len(wrapped := textwrap.wrap(shorten(text, length), width)) > lines:
+        length -= 2
+    return "\n".join(wrapped)
+
+
+def join_names(names: Sequence[str], width: int, between: str = " × ") -> str:
+    """Names on one line. Short ones stay whole, and long ones share what is left."""
+    if len(names) > 4:
+        names = [*names[:3], f"{len(names) - 3} more"]
+    each = width
+    while each > 5 and len(between.join(shorten(name, each) for name in names)) > width:
+        each -= 1
+    return between.join(shorten(name, each) for name in names)
+
+
+def with_units(name: str, units: str | None) -> str:
+    return f"{name} [{units}]" if units else name
+
+
+def strongest(sizes: Floats, count: int) -> Ints:
+    """The places of the `count` largest sizes, in their own order."""
+    return np.sort(np.argsort(-sizes, kind="stable")[:count])
+
+
+def level_values(scale: Scale, sizes: Floats, count: int) -> Floats:
+    """The strongest levels, and then the missing value, in at most `count` rows."""
+    kept = scale.centres[strongest(sizes, count - scale.has_missing)]
+    return np.append(kept, np.nan) if scale.has_missing else kept
+
+
+def level_title(scale: Scale, values: Floats, width: int) -> str:
+    shown = np.count_nonzero(~np.isnan(values))
+    title = wrap(with_units(scale.name, scale.feature.units), width)
+    return title if shown == len(scale.centres) else f"{title}\n{shown} strongest of {len(scale.centres):,}"
+
+
+@dataclass(frozen=True)
+class NumberAxis:
+    """A number, date or duration in its own units, with a slot after it for the missing value."""
+
+    scale: Scale
+
+    @property
+    def _time_unit(self) -> str:
+        low, high = self.scale.span
+        return next((unit for unit, seconds in _TIME_UNITS.items() if high - low >= 3 * seconds), "seconds")
+
+    def place(self, values: Any) -> Floats:
+        """Where encoded values lie on the axis."""
+        values = np.asarray(values, dtype=np.float64)
+        if self.scale.feature.kind == "datetime":
+            return dates.date2num(self.scale.decode(values))
+        return values / _TIME_UNITS[self._time_unit] if self.scale.feature.kind == "timedelta" else values
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        low, high = self.place(self.scale.span).tolist()
+        pad = 0 if high > low else abs(low) / 10 or 1
+        return low - pad, high + pad
+
+    @property
+    def slot(self) -> tuple[float, float]:
+        low, high = self.ends
+        return high + 0.11 * (high - low), high + 0.21 * (high - low)
+
+    def dress(self, ax: Axes, which: str, width: int, margin: float = 0.0) -> None:
+        """Set the limits, ticks and label of the "x" or the "y" axis."""
+        axis, feature = ax.xaxis if which == "x" else ax.yaxis, self.scale.feature
+        low, high = self.ends
+        pad = margin * (high - low)
+        if feature.kind == "datetime":
+            axis.axis_date()
+            locator = dates.AutoDateLocator(minticks=3, maxticks=max(7, width // 7))
+            axis.set_major_locator(locator)
+            axis.set_major_formatter(dates.ConciseDateFormatter(locator, usetex=False))
+        else:
+            whole = self.scale.is_discrete and bool(np.all(self.place(self.scale.centres) % 1 == 0))
+            axis.set_major_locator(MaxNLocator(max(4, width // 9), steps=[1, 2, 2.5, 5, 10], integer=whole))
+        set_limits = ax.set_xlim if which == "x" else ax.set_ylim
+        set_limits(low - pad, high + pad)
+        if self.scale.has_missing:
+            axis.set_ticks([tick for tick in axis.get_majorticklocs() if low - pad <= tick <= high + pad])
+            axis.set_ticks([np.mean(self.slot)], ["missing"], minor=True, fontsize="small")
+            set_limits(low - pad, self.slot[1] + pad)
+        units = {"timedelta": self._time_unit, "datetime": None}.get(feature.kind, feature.units)
+        title = wrap(with_units(self.scale.name, units), width)
+        if self.scale.span != (feature.low, feature.high):
+            title += f"\n(all rows: {self.scale.text(feature.low)} to {self.scale.text(feature.high)})"
+        axis.set_label_text(title, **PLAIN)

@@ -1,0 +1,124 @@
+"""A model's functions on labelled grids."""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dmmi._types import Floats
+from dmmi.report._names import distinct, shorten
+from dmmi.report._scale import Scale
+from dmmi.report._view import Shape, View
+from dmmi.report.views import is_additive
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_MAX_DIMS = 3
+# Points along a number, by the most dimensions that a variable has.
+_POINTS = {1: 201, 2: 101, 3: 21}
+_OWN_NAMES = ["feature", "feature_importance", "term", "term_importance", "intercept"]
+_OWN_NAMES += ["index", "loading", "direction", "link"]
+# Zarr reads a slash or a backslash in a name as a path, so these look-alikes stand in.
+_NOT_PATHS = str.maketrans({"/": "∕", "\\": "∖"})
+_NAME_BYTES = 70  # three of them must fit in one file name
+
+
+def to_dataset(view: View) -> "xr.Dataset":
+    import xarray as xr
+
+    model, units = view.model, _units(view.schema.target.units)
+    grids = _Grids(view)
+    variables: dict[str, Any] = {"feature_importance": ("feature", model.feature_importances)}
+    coords: dict[str, Any] = {"feature": np.array(view.names, dtype=object)}
+    if is_additive(model):
+        coords["term"] = np.array(view.term_names, dtype=object)
+        variables["term_importance"] = ("term", model.term_importances)
+        variables["intercept"] = ((), model.intercept, units)
+        size = _POINTS[min(max(map(len, model.terms), default=1), _MAX_DIMS)]
+        for term, name in enumerate(view.term_names):
+            grids.add("effect", view.term(term), size, {"long_name": f"effect of {name}", **units})
+    else:
+        coords["index"] = np.array(view.index_names, dtype=object)
+        variables["loading"] = (("index", "feature"), model.coef)
+        variables["direction"] = ("feature", model.directions)
+        for feature in view.features:
+            attrs = {"long_name": f"calibrated {view.names[feature]}"}
+            grids.add("calibration", view.calibration(feature), _POINTS[1], attrs)
+        link = view.link()
+        axes = {scale.name: scale.grid(_POINTS.get(len(link.scales), 5)) for scale in link.scales}
+        variables["link"] = (list(axes), link.on(*axes.values()), {"long_name": view.target_name, **units})
+        coords |= axes
+    # A copy, so that editing the result cannot change the model.
+    return xr.Dataset(variables | grids.variables, coords | grids.coords).copy(deep=True)
+
+
+class _Grids:
+    """Variables over features' dimensions, under names that a store can hold."""
+
+    def __init__(self, view: View) -> None:
+        self.variables: dict[str, Any] = {}
+        self.coords: dict[str, Any] = {}
+        self._taken = {*_OWN_NAMES, *(() if is_additive(view.model) else view.index_names)}
+        names = [view.names[feature] for feature in sorted(view.features)]
+        # Names that need no change go first, and so keep their spelling.
+        names.sort(key=lambda name: _storable(name) != name)
+        self._dims = {name: self._claim(_storable(name)) for name in names}
+
+    def add(self, prefix: str, shape: Shape, size: int, attrs: dict[str, str]) -> None:
+        """The shape over its features' values, and once more for each way in which they can be missing."""
+        free = shape.scales[:_MAX_DIMS]
+        if held := shape.held_text(_MAX_DIMS):
+            attrs = {**attrs, "held_at": ", ".join(held)}
+        for missing in product(*[(False, True) if scale.has_missing else (False,) for scale in free]):
+            axes, dims, arguments = [], [], []
+            for scale, is_missing in zip(free, missing, strict=True):
+                dim = self._dims[scale.name]
+                axes.append(np.array([np.nan]) if is_missing else scale.whole_grid(size))
+                arguments.append(f"{dim}=missing" if is_missing else dim)
+                if not is_missing:
+                    dims.append(dim)
+                    self.coords[dim] = _coordinate(dim, scale, axes[-1])
+            values = shape.on(*axes).squeeze(tuple(np.flatnonzero(missing).tolist()))
+            name = f"{prefix}({', '.join([*arguments, *(['…'] if held else [])])})"
+            self.variables[self._claim(name)] = (dims, values, attrs)
+
+    def _claim(self, name: str) -> str:
+        # Names that differ only in case would share a folder on macOS and Windows.
+        while name.casefold() in self._taken:
+            name += "_"
+        self._taken.add(name.casefold())
+        return name
+
+
+def _storable(name: str) -> str:
+    name = "".join(c if c.isprintable() else " " for c in name).translate(_NOT_PATHS)
+    width = _NAME_BYTES
+    while len(name.encode()) > _NAME_BYTES:
+        name, width = shorten(name, width), width - 1
+    is_reserved = not name.strip(".") or name.startswith(("__", ".z")) or name == "zarr.json"
+    return f"'{name}'" if is_reserved else name
+
+
+def _coordinate(dim: str, scale: Scale, grid: Floats) -> tuple[str, np.ndarray, dict[str, str]]:
+    values = scale.decode(grid)
+    # xarray writes the units of times itself, and refuses to replace others.
+    units = _units(scale.feature.units if scale.feature.kind == "number" else None)
+    return (
+        dim,
+        _of_one_type(values.tolist()) if scale.has_levels else values,
+        {"long_name": scale.name, **units},
+    )
+
+
+def _of_one_type(labels: Sequence[Any]) -> np.ndarray:
+    if all(isinstance(label, int | float) for label in labels):
+        numbers = np.array(labels)
+        if numbers.dtype != object and numbers.tolist() == labels:
+            return numbers
+    return np.array(distinct(map(str, labels)), dtype=object)
+
+
+def _units(units: str | None) -> dict[str, str]:
+    return {"units": units} if units else {}

@@ -1,0 +1,185 @@
+"""Drawing a function of one or two features: a curve, bars for levels, or a heat map."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from scipy.ndimage import binary_dilation, gaussian_filter
+
+from dmmi._types import Bools, Floats
+from dmmi.report._axis import PLAIN, SMALL, NumberAxis, Room, level_title, level_values, wrap
+from dmmi.report._names import shorten
+from dmmi.report._scale import Scale
+from dmmi.report._view import Shape
+
+INK, RISE, FALL, DATA = "#1f5f9e", "#c8553d", "#3d7fb8", "#d5d9de"
+_CURVE_POINTS = 400
+_MAP_POINTS = 64
+_HISTOGRAM_HEIGHT = 0.22
+
+
+def draw_shape(ax: Axes, shape: Shape, value_name: str, signed: bool) -> None:
+    """A `signed` shape is an effect, whose zero means something."""
+    if len(shape.scales) > 1:
+        _heat_map(ax, shape, value_name, signed)
+    elif shape.scales[0].has_levels:
+        _level_bars(ax, shape, value_name)
+    else:
+        _curve(ax, shape, value_name, signed)
+
+
+def label_rows(ax: Axes, labels: list[str]) -> None:
+    """Label rows 0, 1, ... from the top. A lone bar stays thin."""
+    ax.set_yticks(range(len(labels)), labels, **SMALL)
+    spare = max(0, 4 - len(labels)) / 2
+    ax.set_ylim(len(labels) - 0.4 + spare, -0.6 - spare)
+    ax.tick_params(axis="y", length=0)
+    ax.locator_params(axis="x", nbins=max(3, Room.of(ax).across // 11))
+    open_frame(ax)
+
+
+def open_frame(ax: Axes) -> None:
+    for side in ("top", "right"):
+        ax.spines[side].set_visible(False)
+
+
+def _curve(ax: Axes, shape: Shape, value_name: str, signed: bool) -> None:
+    (scale,), room = shape.scales, Room.of(ax)
+    axis, grid = NumberAxis(scale), scale.grid(_CURVE_POINTS)
+    ax.plot(axis.place(grid), shape.on(grid), color=INK, linewidth=2, marker="o" if scale.is_discrete else "")
+    if scale.has_missing:
+        (value,), (left, right) = shape.on(np.array([np.nan])), axis.slot
+        if signed:
+            ax.bar(left, value, right - left, align="edge", color=INK).patches[0].sticky_edges.y.clear()
+        else:
+            ax.plot([left, right], [value, value], color=INK, linewidth=3)
+    if signed:
+        ax.axhline(0, color="0.6", linewidth=0.6, zorder=1)
+    _histogram(ax, axis)
+    axis.dress(ax, "x", room.across, margin=0.04)
+    ax.set_ylabel(wrap(value_name, room.up), **PLAIN)
+    open_frame(ax)
+
+
+def _histogram(ax: Axes, axis: NumberAxis) -> None:
+    """Grey bars along the foot of the axes, which leave its y scale alone."""
+    scale = axis.scale
+    if not scale.shares.any():
+        return
+    if scale.is_discrete:
+        half = np.ptp(axis.ends) / 60
+        lefts, rights = axis.place(scale.centres) - half, axis.place(scale.centres) + half
+    else:
+        lefts, rights = (axis.place(scale.centres + side * scale.widths / 2) for side in (-1, 1))
+    heights = _HISTOGRAM_HEIGHT * scale.shares / scale.shares.max()
+    bars = [[(a, 0), (a, h), (b, h), (b, 0)] for a, b, h in zip(lefts, rights, heights, strict=True)]
+    style = {"facecolor": DATA, "linewidth": 0, "antialiased": False, "zorder": 0}
+    ax.add_collection(PolyCollection(bars, transform=ax.get_xaxis_transform(), **style), autolim=False)
+    if scale.has_missing:
+        at = {"transform": ax.get_xaxis_transform(), "ha": "center", "va": "bottom", "color": "0.4"}
+        ax.text(np.mean(axis.slot), 1, _percent(scale.feature.missing), **at, **SMALL)
+
+
+def _percent(share: float) -> str:
+    return "<1%" if share < 0.005 else f"{share:.0%}"
+
+
+def _level_bars(ax: Axes, shape: Shape, value_name: str) -> None:
+    (scale,), room = shape.scales, Room.of(ax)
+    values = level_values(scale, np.abs(shape.on(scale.centres)), room.rows)
+    heights = shape.on(values)
+    if scale.feature.kind == "levels":
+        order = np.lexsort([-heights, np.isnan(values)])
+        values, heights = values[order], heights[order]
+    ax.barh(range(len(values)), heights, color=[RISE if height > 0 else FALL for height in heights])
+    ax.axvline(0, color="0.4", linewidth=0.6)
+    shares = [scale.feature.missing if np.isnan(code) else scale.shares[int(code)] for code in values]
+    names = [shorten(scale.text(code), room.label - 5) for code in values]
+    label_rows(ax, [f"{name} ({_percent(share)})" for name, share in zip(names, shares, strict=True)])
+    ax.set_ylabel(level_title(scale, values, room.up), **PLAIN)
+    ax.set_xlabel(wrap(value_name, room.across), **PLAIN)
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """One side of a heat map."""
+
+    scale: Scale
+    values: Floats
+    edges: Floats
+    gap: int | None = None
+    """The empty cell between the numbers and the missing value."""
+
+    @staticmethod
+    def of(scale: Scale, sizes: Floats, count: int) -> "_Cells":
+        if scale.is_discrete:
+            values = level_values(scale, sizes, count)
+            return _Cells(scale, values, np.arange(len(values) + 1) - 0.5)
+        axis, edges = NumberAxis(scale), np.linspace(*scale.span, _MAP_POINTS + 1)
+        values, edges = (edges[1:] + edges[:-1]) / 2, axis.place(edges)
+        if not scale.has_missing:
+            return _Cells(scale, values, edges)
+        return _Cells(scale, np.append(values, [np.nan] * 2), np.append(edges, axis.slot), _MAP_POINTS)
+
+    def dress(self, ax: Axes, which: str, room: Room) -> None:
+        width = room.across if which == "x" else room.up
+        if not self.scale.is_discrete:
+            NumberAxis(self.scale).dress(ax, which, width)
+            return
+        axis = ax.xaxis if which == "x" else ax.yaxis
+        labels = [shorten(self.scale.text(value), int(0.6 * room.label)) for value in self.values]
+        is_crowded = which == "x" and len(labels) * (1 + max(map(len, labels))) > 0.7 * room.across
+        slant = {"rotation": 60, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+        axis.set_ticks(range(len(labels)), labels, **slant, **SMALL)
+        axis.set_label_text(level_title(self.scale, self.values, width), **PLAIN)
+        axis.set_inverted(which == "y" and self.scale.has_levels)
+
+
+def _heat_map(ax: Axes, shape: Shape, value_name: str, signed: bool) -> None:
+    room, (first, second) = Room.of(ax), shape.scales[:2]
+    sizes = np.abs(shape.on(first.grid(9), second.grid(9)))
+    # Labels read best down the side.
+    swap = first.is_discrete and (not second.is_discrete or len(first.centres) > len(second.centres))
+    counts = [max(3, room.across // 4), max(3, int(0.8 * room.rows))][:: -1 if swap else 1]
+    x, y = _Cells.of(first, sizes.max(axis=1), counts[0]), _Cells.of(second, sizes.max(axis=0), counts[1])
+    values = shape.on(x.values, y.values)
+    if swap:
+        x, y, values = y, x, values.T
+    if x.gap is not None:
+        values[x.gap] = np.nan
+    if y.gap is not None:
+        values[:, y.gap] = np.nan
+    limit = np.nanmax(np.abs(values)) or 1.0
+    colours = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit} if signed else {"cmap": "viridis"}
+    mesh = ax.pcolormesh(x.edges, y.edges, values.T, rasterized=True, **colours)
+    if not (x.scale.is_discrete or y.scale.is_discrete):
+        if not signed:
+            _contours(ax, x, y, values)
+        if shape.occupied is not None:
+            _veil(ax, x, y, shape.occupied)
+    x.dress(ax, "x", room)
+    y.dress(ax, "y", room)
+    # An inset, so that the map takes no room from the figure's other axes.
+    bar = ax.figure.colorbar(mesh, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
+    bar.set_label(wrap(value_name, room.up), **SMALL)
+    bar.ax.tick_params(labelsize="small")
+    if held := shape.held_text(2):
+        ax.set_title(
+            wrap("at " + ", ".join(shorten(text, room.across - 4) for text in held), room.across), **SMALL
+        )
+
+
+def _contours(ax: Axes, x: _Cells, y: _Cells, values: Floats) -> None:
+    if np.ptp(values) > 0:
+        style = {"colors": "white", "linewidths": 0.5, "linestyles": "solid", "alpha": 0.6}
+        ax.contour(x.values, y.values, values.T, **style)
+
+
+def _veil(ax: Axes, x: _Cells, y: _Cells, occupied: Bools) -> None:
+    """Fade the map where no training row is near, since there it is only extrapolation."""
+    near = gaussian_filter(binary_dilation(occupied).astype(np.float64), 1, mode="nearest")
+    if near.min() < 0.4:
+        xs, ys = (np.linspace(*NumberAxis(cells.scale).ends, len(near)) for cells in (x, y))
+        ax.contourf(xs, ys, near.T, levels=[-1, 0.4], colors="white", alpha=0.65)
+        ax.contour(xs, ys, near.T, levels=[0.4], colors="0.5", linewidths=0.5, linestyles="dashed")
