@@ -1,0 +1,1 @@
+"""The numerics of `MMIRegressor`: calibrated features, optimised indices and a spline link."""

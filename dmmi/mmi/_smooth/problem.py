@@ -1,0 +1,133 @@
+"""What is settled before the search begins: the features' scales and knots, and the rows of one fit."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dmmi._types import Floats, Ints
+from dmmi.data.table import Chunk, Feature
+from dmmi.mmi._smooth.calibration import Shapes
+from dmmi.mmi._smooth.spline import quantiles
+from dmmi.runtime import Rows
+
+LEARNED = 2
+"""Among the directions +1, −1 and 0: monotone, with a sign still to be found."""
+
+SHAPE_SMOOTHING = np.array([1.0, 0.03])
+_FENCE = 3.0
+_DECILES_APART = 2.563  # in standard deviations of a Gaussian
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The table's description and the user's wishes."""
+
+    features: tuple[Feature, ...]
+    target: Feature
+    directions: Ints
+    centre: Floats
+    spread: Floats
+    """Robust, like `centre`; infinite for a constant feature."""
+    calibrate: bool | None
+    """None calibrates only the features of direction 0."""
+    n_knots: int
+    max_features: int
+    weight_unit: float
+    """How many observations a row of weight 1 counts for."""
+    seed: int
+
+    def bends(self, column: int) -> bool:
+        return bool(self.directions[column] == 0) if self.calibrate is None else self.calibrate
+
+    def scores(self, X: Floats) -> Floats:
+        """All features on their base scales, with zero where they are missing."""
+        scores = (X - self.centre) / self.spread
+        scores[np.isnan(scores)] = 0.0
+        return _tame(scores) if self.calibrate else scores
+
+    def shape(self, sample: Chunk, column: int, sign: int) -> Shapes:
+        """A feature's calibration before any fitting: its base scale, rising or falling."""
+        feature, x = self.features[column], sample.X[:, column]
+        present = ~np.isnan(x)
+        knots = np.array([feature.low, feature.high if feature.sd else np.inf])
+        if self.bends(column) and feature.sd:
+            knots = np.union1d(knots, _knots(x[present], sample.weight[present], self.n_knots)[1:-1])
+        base = (knots - self.centre[column]) / self.spread[column] if feature.sd else np.zeros(2)
+        base = _tame(base) if self.bends(column) else base
+        size, width = len(knots), self.n_knots
+        base = np.r_[base, np.full(width - size, base[-1]), 0.0][None]
+        is_free = self.directions[column] == 0
+        shape = Shapes(
+            np.array([column]),
+            np.array([size]),
+            np.r_[knots, np.full(width - size, knots[-1])][None],
+            sign * base,
+            np.array([0 if is_free else sign]),
+            base,
+            base,
+            base,
+            SHAPE_SMOOTHING[None] * (0.1 if is_free else 1.0),
+        )
+        _, cells, shares = (part[:, 0] for part in shape.calibrations.locate(x[:, None]))
+        weight = sample.weight / sample.weight.sum()
+        mass = np.bincount(cells, weight * (1 - shares), width + 1)
+        mass += np.bincount(cells + 1, weight * shares, width + 1)
+        mass[:size] = np.maximum(mass[:size], 1e-7)  # a sample may miss rare values
+        mass[-1] = max(mass[-1], 1e-7 * (feature.missing > 0))
+        overlap = np.bincount(cells, weight * shares * (1 - shares), width)
+        return replace(shape, mass=mass[None], overlap=overlap[None]).standardised()
+
+
+@dataclass(frozen=True)
+class Task:
+    """One fit: a fold's, or with `fold=None` the final one."""
+
+    problem: Problem
+    rows: Rows[Chunk]
+    sample: Chunk
+    """Rows in this process, for knots and starting values. They may be all of `rows`."""
+    fold: int | None
+
+    def training_sample(self, columns: Ints) -> tuple[Floats, Floats, Floats]:
+        """The sample's training rows: some columns of X, y standardised, and the weights."""
+        weight = self.sample.training_weight(self.fold)
+        kept = weight > 0
+        y = standard_response(self.sample.y[kept], self.problem.target)
+        return self.sample.X[:, columns][kept], y, self.problem.weight_unit * weight[kept]
+
+
+def standard_response(y: Floats, target: Feature) -> Floats:
+    return (y - target.mean) / (target.sd or 1.0)
+
+
+def robust_scales(sample: Chunk, features: tuple[Feature, ...]) -> tuple[Floats, Floats]:
+    """Each feature's median, and a spread that a few wild values do not move."""
+    centre = np.array([feature.mean if feature.sd else 0.0 for feature in features])
+    spread = np.array([feature.sd or np.inf for feature in features])
+    for column in np.flatnonzero(np.isfinite(spread)):
+        x = np.ascontiguousarray(sample.X[:, column])
+        present = ~np.isnan(x)
+        if present.any():
+            low, centre[column], high = quantiles(x[present], sample.weight[present], np.r_[0.1, 0.5, 0.9])
+            spread[column] = (high - low) / _DECILES_APART or spread[column]
+    return centre, spread
+
+
+def _tame(scores: Floats) -> Floats:
+    """Overwrite scores beyond the fence with ones that grow only as their logarithm."""
+    wild = np.abs(scores) > _FENCE
+    far = scores[wild]
+    scores[wild] = np.sign(far) * (_FENCE + np.log1p(np.abs(far) - _FENCE))
+    return scores
+
+
+def _knots(x: Floats, weight: Floats, count: int) -> Floats:
+    """Every distinct value if there are few. Otherwise quantiles, somewhat closer together in the tails."""
+    values, group = np.unique(x, return_inverse=True)
+    if len(values) <= count:
+        return values
+    mass = np.bincount(group, weight)
+    for _ in range(3):  # a value that many rows share needs only one knot
+        mass = np.minimum(mass, mass.sum() / (count - 1))
+    even = np.linspace(0, 1, count)
+    return quantiles(values, mass, (even + np.sin(even * np.pi / 2) ** 2) / 2)
