@@ -3,7 +3,9 @@
 import signal
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+
+import psutil
 
 
 def eventually(condition, seconds=60):
@@ -11,6 +13,19 @@ def eventually(condition, seconds=60):
     while not condition():
         assert time.monotonic() < deadline, f"still false after {seconds} s"
         time.sleep(0.02)
+
+
+def family(process):
+    return [process, *process.children(recursive=True)]
+
+
+def listening_hosts(process):
+    """The addresses on which a process and its descendants accept connections."""
+    connections = []
+    for member in family(process):
+        with suppress(psutil.NoSuchProcess):
+            connections += member.net_connections()
+    return {connection.laddr.ip for connection in connections if connection.status == psutil.CONN_LISTEN}
 
 
 def leftovers(client):

@@ -6,11 +6,12 @@ import warnings
 
 import dask
 import numpy as np
+import psutil
 import pytest
 from distributed import Client, wait
 
 from dmmi.runtime import Rows, check_cancelled, open_runtime
-from tests.cluster.watch import assert_left_clean, ctrl_c_when, eventually
+from tests.cluster.watch import assert_left_clean, ctrl_c_when, eventually, listening_hosts
 
 
 def endless(chunk, folder):
@@ -19,6 +20,10 @@ def endless(chunk, folder):
     for _ in range(30_000):
         check_cancelled()
         time.sleep(0.01)
+
+
+def test_the_tests_own_cluster_listens_on_loopback_alone(client):
+    assert listening_hosts(psutil.Process()) == {"127.0.0.1"}
 
 
 def test_auto_takes_the_active_client_and_threads_ignores_it(client):

@@ -1,0 +1,91 @@
+"""Which part of dmmi may import what, and when."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parents[2] / "dmmi"
+
+# The parts that each part may import. All may use the small private modules, such as `_types`.
+MAY_IMPORT = {
+    "runtime": set(),
+    "datasets": set(),
+    "isotonic": {"runtime"},
+    "data": {"runtime"},
+    "intervals": {"runtime", "data"},
+    "store": {"runtime", "data"},
+    "report": {"runtime", "data"},
+    "ssam": {"runtime", "data", "report", "_estimator"},
+    "mmi": {"runtime", "data", "report", "_estimator", "isotonic"},
+    "_estimator": {"runtime", "data", "report", "store", "intervals"},
+}
+EDGE = {"sklearn", "pandas", "xarray", "zarr"}
+HEAVY = {"cvxpy", "ortools", "distributed", "matplotlib", "zarr", "xarray"}
+
+
+def imports(path):
+    """Every absolute name that a file imports, inside functions too."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def files(part):
+    found = [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]
+    assert found
+    return found
+
+
+def run(code):
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=PACKAGE.parent)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_every_package_has_a_rule():
+    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} <= set(MAY_IMPORT)
+
+
+@pytest.mark.parametrize("part", MAY_IMPORT)
+def test_imports_go_one_way(part):
+    forbidden = tuple(f"dmmi.{other}." for other in set(MAY_IMPORT) - MAY_IMPORT[part] - {part})
+    found = [(path.name, name) for path in files(part) for name in imports(path)]
+    assert [(file, name) for file, name in found if f"{name}.".startswith(forbidden)] == []
+
+
+@pytest.mark.parametrize("part", ["runtime", "isotonic", "ssam", "mmi"])
+def test_numerics_know_no_table_or_estimator_library(part):
+    for path in files(part):
+        names = list(imports(path))
+        if "dmmi._estimator.Regressor" not in names:
+            assert not EDGE & {name.split(".")[0] for name in names}, path
+
+
+def test_default_fits_on_arrays_load_no_heavy_library():
+    loaded = run(
+        "import sys; from dmmi import *; data = datasets.make_monotone(n_samples=60, n_features=4)\n"
+        "for model in SSAMRegressor(order=1), MMIRegressor(n_indices=1):\n"
+        "    model.fit(data.X, data.y).predict(data.X)\n"
+        "print(*sys.modules)"
+    )
+    assert not HEAVY & set(loaded.stdout.split())
+
+
+@pytest.mark.parametrize("step", [1, -1], ids=["cvxpy first", "OR-Tools first"])
+def test_cvxpy_and_or_tools_share_a_process(step):
+    lines = ["import cvxpy", "from ortools.math_opt.python import mathopt"][::step]
+    solve = """
+x = cvxpy.Variable()
+model = mathopt.Model()
+model.minimize(model.add_integer_variable(lb=1.5, ub=5))
+print(cvxpy.Problem(cvxpy.Minimize(x), [x >= 1]).solve(solver="HIGHS"))
+print(mathopt.solve(model, mathopt.SolverType.GSCIP).objective_value())
+"""
+    done = run("\n".join([*lines, solve]))
+    assert [float(value) for value in done.stdout.split()] == [1, 2]
