@@ -12,12 +12,12 @@ from matplotlib.ticker import MaxNLocator
 
 from dmmi._types import Floats, Ints
 from dmmi.report._names import shorten
-from dmmi.report._scale import Scale
+from dmmi.report._scale import TIME_UNITS, Scale
 
 # Users' names are never mathematics or TeX.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 SMALL: dict[str, Any] = {"fontsize": "small", **PLAIN}
-_TIME_UNITS = {"days": 86400.0, "hours": 3600.0, "minutes": 60.0, "seconds": 1.0}
+_LEAST = 7  # characters to which a name may shrink
 _ROW_INCHES = 0.17
 _CHARACTERS_AN_INCH = 12
 
@@ -42,7 +42,7 @@ class Room:
     @property
     def label(self) -> int:
         """Characters in a tick's label."""
-        return min(44, int(0.6 * self.across))
+        return min(44, int(0.7 * self.across))
 
 
 def wrap(text: str, width: int, lines: int = 2) -> str:
@@ -53,14 +53,14 @@ def wrap(text: str, width: int, lines: int = 2) -> str:
     return "\n".join(wrapped)
 
 
-def join_names(names: Sequence[str], width: int, between: str = " × ") -> str:
-    """Names on one line. Short ones stay whole, and long ones share what is left."""
-    if len(names) > 4:
-        names = [*names[:3], f"{len(names) - 3} more"]
-    each = width
-    while each > 5 and len(between.join(shorten(name, each) for name in names)) > width:
-        each -= 1
-    return between.join(shorten(name, each) for name in names)
+def join_names(names: Sequence[str], width: int) -> str:
+    """A term on one line. Short names stay whole, and long ones share what is left."""
+    rest = [f"{len(names) - 2} more"] if len(names) > 4 else []
+    for each in range(max(width, _LEAST), _LEAST - 1, -1):
+        line = " × ".join([*(shorten(name, each) for name in (names[:2] if rest else names)), *rest])
+        if len(line) <= width:
+            break
+    return line
 
 
 def with_units(name: str, units: str | None) -> str:
@@ -90,17 +90,12 @@ class NumberAxis:
 
     scale: Scale
 
-    @property
-    def _time_unit(self) -> str:
-        low, high = self.scale.span
-        return next((unit for unit, seconds in _TIME_UNITS.items() if high - low >= 3 * seconds), "seconds")
-
     def place(self, values: Any) -> Floats:
         """Where encoded values lie on the axis."""
         values = np.asarray(values, dtype=np.float64)
         if self.scale.feature.kind == "datetime":
             return dates.date2num(self.scale.decode(values))
-        return values / _TIME_UNITS[self._time_unit] if self.scale.feature.kind == "timedelta" else values
+        return values / TIME_UNITS[self.scale.time_unit] if self.scale.feature.kind == "timedelta" else values
 
     @property
     def ends(self) -> tuple[float, float]:
@@ -111,7 +106,7 @@ class NumberAxis:
     @property
     def slot(self) -> tuple[float, float]:
         low, high = self.ends
-        return high + 0.11 * (high - low), high + 0.21 * (high - low)
+        return high + 0.17 * (high - low), high + 0.29 * (high - low)
 
     def dress(self, ax: Axes, which: str, width: int, margin: float = 0.0) -> None:
         """Set the limits, ticks and label of the "x" or the "y" axis."""
@@ -125,14 +120,14 @@ class NumberAxis:
             axis.set_major_formatter(dates.ConciseDateFormatter(locator, usetex=False))
         else:
             whole = self.scale.is_discrete and bool(np.all(self.place(self.scale.centres) % 1 == 0))
-            axis.set_major_locator(MaxNLocator(max(4, width // 9), steps=[1, 2, 2.5, 5, 10], integer=whole))
+            axis.set_major_locator(MaxNLocator(max(5, width // 8), steps=[1, 2, 2.5, 5, 10], integer=whole))
         set_limits = ax.set_xlim if which == "x" else ax.set_ylim
         set_limits(low - pad, high + pad)
         if self.scale.has_missing:
             axis.set_ticks([tick for tick in axis.get_majorticklocs() if low - pad <= tick <= high + pad])
             axis.set_ticks([np.mean(self.slot)], ["missing"], minor=True, fontsize="small")
             set_limits(low - pad, self.slot[1] + pad)
-        units = {"timedelta": self._time_unit, "datetime": None}.get(feature.kind, feature.units)
+        units = {"timedelta": self.scale.time_unit, "datetime": None}.get(feature.kind, feature.units)
         title = wrap(with_units(self.scale.name, units), width)
         if self.scale.span != (feature.low, feature.high):
             title += f"\n(all rows: {self.scale.text(feature.low)} to {self.scale.text(feature.high)})"

@@ -83,8 +83,13 @@ def draw_row(ax: Axes, view: View, row: Floats) -> None:
 
 
 def _describe(view: View, row: Floats, features: tuple[int, ...], width: int) -> str:
-    values = join_names([view.scale(j).text(row[j]) for j in features], width // 2, ", ")
-    return f"{join_names([view.names[j] for j in features], width - len(values) - 3)} = {values}"
+    """The features' names, with their values if there is room: a number cut short would mislead."""
+    names = [view.names[j] for j in features]
+    values = ", ".join(shorten(view.scale(j).text(row[j]), 20) for j in features)
+    left = width - len(values) - 3
+    if left < min(len(" × ".join(names)), width // 2):
+        return join_names(names, width)
+    return f"{join_names(names, left)} = {values}"
 
 
 def draw_cv(ax: Axes, results: Mapping[str, Any], chosen: Any) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from dmmi._types import Floats
 from dmmi.report._names import distinct, shorten
 from dmmi.report._scale import Scale
+from dmmi.report._summary import constant
 from dmmi.report._view import Shape, View
 from dmmi.report.views import is_additive
 
@@ -46,9 +47,13 @@ def to_dataset(view: View) -> "xr.Dataset":
         for feature in view.features:
             attrs = {"long_name": f"calibrated {view.names[feature]}"}
             grids.add("calibration", view.calibration(feature), _POINTS[1], attrs)
-        link = view.link()
-        axes = {scale.name: scale.grid(_POINTS.get(len(link.scales), 5)) for scale in link.scales}
-        variables["link"] = (list(axes), link.on(*axes.values()), {"long_name": view.target_name, **units})
+        if view.features:
+            link = view.link()
+            axes = {scale.name: scale.grid(_POINTS.get(len(link.scales), 5)) for scale in link.scales}
+            values = link.on(*axes.values())
+        else:
+            axes, values = {}, np.array(constant(view))
+        variables["link"] = (list(axes), values, {"long_name": view.target_name, **units})
         coords |= axes
     # A copy, so that editing the result cannot change the model.
     return xr.Dataset(variables | grids.variables, coords | grids.coords).copy(deep=True)

@@ -23,6 +23,7 @@ class Distributions:
     """A histogram of each feature that the model uses, as one table with a row for each bin."""
 
     feature: Ints
+    """A feature's position, or −1, −2, ... for a monotone model's indices."""
     value: Floats
     """The bin's centre, encoded as in `Chunk.X`."""
     width: Floats
@@ -73,6 +74,8 @@ def describe_rows(table: Table, model: Any) -> Distributions:
         columns = dict(enumerate(model.coef[:, used] @ calibrated.T))
         spans = {index: (low, high) for index, (low, high) in enumerate(model.index_range) if high > low}
         pairs = list(combinations(spans, 2))
+        for index, (low, high) in enumerate(model.index_range):
+            bins[-1 - index] = _binned(columns[index], weight, low, high, _BINS if high > low else 1)
     occupied = np.zeros((len(pairs), _CELLS, _CELLS), dtype=bool)
     for cells, (a, b) in zip(occupied, pairs, strict=True):
         first, second = _bin_of(columns[a], *spans[a], _CELLS), _bin_of(columns[b], *spans[b], _CELLS)
@@ -80,7 +83,7 @@ def describe_rows(table: Table, model: Any) -> Distributions:
         cells[first[inside], second[inside]] = True
 
     value, width, share = map(np.concatenate, zip(*bins.values(), strict=True))
-    owner = np.repeat(np.array(used, dtype=np.int64), [len(at) for at, _, _ in bins.values()])
+    owner = np.repeat(np.array(list(bins), dtype=np.int64), [len(at) for at, _, _ in bins.values()])
     return Distributions(owner, value, width, share, np.array(pairs, dtype=np.int64).reshape(-1, 2), occupied)
 
 
@@ -106,13 +109,19 @@ def _even_bins(feature: Feature, values: Floats, weight: Floats) -> tuple[Floats
         reach = upper - lower
         low = low if low >= lower - 2 * reach else values[values >= lower - reach].min()
         high = high if high <= upper + 2 * reach else values[values <= upper + reach].max()
-    count, width = _BINS, (high - low) / _BINS
+    count = _BINS
     if high - low < 20 * _BINS and np.all(values == np.round(values)):
         # Bins that hold unequal numbers of integers would draw a comb.
         width = np.ceil((high - low + 1) / _BINS)
         count = int(np.ceil((high - low + 1) / width))
         low, high = low - 0.5, low - 0.5 + count * width
-    place = _bin_of(values, low, high, count)
+    return _binned(values, weight, low, high, count)
+
+
+def _binned(
+    values: Floats, weight: Floats, low: float, high: float, count: int
+) -> tuple[Floats, Floats, Floats]:
+    place, width = _bin_of(values, low, high, count), (high - low) / count
     share = np.bincount(place[place >= 0], weight[place >= 0], count)
     return low + width * (np.arange(count) + 0.5), np.full(count, width), share.astype(np.float64)
 
@@ -120,5 +129,5 @@ def _even_bins(feature: Feature, values: Floats, weight: Floats) -> tuple[Floats
 def _bin_of(values: Floats, low: float, high: float, count: int) -> Ints:
     """Each value's place among even bins, or −1 outside them."""
     inside = (values >= low) & (values <= high)
-    place = (np.where(inside, values, low) - low) / (high - low) * count
+    place = (np.where(inside, values, low) - low) / (high - low or 1) * count
     return np.where(inside, np.minimum(place, count - 1), -1).astype(np.int64)

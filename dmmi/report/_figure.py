@@ -97,7 +97,7 @@ def _panel(view: View, kind: str, of: Any = None) -> Panel:
     n_parts = len(view.model.terms if is_additive(view.model) else view.features)
     if kind == "row":
         return Panel(partial(_charts.draw_row, view=view, row=encode_row(of, view.schema)), n_parts + 3)
-    if of is None and not view.features:
+    if not view.features and (of is None or kind == "link"):
         return Panel(partial(_charts.draw_constant, view=view))
     if kind == "term":
         return _effect(view, view.term(0) if of is None else _find_term(view, of))

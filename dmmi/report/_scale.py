@@ -1,7 +1,7 @@
 """The values at which a report shows one feature or index."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from dmmi.report._distributions import span_of
 from dmmi.report._names import number
 
 _TAIL_POINTS = 8
+TIME_UNITS = {"days": 86400.0, "hours": 3600.0, "minutes": 60.0, "seconds": 1.0}
 
 
 @dataclass(frozen=True)
@@ -23,14 +24,7 @@ class Scale:
     centres: Floats
     widths: Floats
     shares: Floats
-    decode: Callable[[Floats], np.ndarray] = field(default=np.asarray)
-
-    @staticmethod
-    def of_range(name: str, low: float, high: float) -> "Scale":
-        """A number of which only the range is known."""
-        middle = (low + high) / 2
-        feature = Feature(name, "number", middle, (high - low) / 2, low, high)
-        return Scale(name, feature, np.array([middle]), np.array([high - low]), np.zeros(1))
+    decode: Callable[[Floats], np.ndarray]
 
     @property
     def is_discrete(self) -> bool:
@@ -48,6 +42,12 @@ class Scale:
     def span(self) -> tuple[float, float]:
         """The training range without its far outliers."""
         return span_of(self.feature, self.centres, self.widths)
+
+    @property
+    def time_unit(self) -> str:
+        """The unit in which to show a duration."""
+        longest = max(map(abs, self.span))
+        return next((unit for unit, seconds in TIME_UNITS.items() if longest >= 3 * seconds), "seconds")
 
     @property
     def typical(self) -> float:
@@ -83,5 +83,5 @@ class Scale:
             moment, span = pd.Timestamp(decoded), self.feature.high - self.feature.low
             return str(moment.date() if span > 60 * 86400 else moment.round("s")).removesuffix(" 00:00:00")
         if self.feature.kind == "timedelta":
-            return str(pd.Timedelta(decoded).round("s" if abs(value) > 60 else "us"))
+            return f"{number(value / TIME_UNITS[self.time_unit])} {self.time_unit}"
         return str(decoded) if self.has_levels else number(decoded)

@@ -16,6 +16,7 @@ from dmmi.report._view import Shape
 INK, RISE, FALL, DATA = "#1f5f9e", "#c8553d", "#3d7fb8", "#d5d9de"
 _CURVE_POINTS = 400
 _MAP_POINTS = 64
+_NEAR = 0.5
 _HISTOGRAM_HEIGHT = 0.22
 
 
@@ -150,36 +151,59 @@ def _heat_map(ax: Axes, shape: Shape, value_name: str, signed: bool) -> None:
         values[x.gap] = np.nan
     if y.gap is not None:
         values[:, y.gap] = np.nan
-    limit = np.nanmax(np.abs(values)) or 1.0
-    colours = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit} if signed else {"cmap": "viridis"}
-    mesh = ax.pcolormesh(x.edges, y.edges, values.T, rasterized=True, **colours)
-    if not (x.scale.is_discrete or y.scale.is_discrete):
-        if not signed:
-            _contours(ax, x, y, values)
-        if shape.occupied is not None:
-            _veil(ax, x, y, shape.occupied)
+    is_surface = not (x.scale.is_discrete or y.scale.is_discrete)
+    near = _nearness(shape.occupied) if is_surface else None
+    # Extrapolated corners would take most of the colours from the part that has data.
+    seen = values.copy()
+    if near is not None:
+        seen[:_MAP_POINTS, :_MAP_POINTS][near < _NEAR] = np.nan
+    low, high = np.nanmin(seen), np.nanmax(seen)
+    if signed:
+        high = max(-low, high) or 1.0
+        low = -high
+    colours = "RdBu_r" if signed else "viridis"
+    mesh = ax.pcolormesh(x.edges, y.edges, values.T, cmap=colours, vmin=low, vmax=high, rasterized=True)
+    if is_surface and not signed and high > low:
+        style = {"colors": "white", "linewidths": 0.5, "linestyles": "solid", "alpha": 0.6}
+        ax.contour(x.values, y.values, values.T, **style)
+    if near is not None:
+        _veil(ax, x, y, near)
     x.dress(ax, "x", room)
     y.dress(ax, "y", room)
     # An inset, so that the map takes no room from the figure's other axes.
     bar = ax.figure.colorbar(mesh, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
     bar.set_label(wrap(value_name, room.up), **SMALL)
     bar.ax.tick_params(labelsize="small")
-    if held := shape.held_text(2):
-        ax.set_title(
-            wrap("at " + ", ".join(shorten(text, room.across - 4) for text in held), room.across), **SMALL
-        )
+    if held := shape.held_text(2, name_width=room.across // 2):
+        ax.set_title(_held_title(held, room.across), **SMALL)
 
 
-def _contours(ax: Axes, x: _Cells, y: _Cells, values: Floats) -> None:
-    if np.ptp(values) > 0:
-        style = {"colors": "white", "linewidths": 0.5, "linestyles": "solid", "alpha": 0.6}
-        ax.contour(x.values, y.values, values.T, **style)
+def _held_title(held: list[str], width: int) -> str:
+    """Two lines at most, which end between values."""
+    lines = [f"at {held[0]}"]
+    for place, text in enumerate(held[1:], start=1):
+        if len(lines[-1]) + len(text) + 2 <= width:
+            lines[-1] += f", {text}"
+        elif len(lines) == 1:
+            lines = [f"{lines[0]},", text]
+        else:
+            lines[-1] += f" and {len(held) - place} more"
+            break
+    return "\n".join(lines)
 
 
-def _veil(ax: Axes, x: _Cells, y: _Cells, occupied: Bools) -> None:
-    """Fade the map where no training row is near, since there it is only extrapolation."""
-    near = gaussian_filter(binary_dilation(occupied).astype(np.float64), 1, mode="nearest")
-    if near.min() < 0.4:
-        xs, ys = (np.linspace(*NumberAxis(cells.scale).ends, len(near)) for cells in (x, y))
-        ax.contourf(xs, ys, near.T, levels=[-1, 0.4], colors="white", alpha=0.65)
-        ax.contour(xs, ys, near.T, levels=[0.4], colors="0.5", linewidths=0.5, linestyles="dashed")
+def _nearness(occupied: Bools | None) -> Floats | None:
+    """For each cell of a map, 1 among the training rows and 0 far from them. None if nowhere is far."""
+    if occupied is None or not occupied.any():
+        return None
+    cell = np.arange(_MAP_POINTS) * len(occupied) // _MAP_POINTS
+    around = binary_dilation(occupied, np.ones((3, 3), dtype=bool))[np.ix_(cell, cell)]
+    near = gaussian_filter(around.astype(np.float64), _MAP_POINTS / len(occupied), mode="nearest")
+    return near if near.min() < _NEAR else None
+
+
+def _veil(ax: Axes, x: _Cells, y: _Cells, near: Floats) -> None:
+    """Fade the map where it is only extrapolation."""
+    xs, ys = (np.linspace(*NumberAxis(cells.scale).ends, len(near)) for cells in (x, y))
+    ax.contourf(xs, ys, near.T, levels=[-1, _NEAR], colors="white", alpha=0.75)
+    ax.contour(xs, ys, near.T, levels=[_NEAR], colors="0.5", linewidths=0.5, linestyles="dashed")

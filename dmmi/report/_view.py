@@ -9,8 +9,9 @@ import numpy as np
 
 from dmmi._types import Bools, Floats
 from dmmi.data import Schema
+from dmmi.data.table import Feature
 from dmmi.report._distributions import Distributions, used_features
-from dmmi.report._names import feature_names, index_names, term_names
+from dmmi.report._names import feature_names, index_names, shorten, term_names
 from dmmi.report._scale import Scale
 
 
@@ -32,9 +33,9 @@ class Shape:
         values = self.function(np.column_stack([axis.ravel() for axis in points]))
         return np.reshape(values, [len(grid) for grid in grids])
 
-    def held_text(self, n_free: int) -> list[str]:
+    def held_text(self, n_free: int, name_width: int = 1000) -> list[str]:
         pairs = zip(self.scales[n_free:], self.held[n_free:], strict=True)
-        return [f"{scale.name} = {scale.text(value)}" for scale, value in pairs]
+        return [f"{shorten(scale.name, name_width)} = {scale.text(value)}" for scale, value in pairs]
 
 
 @dataclass(frozen=True)
@@ -68,12 +69,17 @@ class View:
         return "y" if label is None else str(label)
 
     def scale(self, feature: int) -> Scale:
-        bins, own = self.distributions, self.distributions.feature == feature
         decode = partial(self.schema.decode, feature)
-        described = self.schema.features[feature]
-        return Scale(
-            self.names[feature], described, bins.value[own], bins.width[own], bins.share[own], decode
-        )
+        return Scale(self.names[feature], self.schema.features[feature], *self._histogram(feature), decode)
+
+    def _index_scale(self, index: int) -> Scale:
+        name, (low, high) = self.index_names[index], self.model.index_range[index]
+        described = Feature(name, "number", mean=np.nan, sd=np.nan, low=low, high=high)
+        return Scale(name, described, *self._histogram(-1 - index), np.asarray)
+
+    def _histogram(self, owner: int) -> tuple[Floats, Floats, Floats]:
+        bins, own = self.distributions, self.distributions.feature == owner
+        return bins.value[own], bins.width[own], bins.share[own]
 
     def term(self, term: int, order: Sequence[int] | None = None) -> Shape:
         """A term, with its features in the given order."""
@@ -94,7 +100,7 @@ class View:
     def link(self, order: Sequence[int] | None = None) -> Shape:
         """The link, with the given indices as its first arguments."""
         order = list(dict.fromkeys([*(order or ()), *range(len(self.model.coef))]))
-        scales = [Scale.of_range(self.index_names[index], *self.model.index_range[index]) for index in order]
+        scales = [self._index_scale(index) for index in order]
 
         def function(values: Floats) -> Floats:
             return self.model.link(np.ascontiguousarray(values[:, np.argsort(order)]))

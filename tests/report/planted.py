@@ -1,0 +1,150 @@
+"""Estimators whose functions are given, not learned, so that tests know what a report must show."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from dmmi._estimator import Regressor
+from dmmi.data import Accepts
+
+
+@dataclass
+class Additive:
+    functions: dict
+    term_importances: np.ndarray
+    feature_importances: np.ndarray
+    intercept: float = 10.0
+    ceiling: float = np.inf
+
+    @property
+    def terms(self):
+        return list(self.functions)
+
+    def term_values(self, term, values):
+        return np.asarray(self.functions[self.terms[term]](*values.T), dtype=float)
+
+    def predict_terms(self, X):
+        columns = [self.term_values(place, X[:, term]) for place, term in enumerate(self.terms)]
+        return np.reshape(columns, (len(columns), len(X))).T
+
+    def predict(self, X):
+        return np.minimum(self.intercept + self.predict_terms(X).sum(axis=1), self.ceiling)
+
+
+@dataclass
+class Monotone:
+    coef: np.ndarray
+    directions: np.ndarray
+    link: object
+    index_range: np.ndarray = None
+
+    @property
+    def feature_importances(self):
+        return self.coef.sum(axis=0)
+
+    def calibrated(self, feature, values):
+        return np.nan_to_num((self.directions[feature] or 1) * values, nan=0.5)
+
+    def indices(self, X):
+        return np.column_stack([self.calibrated(*column) for column in enumerate(X.T)]) @ self.coef.T
+
+    def predict(self, X):
+        return self.link(self.indices(X))
+
+
+class Planted(Regressor):
+    cv, scheduler, n_jobs, cache, verbose, random_state = 5, "sync", 1, None, False, 0
+
+    def __init__(self, note=None):
+        self.note = note
+
+    def _check_parameters(self):
+        pass
+
+    def _accepts(self):
+        return Accepts(missing=True, levels=True, ordered=True, who="Planted")
+
+    def _uses_folds(self):
+        return False
+
+    def _fit_model(self, table):
+        return self.plant(table.sample(table.n_rows).X), None
+
+    def _expose(self, model):
+        pass
+
+
+def fit(plant, X, y=None, **options):
+    estimator = Planted()
+    estimator.plant = plant
+    return estimator.fit(X, np.arange(len(X), dtype=float) if y is None else y, **options)
+
+
+def additive(X, functions, y=None, ceiling=np.inf, **options):
+    """`functions` maps each term's positions to a function of its encoded columns, strongest first."""
+
+    def plant(rows):
+        sizes = 0.9 ** np.arange(len(functions))
+        by_feature = np.zeros(rows.shape[1])
+        for term, size in zip(functions, sizes, strict=True):
+            by_feature[list(term)] += size
+        return Additive(functions, sizes, by_feature, ceiling=ceiling)
+
+    return fit(plant, X, y, **options)
+
+
+def monotone(X, coef, directions, link, y=None):
+    def plant(rows):
+        model = Monotone(np.array(coef, dtype=float), np.array(directions), link)
+        indices = model.indices(rows)
+        model.index_range = np.column_stack([indices.min(axis=0), indices.max(axis=0)])
+        return model
+
+    return fit(plant, X, y)
+
+
+def uniform_table(names, n_rows=600):
+    return pd.DataFrame(np.random.default_rng(0).uniform(size=(n_rows, len(names))), columns=names)
+
+
+def mixed_table(n_rows=3000):
+    """A column of every kind."""
+    rng = np.random.default_rng(0)
+    sizes = pd.CategoricalDtype(["small", "medium", "large"], ordered=True)
+    return pd.DataFrame(
+        {
+            "age": rng.integers(18, 81, n_rows),
+            "dose": np.where(rng.random(n_rows) < 0.2, np.nan, rng.gamma(3, size=n_rows)),
+            "colour": rng.choice(np.array(["red", "green", "blue", None]), n_rows, p=[0.5, 0.3, 0.1, 0.1]),
+            "size": pd.Series(rng.choice(sizes.categories, n_rows), dtype=sizes),
+            "day": pd.Timestamp("2021-01-01") + pd.to_timedelta(rng.integers(0, 730, n_rows), unit="D"),
+            "wait": pd.to_timedelta(rng.uniform(0, 10, n_rows), unit="h"),
+            "member": rng.random(n_rows) < 0.3,
+            "doors": rng.choice([2, 4, 5], n_rows),
+            "shop": [f"shop {row % 1000:03}" for row in range(n_rows)],
+        }
+    )
+
+
+def _or(values, missing):
+    return np.nan_to_num(values, nan=missing)
+
+
+MIXED_TERMS = {
+    (0,): lambda age: (age - 50) / 10,
+    (1,): lambda dose: _or(np.sin(dose), -2),
+    (2,): lambda colour: _or(colour - 1, 3),
+    (3,): lambda size: 1 - size,
+    (4,): lambda day: np.sin(day / 5e6),
+    (5,): lambda wait: wait / 3600 - 5,
+    (6,): lambda member: member - 0.3,
+    (7,): lambda doors: doors**2 / 10 - 1,
+    (8,): lambda shop: (shop - 500) / 100,
+    (0, 1): lambda age, dose: (age - 50) * _or(dose - 3, -5) / 100,
+    (2, 4): lambda colour, day: _or(colour - 1, 2) * np.sin(day / 5e6),
+    (2, 3): lambda colour, size: _or(colour - 1, 2) * (size - 0.5),
+    (3, 8): lambda size, shop: (size - 0.5) * (shop - 500) / 500,
+    (4, 5): lambda day, wait: np.sin(day / 5e6) * (wait / 3600 - 5),
+    (6, 7): lambda member, doors: (member - 0.3) * (doors - 3),
+}
