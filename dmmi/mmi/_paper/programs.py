@@ -1,0 +1,166 @@
+"""Algorithms 2 and 4: the integer programs, solved by SCIP through OR-Tools.
+
+Binary `v_l` chooses feature l and `F_i` is row i's value. Binary `q_ijp` claims that row i lies above row j
+in index p, and only such a claim lets `F_i` exceed `F_j`. Algorithm 4 also bounds that excess.
+
+The paper makes "above" strict by a margin μ, which is zero under ties and too large when features cancel.
+Here there is no margin, so the program may break a tie that it should respect, and its optimum is a lower
+bound. Each support that it proposes is fitted exactly; one that falls short of the bound is ruled out, and
+the program is solved again.
+"""
+
+from concurrent.futures import ThreadPoolExecutor, wait
+from datetime import timedelta
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from ortools.math_opt.python import mathopt
+from ortools.util.python.solve_interrupter import SolveInterrupter
+
+from dmmi._types import Floats
+from dmmi.mmi._paper.subsets import Search, Subset
+from dmmi.runtime import check_cancelled
+
+_GAP = 1e-5  # of the constant fit's loss
+_LONGEST = 1e8  # seconds; SCIP takes no infinite limit
+
+
+def prove(search: Search) -> bool:
+    """Improve on the search's best subset, which is the warm start. Return whether the result is optimal."""
+    problem = search.problem
+    low, high = np.clip([problem.y.min(), problem.y.max()], *problem.bounds)
+    if low == high or not problem.active:
+        return True
+    program = _Program(search, low, high - low)
+    for i in range(len(problem.y)):
+        if search.seconds_left <= 0:
+            return False
+        for j in range(len(problem.y)):
+            program.order(i, j)
+
+    tolerance = _GAP * problem.fit(())[0]
+    while (seconds := search.seconds_left) > 0:
+        result = _solve(program, seconds, tolerance / 10 / program.unit**2)
+        reason = result.termination.reason
+        if reason == mathopt.TerminationReason.INFEASIBLE:  # every support has been ruled out
+            return program.n_ruled_out == problem.n_subsets
+        if not result.has_primal_feasible_solution():
+            return False
+        chosen = np.array(result.variable_values(program.v)) > 0.5
+        subset = tuple(np.array(problem.active)[chosen].tolist())
+        search.attempt(subset)
+        if reason != mathopt.TerminationReason.OPTIMAL:
+            return False
+        if search.loss <= result.termination.objective_bounds.dual_bound * program.unit**2 + tolerance:
+            return True
+        program.rule_out(subset)
+    return False
+
+
+class _Program:
+    """The program over the active features, with F scaled to [0, 1], and the warm start's values."""
+
+    def __init__(self, search: Search, low: float, unit: float) -> None:
+        self.problem = problem = search.problem
+        self.unit, self.n_ruled_out = unit, 0
+        self.model = mathopt.Model()
+        self.start: dict[Any, float] = {}
+        self._chosen = np.isin(problem.active, search.subset).astype(np.float64)
+        self._fitted = np.clip((search.fitted - low) / unit, 0, 1)
+
+        self.v = [self._variable(value, is_integer=True) for value in self._chosen]
+        self.F = [self._variable(value) for value in self._fitted]
+        self.model.add_linear_constraint((problem.sizes[-1] <= mathopt.fast_sum(self.v)) <= problem.sizes[0])
+        errors = [F - y for F, y in zip(self.F, ((problem.y - low) / unit).tolist(), strict=True)]
+        weights = problem.weight.tolist()
+        self.model.minimize(mathopt.fast_sum(w * e * e for w, e in zip(weights, errors, strict=True)))
+        pairs = combinations(range(len(self.v)), 2) if problem.lipschitz is not None else ()
+        self._both = {pair: self._product(*pair) for pair in pairs}
+
+    def _variable(self, start: float, is_integer: bool = False) -> Any:
+        variable = self.model.add_variable(lb=0, ub=1, is_integer=is_integer)
+        self.start[variable] = float(start)
+        return variable
+
+    def _product(self, one: int, other: int) -> Any:
+        """`v_one·v_other`, as in Remark 3."""
+        both = self._variable(self._chosen[one] * self._chosen[other])
+        self.model.add_linear_constraint(both <= self.v[one])
+        self.model.add_linear_constraint(both <= self.v[other])
+        self.model.add_linear_constraint(both >= self.v[one] + self.v[other] - 1)
+        return both
+
+    def _sum(self, factors: Floats) -> Any:
+        return mathopt.fast_sum(
+            factor * v for factor, v in zip(factors.tolist(), self.v, strict=True) if factor
+        )
+
+    def order(self, i: int, j: int) -> None:
+        """Constraints (8) to (10), or (18) to (20), on how far `F_i` may exceed `F_j`."""
+        if i == j:
+            return
+        problem, add = self.problem, self.model.add_linear_constraint
+        rises = problem.M[problem.active].T * (problem.X[i] - problem.X[j])[problem.active]
+        claims = [(self._claim(rise), rise) for rise in rises if rise.max() > 0]
+        add(self.F[i] - self.F[j] <= mathopt.fast_sum(q for q, _ in claims))
+        if problem.lipschitz is not None and claims:
+            squares = [self._square(q, rise * (problem.lipschitz / self.unit)) for q, rise in claims]
+            excess = self._variable(max(self._fitted[i] - self._fitted[j], 0))
+            add(self.F[i] - self.F[j] <= excess)
+            self.model.add_quadratic_constraint(excess * excess <= mathopt.fast_sum(squares))
+
+    def _claim(self, rise: Floats) -> Any:
+        """A binary that can be 1 only if `rise·v ≥ 0` and some chosen feature truly rises."""
+        q = self._variable(rise @ self._chosen > 0, is_integer=True)
+        self.model.add_linear_constraint(q <= self._sum(1.0 * (rise > 0)))
+        if rise.min() < 0:
+            rise = rise / np.abs(rise).max()
+            deepest = np.sort(np.minimum(rise, 0))[: self.problem.sparsity].sum()
+            self.model.add_linear_constraint(self._sum(rise) >= float(deepest) * (1 - q))
+        return q
+
+    def _square(self, q: Any, rise: Floats) -> Any:
+        """A variable of at most `q·(rise·v)²`. It need not pass 1, the range of F."""
+        square = self._variable(min(max(rise @ self._chosen, 0), 1) ** 2)
+        cross = mathopt.fast_sum(float(2 * rise[a] * rise[b]) * both for (a, b), both in self._both.items())
+        self.model.add_linear_constraint(square <= self._sum(rise**2) + cross)
+        self.model.add_linear_constraint(square <= q)
+        return square
+
+    def rule_out(self, subset: Subset) -> None:
+        signs = np.where(np.isin(self.problem.active, subset), 1.0, -1.0)
+        self.model.add_linear_constraint(self._sum(signs) <= len(subset) - 1)
+        self.n_ruled_out += 1
+
+
+def _solve(program: _Program, seconds: float, gap: float) -> Any:
+    """SCIP drops Ctrl-C, so it runs on a thread of its own while this one waits."""
+    parameters = mathopt.SolveParameters(
+        time_limit=timedelta(seconds=min(seconds, _LONGEST)),
+        relative_gap_tolerance=0.0,
+        absolute_gap_tolerance=gap,
+        threads=1,
+        random_seed=0,
+    )
+    hints = mathopt.ModelSolveParameters(solution_hints=[mathopt.SolutionHint(variable_values=program.start)])
+    interrupter = SolveInterrupter()
+    with ThreadPoolExecutor(1, thread_name_prefix="dmmi-scip") as pool:
+        try:
+            solving = pool.submit(
+                mathopt.solve,
+                program.model,
+                mathopt.SolverType.GSCIP,
+                params=parameters,
+                model_params=hints,
+                interrupter=interrupter,
+            )
+            while not wait([solving], timeout=0.05).done:
+                check_cancelled()
+        except BaseException:
+            interrupter.interrupt()
+            raise
+    try:
+        return solving.result()
+    except AttributeError as error:  # OR-Tools fails while it reports a rejected model
+        raise RuntimeError(f"SCIP rejected the program: {error.__context__}") from error

@@ -1,0 +1,148 @@
+"""Algorithms 3 and 7, repaired to work at real sample sizes.
+
+Features are screened, the Stein matrix is joined by the linear fit's direction, candidates are judged on
+rows that they were not fitted on, and the link lies midway between its envelopes.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from dmmi._types import Bools, Floats, Ints
+from dmmi.data.table import Chunk, Feature, HeldOut, Table
+from dmmi.mmi._paper.candidates import Settings, evaluate
+from dmmi.mmi._paper.fantope import sparse_subspace
+from dmmi.mmi._paper.fit import Fit, first_least, keep_rows, pad_columns, scaling_of
+from dmmi.mmi._paper.model import NearNetModel, Scaling
+from dmmi.mmi._paper.net import distinct_vectors, near_net
+from dmmi.mmi._paper.scores import ScoreFunction, standard_scores
+from dmmi.mmi._paper.stein import Terms, stein_matrix
+from dmmi.mmi._paper.subsets import project
+from dmmi.mmi._screening import Screening, screen_features, standardiser
+
+_PENALTY = 0.02
+_SPARE_FEATURES = 1
+_SAME_DIRECTION = 0.02
+_SCORING_SHARE = 0.15
+_RIDGE = 0.01  # keeps the whitened score finite when features are collinear
+
+
+def fit_repaired(table: Table, settings: Settings, score: ScoreFunction) -> tuple[NearNetModel, HeldOut]:
+    k, scaling = settings.n_indices, scaling_of(table, hold_edges=True)
+    least = max(settings.sparsity, k)
+    features, matrix = table.remember(
+        "stein-matrix",
+        ("repaired", least, score, settings.truncation),
+        partial(_screen_and_estimate, table, scaling, least, score, settings.truncation),
+    )
+    penalty = _PENALTY if settings.penalty is None else settings.penalty
+    Q = pad_columns(sparse_subspace(matrix, min(k, len(features)), penalty, "admm"), k)
+    Q, features = Q[Q.any(axis=1)], features[Q.any(axis=1)]
+    settings = replace(settings, sparsity=min(settings.sparsity, len(features)))
+    fit = Fit(table, settings, scaling, features)
+
+    columns = _directions(Q, near_net(k, settings.net_size, 1.0, table.seed))
+    rows = fit.draw(settings.search_rows)
+    fitting, scoring = map(fit.standardise(rows).take, _split(rows))
+    vectors, key = distinct_vectors(columns, _SAME_DIRECTION), ("repaired", table.seed, features, Q)
+    candidates, timed_out = evaluate(table, settings, columns, vectors, fitting, scoring, key)
+
+    best = first_least(candidates.held_out_mse)
+    M = keep_rows(columns[candidates.vectors[best]].T, candidates.support[best])
+    M /= np.where(M.any(axis=0), np.linalg.norm(M, axis=0), 1.0)
+    return fit.model(M, "midpoint", Q, candidates, best, timed_out), _cross_predict(fit, M)
+
+
+@dataclass(frozen=True)
+class _Residuals:
+    """The screened features, and what their linear fit leaves of y."""
+
+    screening: Screening
+    scaling: Scaling
+    target: Feature
+
+    def of(self, chunk: Chunk) -> tuple[Floats, Floats]:
+        Z = self.scaling(chunk.X[:, self.screening.features], self.screening.features)
+        y = (chunk.y - self.target.mean) / self.target.sd
+        return Z, y - self.screening.intercept - Z @ self.screening.coef
+
+    def products(self, chunk: Chunk) -> Floats:
+        both = np.column_stack(self.of(chunk))
+        return (both.T * chunk.weight) @ both
+
+    def terms(self, score: ScoreFunction, precision: Floats, sd: float, chunk: Chunk) -> Terms:
+        Z, residuals = self.of(chunk)
+        if score == "gaussian":
+            # Whitened. The rest of T is constant, and so adds nothing against residuals of mean zero.
+            scores = -Z @ precision, np.broadcast_to(-precision.diagonal(), Z.shape)
+        else:
+            features, scaling = self.screening.features, self.scaling
+            scores = standard_scores(score, chunk.X, features, scaling.mean, scaling.sd)
+        return Terms(*scores, residuals / sd, chunk.weight)
+
+
+def _screen_and_estimate(
+    table: Table, scaling: Scaling, least: int, score: ScoreFunction, truncation: float | None
+) -> tuple[Ints, Floats]:
+    """The screened features, and a matrix on them whose leading eigenvectors span the indices.
+
+    Stein's matrix sees only the link's curvature, which may have either sign or be absent. So its
+    eigenvalues count by their size, and the linear fit supplies the direction of the mean slope.
+    """
+    screening = screen_features(
+        table.rows,
+        standardiser(table.features),
+        table.target,
+        min_features=least,
+        max_features=least + _SPARE_FEATURES,
+    )
+    residuals, slope = _Residuals(screening, scaling, table.target), screening.coef
+    covariance = table.rows.sum(residuals.products) / table.effective_rows
+    matrix = 2 * np.outer(slope, slope) / (slope @ slope or 1.0)
+    if (variance := covariance[-1, -1]) > 1e-12:
+        precision = np.linalg.inv(covariance[:-1, :-1] + _RIDGE * np.eye(len(slope)))
+        terms = partial(residuals.terms, score, precision, np.sqrt(variance))
+        values, vectors = np.linalg.eigh(stein_matrix(table.rows, terms, truncation).matrix)
+        matrix += (vectors * (np.abs(values) / max(np.abs(values).max(), 1e-6))) @ vectors.T
+    return screening.features, matrix.round(9)  # so that the order of the sums over chunks leaves no trace
+
+
+def _directions(Q: Floats, net: Floats) -> Floats:
+    """`(Qr)⁺` at norm 1. A true index has no negative part, so r gives way to −r where that has less."""
+    spans = project(net, Q.T, range(Q.shape[1]))
+    spans *= np.where((spans * np.abs(spans)).sum(axis=1) < 0, -1.0, 1.0)[:, None]
+    columns = np.maximum(spans, 0)
+    return columns / np.linalg.norm(columns, axis=1, keepdims=True)
+
+
+def _split(rows: Chunk) -> tuple[Bools, Bools]:
+    """The rows to fit on and to score on: the last fold, joined by earlier ones while it is too small."""
+    fitting, scoring = np.ones(len(rows.y), bool), np.zeros(len(rows.y), bool)
+    for train, test in zip(rows.train[::-1], rows.test[::-1], strict=True):
+        if scoring.mean() < _SCORING_SHARE and (fitting & train).any():
+            fitting, scoring = fitting & train, scoring | test
+    if not scoring.any():
+        raise ValueError(
+            f"cv holds out none of the {len(rows.y):,} rows on which candidates are compared. "
+            "Use larger test folds."
+        )
+    return fitting, scoring
+
+
+def _cross_predict(fit: Fit, M: Floats) -> HeldOut:
+    """Predictions by the chosen indices, with the link fitted again in each fold."""
+    rows = fit.draw(min(fit.link_rows, 4 * fit.settings.search_rows))
+    sample = fit.standardise(rows)
+
+    def predictor(train: Bools) -> Callable[[Floats], Floats]:
+        def predict(X: Floats) -> Floats:
+            if not train.any():
+                return np.full(len(X), np.nan)
+            link = fit.link(sample.take(train), M, "midpoint", prune=False)
+            return link(fit.scaling.indices(X[:, fit.features], fit.features, M))
+
+        return predict
+
+    return fit.table.held_out([predictor(train) for train in rows.train])
