@@ -29,9 +29,9 @@ def apply_to_rows(
     DataArray. With `columns` it returns that many, and a frame gives a frame of its own kind; a
     DataArray has them along `dim`. A DataArray is in y's units, unless `dim` is "index".
     """
-    apply = RowFunction(function, schema, None if columns is None else len(columns), is_xarray(X))
+    apply = RowFunction(function, schema, None if columns is None else len(columns))
     if is_xarray(X):
-        from dmmi.data._grids import apply_to_grid
+        from dmmi.data._grid_results import apply_to_grid
 
         return apply_to_grid(apply, X, columns, dim or "column")
     X = _features_of(X, schema)

@@ -1,18 +1,26 @@
 """Rows given to a fitted model, encoded as its training table was."""
 
-import warnings
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from dmmi._types import Bools, Floats
 from dmmi.data._columns import NUMBER, Block, as_numbers, parse_block, recode
+from dmmi.data._describe import check_complete, check_finite
 from dmmi.data._labels import label_index, listing, name_columns
 from dmmi.data._schema import Schema
 from dmmi.data._sources import chunk_rows, even_spans, take_rows
-from dmmi.data._survey import check_complete, check_finite
+from dmmi.data._warnings import warn
+
+
+@lru_cache(maxsize=256)
+def _reported(call: str) -> dict[tuple[str, Any], object]:
+    """What this process has warned of in a call, whose chunks may come as separate tasks."""
+    return {}
 
 
 @dataclass
@@ -23,20 +31,22 @@ class _Surprises:
     """An example of an unseen level, by column."""
     filled: dict[Any, None] = field(default_factory=dict)
 
-    def warn(self, schema: Schema) -> None:
-        if self.unseen:
+    def report(self, schema: Schema, call: str) -> None:
+        reported = _reported(call)
+        sentences = []
+        if unseen := [label for label in self.unseen if reported.setdefault(("unseen", label), self) is self]:
             effect = "add nothing to the prediction" if schema.accepts.levels else "count as missing"
-            warnings.warn(
-                f"X has unseen levels in the {name_columns(list(self.unseen))}, such as "
-                f"{listing(list(self.unseen.values()))}. They {effect}.",
-                stacklevel=2,
+            examples = listing([self.unseen[label] for label in unseen])
+            sentences.append(
+                f"X has unseen levels in the {name_columns(unseen)}, such as {examples}. They {effect}."
             )
-        if filled := [label for label in self.filled if label not in self.unseen]:
-            warnings.warn(
+        if filled := [label for label in self.filled if reported.setdefault(("filled", label), self) is self]:
+            sentences.append(
                 f"X has missing values (NaN) in the {name_columns(filled)}, where training had none. "
-                "They count as the column's average.",
-                stacklevel=2,
+                "They count as the column's average."
             )
+        if sentences:
+            warn(" ".join(sentences))
 
 
 @dataclass(frozen=True)
@@ -47,8 +57,9 @@ class RowFunction:
     schema: Schema
     width: int | None = None
     """The columns of a 2-D result."""
-    gridded: bool = False
-    """Whether a row with no value at all is a masked cell, whose result is NaN."""
+    masking: Sequence[int] = ()
+    """On a grid: a row that lacks all these features is a masked cell, whose result is NaN."""
+    call: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def __call__(self, rows: Any) -> Floats:
         result = np.full((len(rows),) if self.width is None else (len(rows), self.width), np.nan)
@@ -57,7 +68,8 @@ class RowFunction:
             X, present = self._encode(take_rows(rows, slice(start, stop)), surprises)
             if len(X) and self.width != 0:
                 result[start:stop][present] = self.function(X)
-        surprises.warn(self.schema)
+        if surprises.unseen or surprises.filled:
+            surprises.report(self.schema, self.call)
         return result
 
     def _encode(self, rows: Any, surprises: _Surprises) -> tuple[Floats, Bools | slice]:
@@ -68,8 +80,11 @@ class RowFunction:
         special.update(block.columns, self.schema.ignored)
         if not special and np.isfinite(block.values).all():
             return block.values, slice(None)
-        present = ~np.isnan(block.values).all(axis=1) if self.gridded else slice(None)
-        block = Block(block.values[present].copy(), block.columns)
+        present: Bools | slice = slice(None)
+        if self.masking:
+            present = ~np.isnan(block.values)[:, self.masking].all(axis=1)
+        block = Block(np.array(block.values[present]), block.columns)
+        lacking = np.isnan(block.values).any(axis=0)
         X = block.values
         for j in sorted(special):
             X[:, j] = self._levels(block, j, surprises) if j in as_levels else self._numbers(block, j)
@@ -81,7 +96,8 @@ class RowFunction:
             if features[j].missing == 0:
                 is_level = j in as_levels and self.schema.accepts.levels
                 X[np.isnan(X[:, j]), j] = -1 if is_level else features[j].mean
-                (surprises.unseen if is_level else surprises.filled).setdefault(labels[j], None)
+                if lacking[j]:
+                    surprises.filled[labels[j]] = None
         return X, present
 
     def _levels(self, block: Block, j: int, surprises: _Surprises) -> Floats:

@@ -1,5 +1,6 @@
 """Which rows each fold trains on and holds out, worked out chunk by chunk."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
@@ -10,6 +11,7 @@ from sklearn.model_selection import check_cv
 
 from dmmi._types import Bools, Ints
 from dmmi.data._columns import recode
+from dmmi.data._inputs import Grid
 from dmmi.data._labels import label_index, sort_key
 from dmmi.data._survey import Part, Tally
 
@@ -136,6 +138,26 @@ def split_folds(cv: Any, n_rows: int, X: Any, y: Any, groups: Any) -> GivenFolds
                 raise ValueError(f"cv must give positions among the {n_rows} rows of X: {error}.") from None
     train, test = np.array(masks, dtype=bool).reshape(-1, 2, n_rows).transpose(1, 0, 2)
     return GivenFolds(train, test)
+
+
+def split_along_time(cv: Any, grid: Grid) -> GivenFolds:
+    """Split a grid's time steps, and give every cell the folds of its step."""
+    if grid.time_axis is None:
+        raise ValueError(
+            f"{type(cv).__name__} needs to know which of the dimensions {grid.sample_dims} is time. "
+            'Rename that one to "time".'
+        )
+    n_steps = grid.shape[grid.time_axis]
+    steps = split_folds(cv, n_steps, np.zeros(n_steps), None, None)
+    _check_size(steps.count, math.prod(grid.shape))
+    others = [1 + axis for axis in range(len(grid.shape)) if axis != grid.time_axis]
+
+    def spread(masks: Bools) -> Bools:
+        return np.broadcast_to(np.expand_dims(masks, others), (len(masks), *grid.shape)).reshape(
+            len(masks), -1
+        )
+
+    return GivenFolds(spread(steps.train), spread(steps.test))
 
 
 def _check_size(count: int, n_rows: int) -> None:

@@ -19,6 +19,7 @@ from dmmi.data._sources import (
     as_matrix,
     as_vector,
     column_names,
+    is_a,
     is_lazy,
     open_sources,
     select_columns,
@@ -26,9 +27,22 @@ from dmmi.data._sources import (
     task,
     width_of,
 )
+from dmmi.data._warnings import warn
 
 Compute = Callable[[list[Delayed]], list[Any]]
 ROLES = ("y", "sample_weight", "groups")
+
+
+@dataclass(frozen=True)
+class Grid:
+    """How the rows lie on the dimensions of xarray input."""
+
+    shape: tuple[int, ...]
+    """The rows are the cells of this shape, in C order."""
+    sample_dims: tuple[Any, ...]
+    """As y has them, which need not be the order of `shape`."""
+    feature_dim: Any
+    time_axis: int | None
 
 
 @dataclass(frozen=True)
@@ -38,11 +52,14 @@ class Layout:
     labels: Sequence[Any]
     named: bool
     target: Any = "y"
-    gridded: bool = False
-    """Whether NaN in y marks a masked cell."""
-    units: Sequence[str | None] | None = None
     target_units: str | None = None
-    feature_dim: str | None = None
+    units: Sequence[str | None] | None = None
+    grid: Grid | None = None
+
+    @property
+    def gridded(self) -> bool:
+        """Whether NaN in y marks a masked cell."""
+        return self.grid is not None
 
 
 @dataclass(frozen=True)
@@ -92,10 +109,7 @@ def table_inputs(X: Any, others: Sequence[Any], compute: Compute, schema: Schema
     elif names is not None and (taken := {values for values in others if isinstance(values, str)}):
         X = select_columns(X, [place for place, name in enumerate(names) if name not in taken])
     names, positions = column_names(X), list(range(width_of(X)))
-    target = getattr(others[0] if hasattr(others[0], "attrs") else vectors[0], "name", None)
-    if target is None or target == "" or hasattr(others[0], "numblocks"):  # a Dask array's name is a key
-        target = "y"
-    layout = Layout(names or positions, names is not None and names != positions, plain(target))
+    layout = Layout(names or positions, names not in (None, positions), *_target(others[0], vectors[0]))
     rows, y, weight, groups = open_sources([X, *vectors], compute)
     assert rows is not None
     assert y is not None
@@ -109,6 +123,22 @@ def table_inputs(X: Any, others: Sequence[Any], compute: Compute, schema: Schema
     return Inputs(rows, y, weight, groups, layout)
 
 
+def check_shape(n_rows: int, n_features: int) -> None:
+    if n_rows == 0 or n_features == 0:
+        what = "feature" if n_rows else "sample"
+        raise ValueError(f"X has 0 {what}(s) (shape={n_rows, n_features}) while a minimum of 1 is required.")
+
+
+def _target(given: Any, vector: Any) -> tuple[Any, str | None]:
+    """The name and units of y."""
+    name, units = None, None
+    if is_a(given, "xarray", "DataArray"):
+        name, units = given.name, given.attrs.get("units")
+    elif not is_a(vector, "dask.array", "Array"):  # whose name is a key
+        name = getattr(vector, "name", None)
+    return "y" if name is None or name == "" else plain(name), None if units is None else str(units)
+
+
 def _check_index(X: Any, values: Any, role: str) -> None:
     """Rows pair by position, which is unlikely to be meant if the same labels come in another order."""
     if not (isinstance(X, pd.DataFrame) and isinstance(values, pd.Series)) or X.index.equals(values.index):
@@ -116,9 +146,9 @@ def _check_index(X: Any, values: Any, role: str) -> None:
     if X.index.nlevels == values.index.nlevels and (
         X.index.isin(values.index).all() and values.index.isin(X.index).all()
     ):
-        raise ValueError(
-            f"The index of {role} holds the labels of X's index in another order. Pass {role}.loc[X.index] "
-            f"to pair the rows by label, or {role}.values to pair them by position."
+        warn(
+            f"The index of {role} holds the labels of X's index in another order, and rows are paired by "
+            f"position. Pass {role}.loc[X.index] to pair them by label, or {role}.values to silence this."
         )
 
 
@@ -144,9 +174,9 @@ def _read_span(
     if gridded:
         weight = np.where(np.isnan(y), 0.0, weight)
     if (bad := ~(np.isfinite(weight) & (weight >= 0))).any():
+        found = "NaN" if np.isnan(weight[bad][0]) else weight[bad][0]
         raise ValueError(
-            f"sample_weight must be finite and not negative; row {position[bad][0]} has the weight "
-            f"{weight[bad][0]}.".replace("nan", "NaN")
+            f"sample_weight must be finite and not negative; row {position[bad][0]} has the weight {found}."
         )
     if not weight.all():
         kept = np.flatnonzero(weight)
@@ -155,6 +185,7 @@ def _read_span(
     if (bad := ~np.isfinite(y)).any():
         found = "NaN" if np.isnan(y[bad][0]) else "infinity"
         raise ValueError(
-            f"Input {what} contains {found}, as in row {position[bad][0]}. Drop such rows or give them weight 0."
+            f"Input {what} contains {found}, as in row {position[bad][0]}. "
+            "Drop such rows or give them weight 0."
         )
     return function(Span(X, y, weight, groups, position))

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from dmmi.data._inputs import Compute, Inputs, table_inputs
+from dmmi.data._inputs import Compute, Inputs, check_shape, table_inputs
 from dmmi.data._labels import name_columns
 from dmmi.data._schema import Schema
 from dmmi.data._sources import is_xarray
@@ -16,16 +16,13 @@ def open_inputs(
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if is_xarray(X):
-        from dmmi.data._grids import grid_inputs
+        from dmmi.data._grid_inputs import grid_inputs
 
         inputs = grid_inputs(X, (y, sample_weight, groups), schema)
     else:
         inputs = table_inputs(X, (y, sample_weight, groups), compute, schema)
     labels = inputs.layout.labels
-    shape = (len(inputs.X), len(labels))
-    for size, what in zip(shape, ("sample", "feature"), strict=True):
-        if size == 0:
-            raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
+    check_shape(len(inputs.X), len(labels))
     if schema is None and len(set(labels)) < len(labels):
         repeated = [label for label, count in Counter(labels).items() if count > 1]
         raise ValueError(f"X has the duplicate {name_columns(repeated)}. Give each column its own name.")

@@ -12,16 +12,19 @@ from typing import Any
 
 import numpy as np
 from dask.delayed import Delayed
+from sklearn.model_selection import TimeSeriesSplit
 
 from dmmi._types import Ints
 from dmmi.data._columns import recode
-from dmmi.data._folds import Folds, GivenFolds, deal_folds, split_folds
+from dmmi.data._describe import describe
+from dmmi.data._folds import Folds, GivenFolds, deal_folds, split_along_time, split_folds
 from dmmi.data._inputs import Inputs
 from dmmi.data._labels import label_index
 from dmmi.data._open import open_inputs
 from dmmi.data._schema import Accepts, Schema
 from dmmi.data._sources import Source, chunk_rows, even_spans, task
-from dmmi.data._survey import Part, Survey, describe, parse_span
+from dmmi.data._spill import spill
+from dmmi.data._survey import Part, Survey, parse_span
 from dmmi.data.table import Chunk, Table
 from dmmi.runtime import LocalRuntime, Rows, Runtime
 
@@ -90,15 +93,18 @@ def _parse(
         here = LocalRuntime() if runtime.remote else runtime
         return Rows(here, here.hold([(inputs.visit(parse, *span),) for span in spans]))
     tasks = [inputs.visit(parse, *span) for span in spans]
-    # A cluster's workers spill to disk what they cannot hold. Threads read it again in each pass.
-    if runtime.remote or runtime.can_keep(8 * len(inputs.X) * (len(inputs.layout.labels) + 4)):
+    row_bytes = 8 * (len(inputs.layout.labels) + 4)
+    # A cluster's workers spill by themselves what they cannot hold.
+    if runtime.remote or runtime.can_keep(row_bytes * len(inputs.X)):
         return Rows(runtime, runtime.load(tasks))
-    return Rows(runtime, tasks)
+    return Rows(runtime, spill(tasks, row_bytes * spans[0][1], runtime))
 
 
 def _ask_splitter(cv: Any, inputs: Inputs, runtime: Runtime) -> GivenFolds:
     """A splitter works on whole columns, so y and groups come to this process. X does not."""
-    n_rows = len(inputs.X)
+    n_rows, grid = len(inputs.X), inputs.layout.grid
+    if isinstance(cv, TimeSeriesSplit) and grid is not None and len(grid.shape) > 1:
+        return split_along_time(cv, grid)
 
     def whole(source: Source | None) -> Any:
         if source is None or not hasattr(cv, "split"):

@@ -38,8 +38,10 @@ class Schema:
     """The position and time zone of each datetime column that had one."""
     ignored: tuple[int, ...] = ()
     """Columns with too many levels. They are encoded as the constant 0."""
-    feature_dim: str | None = None
+    feature_dim: Any = None
     """The dimension that held the features, where X was a DataArray."""
+    sample_dims: tuple[Any, ...] = ()
+    """The dimensions of y, where X was a Dataset or DataArray."""
 
     @property
     def labels(self) -> list[Any]:
@@ -50,10 +52,9 @@ class Schema:
         labels = self.labels
         if names is not None and list(names) == labels:
             return None
+        if names is not None and list(names) == list(range(width)) and set(names).isdisjoint(labels):
+            names = None  # a frame around a bare array has no names to match
         if names is not None and (self.named or set(names) == set(labels)):
-            if self.named and list(names) == list(range(width)) and width == len(labels):
-                if not set(names) & set(labels):  # a frame around a bare array has no names to match
-                    return None
             counts = Counter(names)
             if absent := [label for label in labels if label not in counts]:
                 raise ValueError(f"X lacks the {name_columns(absent)}, on which the model was fitted.")

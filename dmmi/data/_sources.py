@@ -2,7 +2,6 @@
 
 import sys
 import uuid
-import warnings
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 
 from dmmi.data._labels import plain
+from dmmi.data._warnings import warn
 
 _CHUNK_ROWS = 131_072
 _CHUNK_BYTES = 64 * 2**20
@@ -78,7 +78,8 @@ def as_matrix(X: Any) -> Any:
         )
     if is_a(X, "dask.array", "Array"):
         _refuse_sparse(X._meta, "X")
-        X = (X.copy().compute_chunk_sizes() if np.isnan(X.shape[1]) else X).rechunk({1: -1})
+        X = fresh(X)
+        X = (X.compute_chunk_sizes() if np.isnan(X.shape[1]) else X).rechunk({1: -1})
     return X
 
 
@@ -106,10 +107,12 @@ def as_vector(values: Any, what: str) -> Any:
         values = pd.Series(values)
     if not (isinstance(values, pd.Series | pd.DataFrame) or is_lazy(values)):
         values = _as_array(values, what)
+    if is_a(values, "dask.array", "Array"):
+        values = fresh(values)
     if values.ndim == 2 and width_of(values) == 1:
         if what == "y":
             message = "A column-vector y was passed when a 1d array was expected. Its one column is used."
-            warnings.warn(message, DataConversionWarning, stacklevel=2)
+            warn(message, DataConversionWarning)
         values = values[values.columns[0]] if hasattr(values, "columns") else values[:, 0]
     if values.ndim != 1:
         got = f"{width_of(values)} columns" if values.ndim == 2 else f"{values.ndim} dimensions"
@@ -209,14 +212,13 @@ def _same(block: Any) -> Any:
     return block
 
 
-def array_parts(array: Any) -> list[Delayed]:
-    """A Dask array's blocks, in C order.
+def fresh(array: Any) -> Any:
+    """A Dask array under a name of its own.
 
     An array from a Zarr store keeps its name when the store is rewritten, so a cluster could answer
     with old blocks. Fused into a step with a new name, the blocks are read afresh.
     """
-    fresh = array.map_blocks(_same, name=f"dmmi_read-{uuid.uuid4().hex}", meta=array._meta)
-    return fresh.to_delayed().ravel().tolist()
+    return array.map_blocks(_same, name=f"dmmi_read-{uuid.uuid4().hex}", meta=array._meta)
 
 
 def open_sources(values: Sequence[Any], compute: Callable[[list[Delayed]], list[Any]]) -> list[Source | None]:
@@ -229,8 +231,8 @@ def open_sources(values: Sequence[Any], compute: Callable[[list[Delayed]], list[
         if not is_lazy(value):
             parts.append([value])
             lengths.append([0 if value is None else len(value)])
-        elif hasattr(value, "chunks") and is_a(value, "dask.array", "Array"):
-            parts.append(array_parts(value))
+        elif is_a(value, "dask.array", "Array"):
+            parts.append(value.to_delayed().ravel().tolist())
             lengths.append(list(value.chunks[0]))
         else:
             parts.append(value.to_delayed(optimize_graph=alone))

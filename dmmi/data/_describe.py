@@ -1,0 +1,130 @@
+"""From the survey of a table to its schema, refusing what the estimator does not take."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from dmmi.data._columns import Column
+from dmmi.data._inputs import Layout
+from dmmi.data._labels import listing, name_columns, sort_key
+from dmmi.data._moments import Moments
+from dmmi.data._schema import Accepts, Schema
+from dmmi.data._survey import MAX_LEVELS, Survey, common_kind
+from dmmi.data._warnings import warn
+from dmmi.data.table import Feature
+
+_MANY_LEVELS = 30
+_NUMBER = re.compile(r"\s*[-+]?[$€£]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?%?\s*")
+_DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)([ T].*)?")
+
+
+def describe(survey: Survey, layout: Layout, accepts: Accepts) -> Schema:
+    """The schema of the whole table. Refuses what the estimator does not take."""
+    assert survey.X is not None
+    assert survey.y is not None
+    labels = layout.labels
+    kinds = [common_kind(readings) or "levels" for readings in survey.columns]
+    check_finite(np.isinf(survey.X.low) | np.isinf(survey.X.high), labels)
+    _check_kinds(kinds, labels, accepts)
+    if not accepts.missing:
+        check_complete(survey.X.absent > 0, labels, accepts)
+    features, ignored, zones = [], [], []
+    units = layout.units or [None] * len(labels)
+    for j, (*statistics, missing) in enumerate(_statistics(survey.X)):
+        kind, tally, levels = kinds[j], survey.tallies[j], ()
+        if tally is None:
+            ignored.append(j)
+            kind, statistics, missing = "number", [0.0] * 4, 0.0
+        elif tally:
+            levels = _level_order(tally, survey.columns[j] if kind == "ordered" else (), accepts)
+            codes, weights = np.array([(c, tally[x]) for c, x in enumerate(levels) if x in tally]).T
+            statistics = _statistics(Moments.of(codes[:, None], weights))[0][:4]
+            if kind == "levels":
+                _warn_if_misread(labels[j], levels)
+        elif kind == "datetime":
+            names = {column.zone for column in survey.columns[j]}
+            if None in names and len(names) > 1:
+                raise ValueError(f"Column {labels[j]!r} of X mixes datetimes with and without a time zone.")
+            if zone := survey.columns[j][0].zone:
+                zones.append((j, zone))
+        mean, sd, low, high = statistics
+        features.append(Feature(labels[j], kind, mean, sd, low, high, missing, levels, units[j]))
+    if ignored:
+        warn(
+            f"The model ignores the {name_columns([labels[j] for j in ignored])} of X: with more than "
+            f"{MAX_LEVELS:,} distinct labels, a column is taken for an identifier. "
+            "Group its rare levels to use it."
+        )
+    mean, sd, low, high, _ = _statistics(survey.y)[0]
+    target = Feature(layout.target, "number", mean, sd, low, high, units=layout.target_units)
+    dims = () if layout.grid is None else (layout.grid.feature_dim, layout.grid.sample_dims)
+    return Schema(tuple(features), target, accepts, layout.named, tuple(zones), tuple(ignored), *dims)
+
+
+def _statistics(moments: Moments) -> list[list[float]]:
+    """Each column's mean, sd, low, high and missing share."""
+    low, high = (np.where(moments.present > 0, end, 0.0) for end in (moments.low, moments.high))
+    missing = moments.absent / (moments.absent + moments.present)
+    return np.array([moments.mean.clip(low, high), moments.sd, low, high, missing]).T.tolist()
+
+
+def _level_order(seen: Collection[Any], declared: Sequence[Column], accepts: Accepts) -> tuple[Any, ...]:
+    longest = max((column.labels for column in declared), key=len, default=())
+    if not set(seen) <= set(longest):  # no order was declared, or each partition inferred its own
+        return tuple(sorted(seen, key=sort_key))
+    # Where codes count as numbers, a declared level that never occurs still has its place in the order.
+    return tuple(label for label in longest if label in seen or not accepts.levels)
+
+
+def _warn_if_misread(label: Any, levels: Sequence[Any]) -> None:
+    """Numbers and dates that arrive as text, as from a CSV file with one odd cell, make poor levels."""
+    text = [level for level in levels if isinstance(level, str)]
+    if text and isinstance(levels[0], int | float):
+        warn(
+            f"Column {label!r} of X mixes numbers with text ({listing(text)}), so each value is a level. "
+            'If the text marks missing values, convert the column with pd.to_numeric(errors="coerce").'
+        )
+    if len(text) < _MANY_LEVELS:
+        return
+    numbers = list(filter(_NUMBER.fullmatch, text))
+    # Nothing but digits is a code, such as a postcode, and is meant as a level.
+    if len(numbers) >= 0.9 * len(text) and not all(map(str.isdigit, text)):
+        found, example, way = "numbers", numbers[0], "pd.to_numeric"
+    elif len(dates := list(filter(_DATE.fullmatch, text))) >= 0.9 * len(text):
+        found, example, way = "dates", dates[0], "pd.to_datetime"
+    else:
+        return
+    warn(
+        f"Column {label!r} of X holds {found} as text, such as {example!r}, so each of its {len(levels):,} "
+        f'values is a level of its own. To use their order, convert it with {way}(errors="coerce").'
+    )
+
+
+def _check_kinds(kinds: Sequence[str], labels: Sequence[Any], accepts: Accepts) -> None:
+    if accepts.levels:
+        return
+    refused = ("levels",) if accepts.ordered else ("levels", "ordered")
+    if found := [label for label, kind in zip(labels, kinds, strict=True) if kind in refused]:
+        what = "unordered categories" if accepts.ordered else "categories"
+        way = "an ordered categorical, " if accepts.ordered else ""
+        raise ValueError(
+            f"X has text or {what} in the {name_columns(found)}, which {accepts.who} does not take. "
+            f'Convert to {way}numbers or indicator columns, or use SSAMRegressor(basis="anova").'
+        )
+
+
+def check_finite(infinite: np.ndarray, labels: Sequence[Any]) -> None:
+    if infinite.any():
+        found = name_columns([labels[j] for j in np.flatnonzero(infinite)])
+        raise ValueError(f"Input X contains infinity in the {found}. Replace it, or drop those rows.")
+
+
+def check_complete(incomplete: np.ndarray, labels: Sequence[Any], accepts: Accepts) -> None:
+    if incomplete.any():
+        found = name_columns([labels[j] for j in np.flatnonzero(incomplete)])
+        raise ValueError(
+            f"Input X contains NaN in the {found}, and {accepts.who} does not take missing values. "
+            'Fill or drop them, or use SSAMRegressor(basis="anova") or MMIRegressor.'
+        )

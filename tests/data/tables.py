@@ -1,0 +1,74 @@
+"""Reading tables without an estimator, and comparing what was read."""
+
+import dask
+import numpy as np
+import pandas as pd
+from numpy.testing import assert_allclose, assert_array_equal
+
+from dmmi.data import Accepts, read_table
+from dmmi.runtime import open_runtime
+
+ANYTHING = Accepts(missing=True, levels=True, ordered=True, who="the additive model")
+ORDERED = Accepts(missing=True, levels=False, ordered=True, who="the monotone model")
+NUMBERS = Accepts(missing=False, levels=False, ordered=False, who="the paper's model")
+
+
+def chunks_of(rows):
+    return dask.config.set({"dmmi.chunk-rows": rows})
+
+
+def read(X, y=None, weight=None, groups=None, *, accepts=ANYTHING, cv=5, seed=0, scheduler="sync"):
+    """All rows as one chunk, the schema and the table. y defaults to each row's position."""
+    y = np.arange(float(len(X))) if y is None else y
+    with open_runtime(scheduler) as runtime:
+        table, schema = read_table(X, y, weight, groups, runtime=runtime, accepts=accepts, cv=cv, seed=seed)
+        return table.sample(table.n_rows), schema, table
+
+
+def assert_same_table(one, other, names=True):
+    (rows, schema, table), (other_rows, other_schema, other_table) = one, other
+    for field in ("X", "y", "train", "test"):
+        assert_array_equal(getattr(rows, field), getattr(other_rows, field), err_msg=field)
+    assert_allclose(rows.weight, other_rows.weight, rtol=1e-12)
+    assert table.n_rows == other_table.n_rows
+    for ours, theirs in zip(schema.features, other_schema.features, strict=True):
+        assert ours.label == theirs.label or not names
+        assert (ours.kind, ours.levels, ours.low, ours.high) == (
+            theirs.kind,
+            theirs.levels,
+            theirs.low,
+            theirs.high,
+        )
+        assert_allclose([ours.sd, ours.missing], [theirs.sd, theirs.missing], rtol=1e-7)
+        assert_allclose(ours.mean, theirs.mean, rtol=1e-12, atol=1e-12 * ours.sd)
+
+
+def first_feature(X):
+    return X[:, 0]
+
+
+def row_sums(X):
+    return X.sum(axis=1)
+
+
+def no_computing():
+    def refuse(*args, **kwargs):
+        raise AssertionError("A lazy call computed.")
+
+    return dask.config.set(scheduler=refuse)
+
+
+def messy_frame(n=120, seed=0):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame(
+        {
+            "size": np.where(rng.random(n) < 0.1, np.nan, 1e8 + rng.normal(size=n)),
+            "count": pd.array(rng.integers(0, 9, n), dtype="Int64"),
+            "colour": np.sort(rng.choice(["red", "green", "blue", "größe"], n)),
+            "grade": pd.Categorical.from_codes(rng.integers(-1, 3, n), ["low", "mid", "high"], ordered=True),
+            "sold": rng.random(n) < 0.5,
+            "when": pd.Timestamp("2020-01-01", tz="Europe/Oslo")
+            + pd.to_timedelta(rng.integers(0, 10**7, n), "s"),
+            "wait": pd.to_timedelta(rng.integers(0, 10**6, n), "ms"),
+        }
+    )
