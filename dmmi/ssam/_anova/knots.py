@@ -1,0 +1,125 @@
+"""Each feature's knots. Every term is linear between them, so a term is a small table.
+
+An *axis* is a feature with its knots, followed by two more: one for a missing value, and one at which
+every term is zero, for a level that has no knot. A row's *place* on an axis is a fractional knot number.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dmmi._jit import compiled
+from dmmi._records import record
+from dmmi._types import Bools, Floats, Ints
+from dmmi.data.table import Chunk, Feature
+
+# The most levels that get a knot, in a main effect and in a pair.
+MAX_LEVELS = 2000, 64
+# Keeps the knots off the round shares at which rounding would decide between two values.
+_OFFSET = 0.4142135623
+CONFIG = dict(fine=(2.0, 32, 128), coarse=(1.0, 16, 40))
+
+
+@record("ssam.axes")
+class Axes:
+    feature: Ints
+    starts: Ints
+    """Where each axis's knots begin, and where the last end."""
+    knots: Floats
+    """Ascending values of the feature, or codes of its levels."""
+    discrete: Bools
+
+    @staticmethod
+    def of(features: Sequence[int], knots: Sequence[Floats], discrete: Sequence[bool]) -> "Axes":
+        starts = np.cumsum([0, *map(len, knots)], dtype=np.int64)
+        values = np.concatenate([np.empty(0), *knots])
+        return Axes(np.array(features, dtype=np.int64), starts, values, np.array(discrete, dtype=bool))
+
+    @property
+    def sizes(self) -> Ints:
+        return np.diff(self.starts) + 2
+
+    def knots_of(self, axis: int) -> Floats:
+        return self.knots[self.starts[axis] : self.starts[axis + 1]]
+
+    def take(self, axes: Sequence[int] | Ints) -> "Axes":
+        return Axes.of(
+            self.feature[axes].tolist(), [self.knots_of(a) for a in axes], self.discrete[axes].tolist()
+        )
+
+    def places(self, X: Floats) -> Floats:
+        """(axes, rows). Values outside the knots hold the edge's place."""
+        X = np.require(X, np.float64, ["C", "W"])
+        return _places(X, self.feature, self.starts, self.knots, self.discrete)
+
+
+@compiled
+def _places(X: Floats, feature: Ints, starts: Ints, knots: Floats, discrete: Bools) -> Floats:
+    places = np.empty((len(feature), len(X)))
+    for first in range(0, len(X), 512):
+        for axis in range(len(feature)):
+            own = knots[starts[axis] : starts[axis + 1]]
+            for i in range(first, min(first + 512, len(X))):
+                x = X[i, feature[axis]]
+                if np.isnan(x) or len(own) == 0:
+                    places[axis, i] = len(own) + (not np.isnan(x))
+                    continue
+                low, span = 0, len(own)
+                while span > 1:  # a search without branches, which random values would mispredict
+                    half = span // 2
+                    low += half * (own[low + half] <= x)
+                    span -= half
+                if discrete[axis]:
+                    places[axis, i] = low if own[low] == x else len(own) + 1
+                elif x <= own[low] or low == len(own) - 1:
+                    places[axis, i] = low
+                else:
+                    places[axis, i] = low + (x / 2 - own[low] / 2) / (own[low + 1] / 2 - own[low] / 2)
+    return places
+
+
+def _tally(values: Floats, weight: Floats, feature: Feature) -> tuple[Floats, Floats]:
+    """The distinct values, with the whole table's extremes, and their weights in the sample."""
+    present = ~np.isnan(values)
+    ends = [] if feature.has_levels or feature.missing >= 1 else [feature.low, feature.high]
+    distinct, which = np.unique(np.concatenate([values[present], ends]), return_inverse=True)
+    return distinct, np.bincount(which[: present.sum()], weight[present], len(distinct)).astype(float)
+
+
+def _spread_out(distinct: Floats, weight: Floats, count: int) -> Floats:
+    """Values about evenly spaced on a scale that is half rank and half length."""
+    if len(distinct) <= count:
+        return distinct
+    length = (distinct / 2 - distinct[0] / 2) / (distinct[-1] / 2 - distinct[0] / 2)
+    rank = (np.cumsum(weight) - weight / 2) / weight.sum()
+    cell = np.floor((length + rank) / 2 * (count - 1) + _OFFSET)
+    chosen = np.r_[True, np.diff(cell) > 0]
+    chosen[-1] = True
+    return distinct[chosen]
+
+
+def _commonest(codes: Floats, weight: Floats, count: int, n_levels: int, complete: bool) -> Floats:
+    """A level on a single row has no effect to learn, which leaves an identifier with no knots."""
+    if not complete and n_levels <= count:
+        return np.arange(float(n_levels))
+    order = np.argsort(-weight.astype(np.float32), kind="stable")[:count]
+    return np.sort(codes[order[(weight[order] > 1.5) | (n_levels <= 12)]])
+
+
+def choose_axes(sample: Chunk, features: Sequence[Feature], n_rows: float, complete: bool) -> Axes:
+    """Axis `2a` serves feature a's main effect, and the coarser `2a + 1` its pairs.
+
+    `complete` says whether the sample is the whole table.
+    """
+    counts = [int(np.clip(c * np.sqrt(n_rows), low, high)) for c, low, high in CONFIG.values()]
+    counts[0] = max(16, min(counts[0], int(np.sqrt(3e6 / len(features)))))
+    knots = []
+    for column, feature in zip(sample.X.T, features, strict=True):
+        distinct, weight = _tally(column, sample.weight, feature)
+        for count, most in zip(counts, MAX_LEVELS, strict=True):
+            if feature.has_levels:
+                knots.append(_commonest(distinct, weight, most, len(feature.levels), complete))
+            else:
+                knots.append(_spread_out(distinct, weight, count))
+    owners = np.repeat(np.arange(len(features)), 2).tolist()
+    return Axes.of(owners, knots, [features[owner].has_levels for owner in owners])

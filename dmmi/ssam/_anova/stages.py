@@ -1,0 +1,160 @@
+"""One fold's three stages: main effects, screened pairs, and the survivors reweighted.
+
+All that depends on y is worked out here from the fold's own training rows, so nothing leaks.
+"""
+
+import itertools
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from dmmi._records import record
+from dmmi._types import Bools, Floats, Ints
+from dmmi.data.table import Feature
+from dmmi.runtime import Rows
+from dmmi.ssam._anova.atoms import Dictionary
+from dmmi.ssam._anova.basis import AnovaBasis, Plan
+from dmmi.ssam._anova.knots import Axes
+from dmmi.ssam._anova.screening import best_pairs
+from dmmi.ssam._anova.tables import Grid, knot_masses
+from dmmi.ssam._lasso.basis import Piece
+from dmmi.ssam._lasso.operator import Operator, Response
+from dmmi.ssam._lasso.solution import Solution
+
+CONFIG = dict(pairs=25, top=5, pair_penalty=1.5, power=0.5, pre=0, pair3=None, heredity=0.0)
+# Of two identical features the first wins, by a margin that rounding cannot overturn.
+_TIE_BREAK = 1e-5
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What all folds share."""
+
+    axes: Axes
+    features: tuple[Feature, ...]
+    response: Response
+    n_rows: float
+    width: float
+    """The paper's bandwidth, in standard deviations."""
+    mains: Ints
+    """The axes of the main effects that may be used."""
+    pairs: Ints | None
+    """(pairs, 2): the axes of the pairs that may be used. None allows all."""
+    stages: tuple[str, ...]
+
+
+@record("ssam.found")
+class Found:
+    """What a stage found."""
+
+    plan: Plan
+    solution: Solution
+
+
+@dataclass(frozen=True)
+class Terms:
+    """A solution's nonzero terms, as tables."""
+
+    grid: Grid
+    tables: Floats
+    intercept: float
+
+
+def _masses(piece: Piece, sizes: Ints, fold: int | None) -> Floats:
+    return knot_masses(piece.coordinates, sizes, piece.chunk.training_weight(fold))
+
+
+def _moments(piece: Piece, grid: Grid, tables: Floats, fold: int | None) -> tuple[float, Floats, Floats]:
+    weight = piece.chunk.training_weight(fold)
+    first, second = np.zeros((2, len(grid.axes)))
+    for term, (start, stop) in enumerate(itertools.pairwise(grid.starts)):
+        alone = Grid(grid.axes[term : term + 1], grid.shapes[term : term + 1], grid.starts[:1])
+        values = alone.total(piece.coordinates, tables[start:stop])
+        first[term], second[term] = weight @ values, (weight * values) @ values
+    return weight.sum(), first, second
+
+
+def _weighted_residual(response: Response, terms: Terms, fold: int | None, piece: Piece) -> Floats:
+    fit = terms.grid.total(piece.coordinates, terms.tables) + terms.intercept
+    return (response(piece.chunk) - fit) * piece.chunk.training_weight(fold)
+
+
+def _all_pairs(axes: Ints) -> Ints:
+    return np.array(list(itertools.combinations(np.sort(axes), 2)), dtype=np.int64).reshape(-1, 2)
+
+
+class Fold:
+    """One fold's training rows, or with `fold=None` all rows."""
+
+    def __init__(self, rows: Rows[Piece], setting: Setting, fold: int | None) -> None:
+        self._rows, self._setting, self._fold = rows, setting, fold
+        self._masses = rows.sum(_masses, setting.axes.sizes, fold)
+
+    def _dictionary(self, axes: Ints) -> Dictionary:
+        setting = self._setting
+        return Dictionary.of(
+            setting.axes, setting.features, self._masses, setting.width, np.unique(axes[axes >= 0])
+        )
+
+    def operator(self, plan: Plan) -> Operator:
+        basis = AnovaBasis.of(self._dictionary(plan.axes), plan)
+        return Operator(self._rows, basis, self._setting.response, self._fold)
+
+    def terms(self, found: Found) -> Terms:
+        plan, solution = found.plan, found.solution
+        basis = AnovaBasis.of(self._dictionary(plan.axes[solution.columns.block]), plan)
+        recipe = basis.recipe(solution.columns)
+        return Terms(recipe.grid, recipe.tables(solution.coef), solution.intercept)
+
+    def importances(self, terms: Terms) -> Floats:
+        """Each term's standard deviation."""
+        weight, first, second = self._rows.sum(_moments, terms.grid, terms.tables, self._fold)
+        return np.sqrt(np.maximum(second / weight - (first / weight) ** 2, 0))
+
+    def plan(self, stage: int, before: Found | None) -> Plan:
+        if before is None:
+            return self._mains_and(np.empty((0, 2), np.int64))
+        terms = self.terms(before)
+        if self._setting.stages[stage] == "pairs":
+            return self._mains_and(self._screen(terms))
+        strength = self.importances(terms)
+        axes, strength = terms.grid.axes[strength > 0], strength[strength > 0]
+        return Plan(
+            axes, self._penalty(axes, CONFIG["pair3"] or CONFIG["pair_penalty"]) / strength ** CONFIG["power"]
+        )
+
+    def _varies(self, axes: Ints) -> Bools:
+        """Whether an axis has weight on two knots, the last apart. Axis −1 counts as one that does."""
+        sizes = self._setting.axes.sizes
+        occupied = self._masses[0] > 0
+        occupied[np.cumsum(sizes) - 1] = False
+        return np.append(np.add.reduceat(occupied, np.cumsum(sizes) - sizes) > 1, True)[axes]
+
+    def _penalty(self, axes: Ints, pair: float) -> Floats:
+        tie_break = 1 + _TIE_BREAK * np.maximum(axes, 0).sum(axis=1) / len(self._setting.axes.feature)
+        return np.where(axes[:, 1] < 0, 1.0, pair) * tie_break
+
+    def _mains_and(self, pairs: Ints) -> Plan:
+        mains = self._setting.mains
+        axes = np.vstack([np.column_stack([mains, np.full(len(mains), -1)]), pairs])
+        axes = axes[self._varies(axes).all(axis=1)]
+        return Plan(axes, self._penalty(axes, CONFIG["pair_penalty"]))
+
+    def _screen(self, mains: Terms) -> Ints:
+        setting = self._setting
+        if setting.pairs is not None:
+            return setting.pairs
+        strength = np.zeros(len(setting.features))
+        strength[mains.grid.axes[:, 0] // 2] = self.importances(mains)
+        axes = 2 * np.argsort(-strength.astype(np.float32), kind="stable") + 1
+        axes = axes[self._varies(axes)]
+        if len(axes) * (len(axes) - 1) // 2 <= CONFIG["pairs"]:
+            return _all_pairs(axes)
+        residual = partial(_weighted_residual, setting.response, mains, self._fold)
+        dictionary = self._dictionary(axes)
+        screened = best_pairs(
+            self._rows, residual, dictionary, self._masses, axes, CONFIG["pairs"], setting.n_rows
+        )
+        strongest = axes[: CONFIG["top"]]
+        return np.unique(np.vstack([screened, _all_pairs(strongest[strength[strongest // 2] > 0])]), axis=0)

@@ -1,0 +1,1 @@
+"""The lasso over more columns than can be stored: its operator, two solvers and cross-validation."""

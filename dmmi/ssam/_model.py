@@ -1,0 +1,74 @@
+"""A fitted additive model, in either basis."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from dmmi._records import record
+from dmmi._types import Floats, Ints
+
+
+class Shapes(Protocol):
+    """The terms as functions, strongest first."""
+
+    @property
+    def terms(self) -> Sequence[tuple[int, ...]]: ...
+
+    def term_values(self, term: int, values: Floats) -> Floats:
+        """One term, given its own features' columns."""
+
+    def each(self, X: Floats) -> Floats:
+        """(rows, terms)."""
+
+    def total(self, X: Floats) -> Floats: ...
+
+
+@record("ssam.fit")
+class FitReport:
+    """How a fit went, in y's own units."""
+
+    stage_alphas: tuple[float, ...]
+    objective: float
+    gap: float
+    n_iter: int
+    worst_gap: float
+    """Over all stages, since each steers the next."""
+    cv_results: dict[str, Any]
+
+
+@record("ssam.model")
+class SSAMModel:
+    shapes: Shapes
+    intercept: float
+    term_importances: Floats
+    feature_importances: Floats
+    support: Ints
+    report: FitReport
+    bounds: tuple[float, float] | None = None
+    """The range onto which predictions are projected."""
+
+    @property
+    def terms(self) -> Sequence[tuple[int, ...]]:
+        return self.shapes.terms
+
+    def term_values(self, term: int, values: Floats) -> Floats:
+        return self.shapes.term_values(term, values)
+
+    def predict_terms(self, X: Floats) -> Floats:
+        return self.shapes.each(X)
+
+    def predict(self, X: Floats) -> Floats:
+        prediction = self.shapes.total(X) + self.intercept
+        return prediction if self.bounds is None else np.clip(prediction, *self.bounds)
+
+
+def share_among_features(
+    terms: Sequence[tuple[int, ...]], importances: Floats, varies: Sequence[bool]
+) -> Floats:
+    """Each term's importance split evenly among its features that vary, scaled to sum to 1."""
+    shares = np.zeros(len(varies))
+    for term, importance in zip(terms, importances, strict=True):
+        members = [feature for feature in term if varies[feature]]
+        shares[members] += importance / importances.max() / max(len(members), 1)
+    return shares / (shares.sum() or 1.0)

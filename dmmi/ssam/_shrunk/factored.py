@@ -1,0 +1,195 @@
+"""K through the factors of its one-feature kernels, so that a pass costs rows × ranks, not rows².
+
+For a pair, `G = Φ_b diag(v) Φ_aᵀ` and `(K_ab v)[t] = Φ_b[:, t]ᵀ G Φ_a[:, t]`. At a higher order Φ_a is
+the row-wise Kronecker product of the leading features' factors. Blocks that differ only in their last
+feature form a *strip*, which takes one matrix product for each tile of rows.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dmmi._jit import compiled
+from dmmi._types import Floats, Ints
+from dmmi.data.table import Chunk
+from dmmi.runtime import check_cancelled
+from dmmi.ssam._lasso.basis import Piece
+from dmmi.ssam._shrunk.basis import ShrunkBasis
+from dmmi.ssam._shrunk.factors import Factors
+from dmmi.ssam._shrunk.kernels import Kernel
+
+_TILE_ROWS = 256
+_SLAB_CELLS = 1 << 18
+_NANOSECONDS_A_PRODUCT = 0.12
+
+
+@compiled
+def _leading(tile: Floats, starts: Ints, features: Ints) -> Floats:
+    """The row-wise Kronecker product of these features' factors."""
+    if len(features) == 0:
+        return np.ones((1, tile.shape[1]))
+    product = tile[starts[features[0]] : starts[features[0] + 1]]
+    for feature in features[1:]:
+        factor = tile[starts[feature] : starts[feature + 1]]
+        larger = np.empty((len(product) * len(factor), tile.shape[1]))
+        for a in range(len(product)):
+            for b in range(len(factor)):
+                for i in range(tile.shape[1]):
+                    larger[a * len(factor) + b, i] = product[a, i] * factor[b, i]
+        product = larger
+    return product
+
+
+@compiled
+def _add_sums(tiles: Floats, starts: Ints, members: Ints, strips: Ints, v: Floats, sums: Floats) -> None:
+    """Add every block's G. `v` has one row for all blocks, or a row for each."""
+    width = tiles.shape[2]
+    for number in range(len(tiles)):
+        tile, part = tiles[number], v[:, number * width : (number + 1) * width]
+        for first, stop, order, offset in strips:
+            leading = _leading(tile, starts, members[first, : order - 1])
+            top = starts[members[first, order - 1]]
+            last = tile[top : starts[members[stop - 1, order - 1] + 1]]
+            scaled = np.empty_like(leading if len(v) == 1 else last)
+            if len(v) == 1:
+                for a in range(len(leading)):
+                    for i in range(width):
+                        scaled[a, i] = leading[a, i] * part[0, i]
+                G = np.dot(last, scaled.T).ravel()
+            else:
+                for block in range(first, stop):
+                    feature = members[block, order - 1]
+                    for b in range(starts[feature] - top, starts[feature + 1] - top):
+                        for i in range(width):
+                            scaled[b, i] = last[b, i] * part[block, i]
+                G = np.dot(scaled, leading.T).ravel()
+            target = sums[offset : offset + len(G)]
+            for j in range(len(G)):
+                target[j] += G[j]
+
+
+@compiled
+def _block_values(
+    tiles: Floats, starts: Ints, members: Ints, strips: Ints, sums: Floats, n_rows: int
+) -> Floats:
+    """(blocks, rows): each block's G, evaluated on each row."""
+    width = tiles.shape[2]
+    result = np.zeros((len(members), n_rows))
+    for number in range(len(tiles)):
+        tile = tiles[number]
+        for first, stop, order, offset in strips:
+            leading = _leading(tile, starts, members[first, : order - 1])
+            top = starts[members[first, order - 1]]
+            height = starts[members[stop - 1, order - 1] + 1] - top
+            partial = np.dot(sums[offset : offset + height * len(leading)].reshape(height, -1), leading)
+            for block in range(first, stop):
+                feature, out = members[block, order - 1], result[block, number * width : (number + 1) * width]
+                for b in range(starts[feature], starts[feature + 1]):
+                    left, right = partial[b - top], tile[b]
+                    for i in range(len(out)):
+                        out[i] += left[i] * right[i]
+    return result
+
+
+def block_sizes(blocks: Ints, ranks: Ints) -> Floats:
+    """The number of entries in each block's G."""
+    with np.errstate(over="ignore"):
+        return np.append(ranks, 1.0)[blocks].prod(axis=1)
+
+
+def _padded(values: Floats, width: int) -> Floats:
+    """With zeros after the last axis's end, up to a multiple of `width`."""
+    result = np.zeros((len(values), -(-values.shape[1] // width) * width))
+    result[:, : values.shape[1]] = values
+    return result
+
+
+@dataclass(frozen=True)
+class FactoredBasis(ShrunkBasis):
+    factors: Factors | None
+    """None for the linear kernel, whose factor is x on the rows and 1 on the centres."""
+    n_features: int
+
+    @property
+    def row_side(self) -> "FactoredBasis":
+        return self
+
+    @cached_property
+    def _starts(self) -> Ints:
+        return np.arange(self.n_features + 1) if self.factors is None else self.factors.starts
+
+    @cached_property
+    def _sizes(self) -> Floats:
+        return block_sizes(self.members, np.diff(self._starts))
+
+    @cached_property
+    def _layout(self) -> tuple[Ints, Ints, Ints]:
+        """Feature starts, members, and for each strip: first block, stop, order, offset among the sums."""
+        members = self.members
+        order = (members >= 0).sum(axis=1)
+        is_last = np.arange(members.shape[1]) == order[:, None] - 1
+        continues = (np.diff(members, axis=0) == is_last[1:]).all(axis=1) & (np.diff(order) == 0)
+        firsts = np.flatnonzero(np.r_[True, ~continues])
+        offsets = np.cumsum(np.r_[0, self._sizes])[firsts].astype(np.int64)
+        strips = np.column_stack([firsts, np.r_[firsts[1:], len(members)], order[firsts], offsets])
+        return self._starts, members, strips
+
+    def _block_work(self) -> Floats:
+        return self._sizes * _NANOSECONDS_A_PRODUCT + 1
+
+    def _tile_rows(self, n_rows: int) -> int:
+        widest = max(len(self.blocks), int(self._starts[-1]))
+        tiles = -(-n_rows // min(_TILE_ROWS, max(8, 8_000_000 // widest)))
+        return -(-n_rows // (8 * tiles)) * 8
+
+    def _compute(self, coordinates: Floats, width: int) -> Floats:
+        tiles = _padded(coordinates, width).reshape(len(coordinates), -1, width).transpose(1, 0, 2).copy()
+        return tiles if self.factors is None else self.factors.at(tiles)
+
+    def _slabs(self, piece: Piece, centres: bool) -> Iterator[tuple[slice, Floats]]:
+        """Some rows and their tiles of Φ, computed now unless the piece keeps them."""
+        n_rows = len(piece.chunk.y)
+        width = self._tile_rows(n_rows)
+        step = max(1, _SLAB_CELLS // (width * max(len(self.members), int(self._starts[-1])))) * width
+        for start in range(0, n_rows, step):
+            check_cancelled()
+            rows = slice(start, min(start + step, n_rows))
+            if piece.factors is None:
+                tiles = self._compute(piece.coordinates[:, rows], width)
+            else:
+                tiles = piece.factors[start // width : (start + step) // width]
+            yield rows, np.ones_like(tiles) if centres and self.factors is None else tiles
+
+    def prepare(self, chunk: Chunk, kernel: Kernel, keep: bool) -> Piece:
+        piece = Piece.of(chunk, kernel.coordinates(chunk.X))
+        if not keep:
+            return piece
+        width = self._tile_rows(len(chunk.y))
+        factors = np.empty((-(-len(chunk.y) // width), self._starts[-1], width))
+        for rows, tiles in self._slabs(piece, centres=False):
+            factors[rows.start // width :][: len(tiles)] = tiles
+        return Piece(piece.chunk, piece.coordinates, factors)
+
+    def _sums(self, piece: Piece, v: Floats, centres: bool) -> Floats:
+        sums = np.zeros(int(self._sizes.sum()))
+        for rows, tiles in self._slabs(piece, centres):
+            _add_sums(tiles, *self._layout, _padded(v[:, rows], tiles.shape[2]), sums)
+        return sums
+
+    def _values(self, piece: Piece, sums: Floats, centres: bool) -> Iterator[tuple[int, Floats]]:
+        for rows, tiles in self._slabs(piece, centres):
+            yield rows.start, _block_values(tiles, *self._layout, sums, rows.stop - rows.start)
+
+    def accumulate(self, piece: Piece, v: Floats) -> Floats:
+        return self._sums(piece, v[None], centres=False)
+
+    def evaluate(self, piece: Piece, sums: Floats) -> Floats:
+        return np.concatenate([slab.sum(axis=0) for _, slab in self._values(piece, sums, centres=False)])
+
+    def spread(self, piece: Piece, coef: Floats) -> Floats:
+        return self._sums(piece, coef.reshape(len(self.members), -1), centres=True)
+
+    def _score_slabs(self, piece: Piece, sums: Floats) -> Iterator[tuple[int, Floats]]:
+        return self._values(piece, sums, centres=True)

@@ -1,0 +1,119 @@
+"""The paper's kernels and bandwidth rule, and columns of K computed from them directly."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dmmi._jit import compiled
+from dmmi._records import record
+from dmmi._types import Floats, Ints
+from dmmi.data.table import Feature
+
+KERNELS = ("gaussian", "laplacian", "linear")
+KernelFunction = Callable[[Floats, Floats], Any]
+
+_TILE_CELLS = 1 << 16
+
+
+@record("ssam.kernel")
+class Kernel:
+    """A kernel on coordinates, which are `(x − origin)/width`."""
+
+    name: str
+    """One of `KERNELS`, or "callable"."""
+    origin: Floats
+    width: Floats
+
+    @staticmethod
+    def of(
+        kernel: str | KernelFunction, features: Sequence[Feature], n_rows: float, bandwidth: float
+    ) -> "Kernel":
+        if not isinstance(kernel, str) or kernel == "linear":
+            name = kernel if isinstance(kernel, str) else "callable"
+            return Kernel(name, np.zeros(len(features)), np.ones(len(features)))
+        # A constant feature has an infinite width: its kernel is 1 everywhere.
+        sd = np.array([feature.sd or np.inf for feature in features])
+        origin = np.array([feature.mean for feature in features])
+        return Kernel(kernel, origin, sd * (4.5 * bandwidth * n_rows**-0.1))
+
+    def coordinates(self, X: Floats, features: Any = slice(None)) -> Floats:
+        """(features, rows), given those features' columns."""
+        with np.errstate(over="ignore"):
+            return np.ascontiguousarray(((X - self.origin[features]) / self.width[features]).T)
+
+
+@compiled
+def _before_exp(
+    coordinates: Floats, members: Ints, centres: Floats, start: int, stop: int, power: int
+) -> Floats:
+    """Exponents of the Gaussian (`power` 2) or Laplacian (1) kernel, or values of the linear one (0)."""
+    result = np.full((len(members), stop - start), 0.0 if power else 1.0)
+    for column in range(len(members)):
+        out = result[column]
+        for place in range(members.shape[1]):
+            if members[column, place] < 0:
+                break
+            x, centre = coordinates[members[column, place], start:stop], centres[column, place]
+            if power == 2:
+                for i in range(len(x)):
+                    out[i] -= 0.5 * (x[i] - centre) ** 2
+            elif power == 1:
+                for i in range(len(x)):
+                    out[i] -= abs(x[i] - centre)
+            else:
+                for i in range(len(x)):
+                    out[i] *= x[i]
+    return result
+
+
+@dataclass(frozen=True)
+class KernelColumns:
+    """Columns of K, each given by its block's features (padded with −1) and its centre's coordinates."""
+
+    kernel: str | KernelFunction
+    members: Ints
+    centres: Floats
+
+    @property
+    def typical(self) -> Floats:
+        if self.kernel == "linear":
+            return np.where(self.members < 0, 1.0, self.centres).prod(axis=1)
+        return np.zeros(len(self.members))
+
+    def values(self, coordinates: Floats, start: int, stop: int) -> Floats:
+        if not isinstance(self.kernel, str):
+            return self._called(self.kernel, coordinates[:, start:stop])
+        power = {"gaussian": 2, "laplacian": 1, "linear": 0}[self.kernel]
+        values = _before_exp(coordinates, self.members, self.centres, start, stop, power)
+        return np.exp(values, out=values) if power else values
+
+    def _called(self, function: KernelFunction, coordinates: Floats) -> Floats:
+        values = np.empty((len(self.members), coordinates.shape[1]))
+        blocks, which = np.unique(self.members, axis=0, return_inverse=True)
+        for number, block in enumerate(blocks):
+            here, features = which.ravel() == number, block[block >= 0]
+            U, V = np.ascontiguousarray(coordinates[features].T), self.centres[here, : len(features)]
+            tile = np.asarray(function(U, V), dtype=np.float64)
+            if tile.shape != (len(U), len(V)):
+                raise ValueError(
+                    f"kernel(U, V) must return a matrix of shape (len(U), len(V)), here {(len(U), len(V))}; "
+                    f"got shape {tile.shape}."
+                )
+            if not np.isfinite(tile).all():
+                raise ValueError("kernel(U, V) returned NaN or inf.")
+            values[here] = tile.T
+        return values
+
+    def combine(self, coordinates: Floats, coef: Floats) -> Floats:
+        n_rows = coordinates.shape[1]
+        total = np.zeros(n_rows)
+        for first in range(0, len(coef), 256):
+            some = slice(first, first + 256)
+            part = KernelColumns(self.kernel, self.members[some], self.centres[some])
+            step = _TILE_CELLS // len(part.members)
+            for start in range(0, n_rows, step):
+                stop = min(start + step, n_rows)
+                total[start:stop] += coef[some] @ part.values(coordinates, start, stop)
+        return total
