@@ -35,7 +35,7 @@ class Room:
 
     @staticmethod
     def of(ax: Axes) -> "Room":
-        width, height = ax.get_window_extent().size / ax.figure.dpi
+        width, height = ax.bbox.width / ax.figure.dpi, ax.bbox.height / ax.figure.dpi
         across, up = (max(12, int(inches * _CHARACTERS_AN_INCH)) for inches in (width, height))
         return Room(max(3, int(height / _ROW_INCHES)), across, up)
 
@@ -53,8 +53,10 @@ def wrap(text: str, width: int, lines: int = 2) -> str:
     return "\n".join(wrapped)
 
 
-def join_names(names: Sequence[str], width: int) -> str:
-    """A term on one line. Short names stay whole, and long ones share what is left."""
+def join_names(names: Sequence[str], width: int, lines: int = 1) -> str:
+    """A term's label. Short names stay whole, and long ones share what is left."""
+    if 1 < len(names) <= lines and len(" × ".join(names)) > width:
+        return " ×\n".join(shorten(name, width - 2) for name in names)
     rest = [f"{len(names) - 2} more"] if len(names) > 4 else []
     for each in range(max(width, _LEAST), _LEAST - 1, -1):
         line = " × ".join([*(shorten(name, each) for name in (names[:2] if rest else names)), *rest])
@@ -120,7 +122,10 @@ class NumberAxis:
             axis.set_major_formatter(dates.ConciseDateFormatter(locator, usetex=False))
         else:
             whole = self.scale.is_discrete and bool(np.all(self.place(self.scale.centres) % 1 == 0))
-            axis.set_major_locator(MaxNLocator(max(5, width // 8), steps=[1, 2, 2.5, 5, 10], integer=whole))
+            largest = max(abs(low), abs(high))
+            digits = 6 if which == "x" and (1e4 <= largest < 1e6 or largest < 0.1) else 3
+            bins = max(3, int(width * (0.75 if self.scale.has_missing else 1) / (digits + 3.5)))
+            axis.set_major_locator(MaxNLocator(min(bins, 10), steps=[1, 2, 2.5, 5, 10], integer=whole))
         set_limits = ax.set_xlim if which == "x" else ax.set_ylim
         set_limits(low - pad, high + pad)
         if self.scale.has_missing:

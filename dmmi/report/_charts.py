@@ -1,7 +1,4 @@
-"""Charts of a whole model: importances, loadings, one prediction in parts, and cross-validation."""
-
-from collections.abc import Mapping
-from typing import Any
+"""Charts of a whole model: importances, loadings, and one prediction in parts."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,7 +7,7 @@ from dmmi._types import Floats
 from dmmi.report._axis import PLAIN, SMALL, Room, join_names, with_units, wrap
 from dmmi.report._breakdown import break_down
 from dmmi.report._names import counted, number, shorten
-from dmmi.report._shapes import FALL, INK, RISE, label_rows, open_frame
+from dmmi.report._shapes import FALL, INK, RISE, label_rows
 from dmmi.report._summary import constant
 from dmmi.report._view import View
 from dmmi.report.views import is_additive
@@ -35,7 +32,8 @@ def draw_importances(ax: Axes, view: View) -> None:
             model.feature_importances[view.features],
             "feature",
         )
-    labels = [join_names([view.names[j] for j in group], room.label) for group in groups[: room.rows]]
+    lines = 2 if 2 * len(groups) <= room.rows else 1
+    labels = [join_names([view.names[j] for j in group], room.label, lines) for group in groups[: room.rows]]
     ax.barh(range(len(labels)), sizes[: room.rows], color=INK)
     label_rows(ax, labels)
     ax.set_xlabel("importance" + _left_out(len(labels), len(groups), noun))
@@ -46,11 +44,11 @@ def draw_loadings(ax: Axes, view: View) -> None:
     shown, thickness = view.features[: room.rows], 0.8 / len(model.coef)
     for index, name in enumerate(view.index_names):
         rows = np.arange(len(shown)) - 0.4 + thickness * (index + 0.5)
-        ax.barh(rows, model.coef[index, shown], thickness, color=_colour(index), label=name)
+        ax.barh(rows, model.coef[index, shown], thickness, color=colour_of(index), label=name)
     label_rows(ax, [shorten(view.names[j], room.label - 2) + _ARROWS[model.directions[j]] for j in shown])
     ax.set_xlabel("loading" + _left_out(len(shown), len(view.features), "feature"))
     if len(model.coef) > 1:
-        _legend(ax, len(model.coef))
+        add_legend(ax, len(model.coef))
 
 
 def draw_row(ax: Axes, view: View, row: Floats) -> None:
@@ -92,40 +90,11 @@ def _describe(view: View, row: Floats, features: tuple[int, ...], width: int) ->
     return f"{join_names(names, left)} = {values}"
 
 
-def draw_cv(ax: Axes, results: Mapping[str, Any], chosen: Any) -> None:
-    """The held-out error along each stage's alphas, or by the number of indices. Rings mark the choices."""
-    along = "alpha" if "alpha" in results else "n_indices"
-    at, error, spread = (np.asarray(results[key]) for key in (along, "mean_test_mse", "std_test_mse"))
-    stage_of = np.asarray(results.get("stage", np.zeros(len(at))))
-    stages, chosen = np.unique(stage_of), np.atleast_1d(chosen)
-    for place, stage in enumerate(stages):
-        own, colour = (stage_of == stage) & np.isfinite(error), _colour(place)
-        x, mean, sd = at[own], error[own], spread[own]
-        ax.plot(x, mean, ".-", color=colour, label=f"stage {stage}")
-        ax.fill_between(x, mean - sd, mean + sd, color=colour, alpha=0.15, linewidth=0)
-        if place < len(chosen) and len(x):
-            best = np.abs(x - chosen[place]).argmin()
-            ax.plot(x[best], mean[best], "o", markersize=11, fillstyle="none", color=colour)
-    if along == "alpha":
-        ax.set(xscale="log", xlabel="alpha")
-        ax.xaxis.set_inverted(True)
-    else:
-        ax.set(xticks=at, xlabel="number of indices")
-    finite = error[np.isfinite(error)]
-    if len(finite) and 0 < 5 * finite.min() < finite.max():
-        ax.set_yscale("log")
-        ax.set_ylim(finite.min() / 1.5, finite.max() * 1.5)
-    ax.set_ylabel("held-out mean squared error")
-    open_frame(ax)
-    if len(stages) > 1:
-        _legend(ax, len(stages))
-
-
-def _colour(place: int) -> str:
+def colour_of(place: int) -> str:
     return _SERIES[place] if place < len(_SERIES) else f"C{place}"
 
 
-def _legend(ax: Axes, count: int) -> None:
+def add_legend(ax: Axes, count: int) -> None:
     tight = {"handlelength": 1, "handletextpad": 0.4, "columnspacing": 1, "borderaxespad": 0}
     ax.legend(
         loc="lower center", bbox_to_anchor=(0.5, 1), ncols=count, frameon=False, fontsize="small", **tight

@@ -1,5 +1,7 @@
 """A model's functions on labelled grids."""
 
+import math
+import uuid
 from collections.abc import Sequence
 from itertools import product
 from typing import TYPE_CHECKING, Any
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _MAX_DIMS = 3
+_TILE = 1000
 # Points along a number, by the most dimensions that a variable has.
 _POINTS = {1: 201, 2: 101, 3: 21}
 _OWN_NAMES = ["feature", "feature_importance", "term", "term_importance", "intercept"]
@@ -85,7 +88,7 @@ class _Grids:
                 if not is_missing:
                     dims.append(dim)
                     self.coords[dim] = _coordinate(dim, scale, axes[-1])
-            values = shape.on(*axes).squeeze(tuple(np.flatnonzero(missing).tolist()))
+            values = _evaluate(shape, axes).squeeze(tuple(np.flatnonzero(missing).tolist()))
             name = f"{prefix}({', '.join([*arguments, *(['…'] if held else [])])})"
             self.variables[self._claim(name)] = (dims, values, attrs)
 
@@ -95,6 +98,18 @@ class _Grids:
             name += "_"
         self._taken.add(name.casefold())
         return name
+
+
+def _evaluate(shape: Shape, axes: Sequence[Floats]) -> Any:
+    """Two features with thousands of levels each give more cells than memory holds, so those stay lazy."""
+    if math.prod(map(len, axes)) <= _TILE**2:
+        return shape.on(*axes)
+    import dask.array as da
+
+    dims = range(len(axes))
+    tiled = [part for dim, axis in enumerate(axes) for part in (da.from_array(axis, _TILE), (dim,))]
+    meta = np.empty((0,) * len(axes))
+    return da.blockwise(shape.on, tuple(dims), *tiled, meta=meta, name=f"dmmi_grid-{uuid.uuid4().hex}")
 
 
 def _storable(name: str) -> str:

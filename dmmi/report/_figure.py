@@ -1,7 +1,7 @@
 """From the arguments of `plot` to panels, and from panels to a figure."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from dmmi._parameters import check_choice, is_integer
 from dmmi.report import _charts
 from dmmi.report._axis import PLAIN, with_units
 from dmmi.report._breakdown import encode_row
+from dmmi.report._cv import draw_search, read_search
 from dmmi.report._names import shorten
 from dmmi.report._shapes import draw_shape
 from dmmi.report._summary import headline
@@ -24,7 +26,7 @@ _ADDITIVE_KINDS = ("overview", "importances", "term", "row", "cv")
 _MONOTONE_KINDS = ("overview", "importances", "loadings", "calibration", "link", "row", "cv")
 _MAX_PANELS = 12
 _MAX_BARS = 50
-_PANEL_INCHES = (4.4, 3.1)
+_PANEL_INCHES = (4.5, 3.2)
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Panel:
     """The labelled rows that it would show if it had the room."""
 
 
-def plot(view: View, kind: str, of: Any, ax: Any, cv_results: Mapping[str, Any], chosen: Any) -> Any:
+def plot(view: View, kind: str, of: Any, ax: Any, estimator: Any) -> Any:
     check_choice("kind", kind, _ADDITIVE_KINDS if is_additive(view.model) else _MONOTONE_KINDS)
     if of is not None and kind in ("overview", "importances", "loadings", "cv"):
         raise ValueError(f"plot({kind!r}) takes no second argument. Pass axes as ax=.")
@@ -42,7 +44,9 @@ def plot(view: View, kind: str, of: Any, ax: Any, cv_results: Mapping[str, Any],
         return _overview(view, ax)
     if not (ax is None or isinstance(ax, Axes)):
         raise TypeError(f"plot({kind!r}) draws on one matplotlib Axes; got ax of type {type(ax).__name__}.")
-    panel = _cv(cv_results, chosen) if kind == "cv" else _panel(view, kind, of)
+    panel = (
+        Panel(partial(draw_search, search=read_search(estimator))) if kind == "cv" else _panel(view, kind, of)
+    )
     if ax is None:
         (ax,) = _new_axes(1, 1, 7.5, max(4.2, 1.2 + 0.2 * min(panel.rows, _MAX_BARS)))
     panel.draw(ax)
@@ -52,9 +56,8 @@ def plot(view: View, kind: str, of: Any, ax: Any, cv_results: Mapping[str, Any],
 def _new_axes(rows: int, columns: int, width: float, height: float) -> np.ndarray:
     from matplotlib import pyplot
 
-    return pyplot.subplots(rows, columns, figsize=(width, height), layout="constrained", squeeze=False)[
-        1
-    ].ravel()
+    figure = pyplot.figure(figsize=(width, height), layout=ConstrainedLayoutEngine(w_pad=0.08, h_pad=0.08))
+    return figure.subplots(rows, columns, squeeze=False).ravel()
 
 
 def _overview(view: View, ax: Any) -> Any:
@@ -88,7 +91,7 @@ def _overview_panels(view: View, limit: int) -> tuple[list[Panel], int]:
         shapes = [_effect(view, view.term(term)) for term in range(min(count, limit))]
     else:
         count, pairs = len(view.features), list(combinations(range(len(view.index_names)), 2))
-        panels += [_panel(view, "loadings"), *(_panel(view, "link", pair) for pair in pairs[:3] or [(0,)])]
+        panels += [_panel(view, "loadings"), *(_panel(view, "link", pair) for pair in pairs[:3] or [None])]
         shapes = [_calibration(view, feature) for feature in view.features[:limit]]
     return (panels + shapes)[:limit], max(0, len(panels) + count - limit)
 
@@ -123,21 +126,12 @@ def _shape(shape: Shape, value_name: str, signed: bool) -> Panel:
     return Panel(partial(draw_shape, shape=shape, value_name=value_name, signed=signed), min(rows, 30))
 
 
-def _cv(results: Mapping[str, Any], chosen: Any) -> Panel:
-    if not len(results.get("mean_test_mse", ())):
-        raise ValueError(
-            "The fit has no cross-validation curve. SSAMRegressor has one with alpha='cv', "
-            "and MMIRegressor with n_indices='auto', given enough rows."
-        )
-    return Panel(partial(_charts.draw_cv, results=results, chosen=chosen))
-
-
 def _find_feature(view: View, label: Any) -> int | None:
     """A feature's position, from its label or from the name that reports give it."""
     if isinstance(label, str | tuple | int | float | np.number):
         for known in (view.schema.labels, view.names):
             if label in known:
-                return known.index(label)
+                return list[Any](known).index(label)
     return None
 
 

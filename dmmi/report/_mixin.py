@@ -63,9 +63,7 @@ class ReportMixin:
         """
         from dmmi.report._figure import plot
 
-        view = self._view()
-        chosen = getattr(self, "stage_alphas_", getattr(self, "n_indices_", ()))
-        return plot(view, kind, of, ax, getattr(self, "cv_results_", {}), chosen)
+        return plot(self._view(), kind, of, ax, self)
 
     def to_xarray(self) -> "xr.Dataset":
         """The model's functions and importances on labelled grids, with the inputs' units.

@@ -1,14 +1,15 @@
 """Drawing a function of one or two features: a curve, bars for levels, or a heat map."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
-from scipy.ndimage import binary_dilation, gaussian_filter
+from scipy.ndimage import binary_dilation, binary_fill_holes, gaussian_filter
 
 from dmmi._types import Bools, Floats
-from dmmi.report._axis import PLAIN, SMALL, NumberAxis, Room, level_title, level_values, wrap
+from dmmi.report._axis import PLAIN, SMALL, NumberAxis, Room, level_title, level_values, strongest, wrap
 from dmmi.report._names import shorten
 from dmmi.report._scale import Scale
 from dmmi.report._view import Shape
@@ -36,7 +37,7 @@ def label_rows(ax: Axes, labels: list[str]) -> None:
     spare = max(0, 4 - len(labels)) / 2
     ax.set_ylim(len(labels) - 0.4 + spare, -0.6 - spare)
     ax.tick_params(axis="y", length=0)
-    ax.locator_params(axis="x", nbins=max(3, Room.of(ax).across // 11))
+    ax.locator_params(axis="x", nbins=max(4, Room.of(ax).across // 10), min_n_ticks=3, steps=[1, 2, 5, 10])
     open_frame(ax)
 
 
@@ -53,8 +54,7 @@ def _curve(ax: Axes, shape: Shape, value_name: str, signed: bool) -> None:
         (value,), (left, right) = shape.on(np.array([np.nan])), axis.slot
         if signed:
             ax.bar(left, value, right - left, align="edge", color=INK).patches[0].sticky_edges.y.clear()
-        else:
-            ax.plot([left, right], [value, value], color=INK, linewidth=3)
+        ax.plot([left, right], [value, value], color=INK, linewidth=2, solid_capstyle="butt")
     if signed:
         ax.axhline(0, color="0.6", linewidth=0.6, zorder=1)
     _histogram(ax, axis)
@@ -73,13 +73,19 @@ def _histogram(ax: Axes, axis: NumberAxis) -> None:
         lefts, rights = axis.place(scale.centres) - half, axis.place(scale.centres) + half
     else:
         lefts, rights = (axis.place(scale.centres + side * scale.widths / 2) for side in (-1, 1))
-    heights = _HISTOGRAM_HEIGHT * scale.shares / scale.shares.max()
+    # A bin with any row at all stays visible.
+    heights = _HISTOGRAM_HEIGHT * np.maximum(scale.shares / scale.shares.max(), 0.05 * (scale.shares > 0))
     bars = [[(a, 0), (a, h), (b, h), (b, 0)] for a, b, h in zip(lefts, rights, heights, strict=True)]
-    style = {"facecolor": DATA, "linewidth": 0, "antialiased": False, "zorder": 0}
+    style: dict[str, Any] = {"facecolor": DATA, "linewidth": 0, "antialiased": False, "zorder": 0}
     ax.add_collection(PolyCollection(bars, transform=ax.get_xaxis_transform(), **style), autolim=False)
     if scale.has_missing:
-        at = {"transform": ax.get_xaxis_transform(), "ha": "center", "va": "bottom", "color": "0.4"}
-        ax.text(np.mean(axis.slot), 1, _percent(scale.feature.missing), **at, **SMALL)
+        at: dict[str, Any] = {
+            "transform": ax.get_xaxis_transform(),
+            "ha": "center",
+            "va": "bottom",
+            "color": "0.4",
+        }
+        ax.text(sum(axis.slot) / 2, 1, _percent(scale.feature.missing), **at, **SMALL)
 
 
 def _percent(share: float) -> str:
@@ -116,7 +122,7 @@ class _Cells:
     def of(scale: Scale, sizes: Floats, count: int) -> "_Cells":
         if scale.is_discrete:
             values = level_values(scale, sizes, count)
-            return _Cells(scale, values, np.arange(len(values) + 1) - 0.5)
+            return _Cells(scale, values, np.linspace(-0.5, len(values) - 0.5, len(values) + 1))
         axis, edges = NumberAxis(scale), np.linspace(*scale.span, _MAP_POINTS + 1)
         values, edges = (edges[1:] + edges[:-1]) / 2, axis.place(edges)
         if not scale.has_missing:
@@ -131,7 +137,9 @@ class _Cells:
         axis = ax.xaxis if which == "x" else ax.yaxis
         labels = [shorten(self.scale.text(value), int(0.6 * room.label)) for value in self.values]
         is_crowded = which == "x" and len(labels) * (1 + max(map(len, labels))) > 0.7 * room.across
-        slant = {"rotation": 60, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+        slant: dict[str, Any] = (
+            {"rotation": 60, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+        )
         axis.set_ticks(range(len(labels)), labels, **slant, **SMALL)
         axis.set_label_text(level_title(self.scale, self.values, width), **PLAIN)
         axis.set_inverted(which == "y" and self.scale.has_levels)
@@ -139,11 +147,13 @@ class _Cells:
 
 def _heat_map(ax: Axes, shape: Shape, value_name: str, signed: bool) -> None:
     room, (first, second) = Room.of(ax), shape.scales[:2]
-    sizes = np.abs(shape.on(first.grid(9), second.grid(9)))
+    # Each level's strength, against the other feature's commonest levels or a few of its values.
+    first_sizes = np.abs(shape.on(first.grid(9), _probes(second))).max(axis=1)
+    second_sizes = np.abs(shape.on(_probes(first), second.grid(9))).max(axis=0)
     # Labels read best down the side.
     swap = first.is_discrete and (not second.is_discrete or len(first.centres) > len(second.centres))
     counts = [max(3, room.across // 4), max(3, int(0.8 * room.rows))][:: -1 if swap else 1]
-    x, y = _Cells.of(first, sizes.max(axis=1), counts[0]), _Cells.of(second, sizes.max(axis=0), counts[1])
+    x, y = _Cells.of(first, first_sizes, counts[0]), _Cells.of(second, second_sizes, counts[1])
     values = shape.on(x.values, y.values)
     if swap:
         x, y, values = y, x, values.T
@@ -157,14 +167,14 @@ def _heat_map(ax: Axes, shape: Shape, value_name: str, signed: bool) -> None:
     seen = values.copy()
     if near is not None:
         seen[:_MAP_POINTS, :_MAP_POINTS][near < _NEAR] = np.nan
-    low, high = np.nanmin(seen), np.nanmax(seen)
+    low, high = float(np.nanmin(seen)), float(np.nanmax(seen))
     if signed:
         high = max(-low, high) or 1.0
         low = -high
     colours = "RdBu_r" if signed else "viridis"
     mesh = ax.pcolormesh(x.edges, y.edges, values.T, cmap=colours, vmin=low, vmax=high, rasterized=True)
     if is_surface and not signed and high > low:
-        style = {"colors": "white", "linewidths": 0.5, "linestyles": "solid", "alpha": 0.6}
+        style: dict[str, Any] = {"colors": "white", "linewidths": 0.5, "linestyles": "solid", "alpha": 0.6}
         ax.contour(x.values, y.values, values.T, **style)
     if near is not None:
         _veil(ax, x, y, near)
@@ -176,6 +186,10 @@ def _heat_map(ax: Axes, shape: Shape, value_name: str, signed: bool) -> None:
     bar.ax.tick_params(labelsize="small")
     if held := shape.held_text(2, name_width=room.across // 2):
         ax.set_title(_held_title(held, room.across), **SMALL)
+
+
+def _probes(scale: Scale) -> Floats:
+    return scale.centres[strongest(scale.shares, 20)] if scale.is_discrete else scale.grid(9)
 
 
 def _held_title(held: list[str], width: int) -> str:
@@ -197,7 +211,7 @@ def _nearness(occupied: Bools | None) -> Floats | None:
     if occupied is None or not occupied.any():
         return None
     cell = np.arange(_MAP_POINTS) * len(occupied) // _MAP_POINTS
-    around = binary_dilation(occupied, np.ones((3, 3), dtype=bool))[np.ix_(cell, cell)]
+    around = binary_fill_holes(binary_dilation(occupied, np.ones((3, 3), dtype=bool)))[np.ix_(cell, cell)]
     near = gaussian_filter(around.astype(np.float64), _MAP_POINTS / len(occupied), mode="nearest")
     return near if near.min() < _NEAR else None
 

@@ -61,6 +61,16 @@ def test_levels_of_mixed_types_become_distinct_text():
     assert grids["year"].values.tolist() == [1, 2, 3]
 
 
+def test_a_pair_of_many_levels_stays_lazy():
+    table = pd.DataFrame({"a": pd.Categorical(np.arange(60_000) % 20_000)}).eval("b = a")
+    model = additive(table, {(0, 1): lambda a, b: a - 2 * b})
+    effect = model.to_xarray()["effect(a, b)"]
+    assert effect.shape == (20_000, 20_000)
+    assert effect.chunks
+    assert effect.sel(a=1234, b=15_000).compute() == 1234 - 30_000
+    assert "strongest of 20,000" in model.plot("term").get_xlabel()
+
+
 def test_units_come_from_the_input():
     wind = xr.DataArray(np.linspace(0, 20, 60).reshape(6, 10), dims=["lat", "lon"], attrs={"units": "m/s"})
     power = (wind**3).rename("power").assign_attrs(units="kW")
