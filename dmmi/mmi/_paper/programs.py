@@ -9,21 +9,19 @@ bound. Each support that it proposes is fitted exactly; one that falls short of 
 the program is solved again.
 """
 
-from concurrent.futures import ThreadPoolExecutor, wait
-from datetime import timedelta
 from itertools import combinations
+from operator import mul
 from typing import Any
 
 import numpy as np
 from ortools.math_opt.python import mathopt
-from ortools.util.python.solve_interrupter import SolveInterrupter
 
 from dmmi._types import Floats
+from dmmi.mmi._paper import scip
 from dmmi.mmi._paper.subsets import Search, Subset
 from dmmi.runtime import check_cancelled
 
 _GAP = 1e-5  # of the constant fit's loss
-_LONGEST = 1e8  # seconds; SCIP takes no infinite limit
 
 
 def prove(search: Search) -> bool:
@@ -39,20 +37,19 @@ def prove(search: Search) -> bool:
         for j in range(len(problem.y)):
             program.order(i, j)
 
-    tolerance = _GAP * problem.fit(())[0]
+    tolerance = _GAP * problem.fit(())[0] / program.unit**2
+    start = list(program.start.values())
     while (seconds := search.seconds_left) > 0:
-        result = _solve(program, seconds, tolerance / 10 / program.unit**2)
-        reason = result.termination.reason
-        if reason == mathopt.TerminationReason.INFEASIBLE:  # every support has been ruled out
-            return program.n_ruled_out == problem.n_subsets
-        if not result.has_primal_feasible_solution():
-            return False
-        chosen = np.array(result.variable_values(program.v)) > 0.5
-        subset = tuple(np.array(problem.active)[chosen].tolist())
+        reason, v, bound = scip.solve(
+            program.model, start, len(program.v), tolerance / 10, seconds, check_cancelled
+        )
+        if v is None:
+            return reason == "INFEASIBLE" and program.n_ruled_out == problem.n_subsets
+        subset = tuple(feature for feature, value in zip(problem.active, v, strict=True) if value > 0.5)
         search.attempt(subset)
-        if reason != mathopt.TerminationReason.OPTIMAL:
+        if reason != "OPTIMAL":
             return False
-        if search.loss <= result.termination.objective_bounds.dual_bound * program.unit**2 + tolerance:
+        if search.loss / program.unit**2 <= bound + tolerance:
             return True
         program.rule_out(subset)
     return False
@@ -65,16 +62,15 @@ class _Program:
         self.problem = problem = search.problem
         self.unit, self.n_ruled_out = unit, 0
         self.model = mathopt.Model()
-        self.start: dict[Any, float] = {}
+        self.start: dict[Any, float] = {}  # every variable, in order
         self._chosen = np.isin(problem.active, search.subset).astype(np.float64)
         self._fitted = np.clip((search.fitted - low) / unit, 0, 1)
 
         self.v = [self._variable(value, is_integer=True) for value in self._chosen]
         self.F = [self._variable(value) for value in self._fitted]
         self.model.add_linear_constraint((problem.sizes[-1] <= mathopt.fast_sum(self.v)) <= problem.sizes[0])
-        errors = [F - y for F, y in zip(self.F, ((problem.y - low) / unit).tolist(), strict=True)]
-        weights = problem.weight.tolist()
-        self.model.minimize(mathopt.fast_sum(w * e * e for w, e in zip(weights, errors, strict=True)))
+        errors = map(self._squared_error, self.F, ((problem.y - low) / unit).tolist())
+        self.model.minimize(mathopt.fast_sum(map(mul, problem.weight.tolist(), errors)))
         pairs = combinations(range(len(self.v)), 2) if problem.lipschitz is not None else ()
         self._both = {pair: self._product(*pair) for pair in pairs}
 
@@ -82,6 +78,13 @@ class _Program:
         variable = self.model.add_variable(lb=0, ub=1, is_integer=is_integer)
         self.start[variable] = float(start)
         return variable
+
+    def _squared_error(self, F: Any, y: float) -> Any:
+        """A variable for each row, so that the warm start is a whole solution and the cuts are tighter."""
+        error = self.model.add_variable(lb=0)
+        self.start[error] = (self.start[F] - y) ** 2
+        self.model.add_quadratic_constraint((F - y) * (F - y) <= error)
+        return error
 
     def _product(self, one: int, other: int) -> Any:
         """`v_one·v_other`, as in Remark 3."""
@@ -132,35 +135,3 @@ class _Program:
         signs = np.where(np.isin(self.problem.active, subset), 1.0, -1.0)
         self.model.add_linear_constraint(self._sum(signs) <= len(subset) - 1)
         self.n_ruled_out += 1
-
-
-def _solve(program: _Program, seconds: float, gap: float) -> Any:
-    """SCIP drops Ctrl-C, so it runs on a thread of its own while this one waits."""
-    parameters = mathopt.SolveParameters(
-        time_limit=timedelta(seconds=min(seconds, _LONGEST)),
-        relative_gap_tolerance=0.0,
-        absolute_gap_tolerance=gap,
-        threads=1,
-        random_seed=0,
-    )
-    hints = mathopt.ModelSolveParameters(solution_hints=[mathopt.SolutionHint(variable_values=program.start)])
-    interrupter = SolveInterrupter()
-    with ThreadPoolExecutor(1, thread_name_prefix="dmmi-scip") as pool:
-        try:
-            solving = pool.submit(
-                mathopt.solve,
-                program.model,
-                mathopt.SolverType.GSCIP,
-                params=parameters,
-                model_params=hints,
-                interrupter=interrupter,
-            )
-            while not wait([solving], timeout=0.05).done:
-                check_cancelled()
-        except BaseException:
-            interrupter.interrupt()
-            raise
-    try:
-        return solving.result()
-    except AttributeError as error:  # OR-Tools fails while it reports a rejected model
-        raise RuntimeError(f"SCIP rejected the program: {error.__context__}") from error

@@ -1,7 +1,7 @@
 """Algorithms 2, 4 and 6, sparse matrix isotonic regression: the choice of solver, and its limits."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -29,8 +29,15 @@ class SparseIsotonicFit:
     """The sum of squared residuals."""
     optimal: bool
     """Whether it is proved that no other support does better."""
-    link: Interpolant
-    """The paper's function of the indices `X[:, support] @ M[support]`: the step function, or Algorithm 5."""
+    _M: Floats = field(repr=False)
+    _link: Interpolant = field(repr=False)
+
+    def predict(self, X: Any) -> Floats:
+        """The paper's function at each row: the step function, or with `lipschitz` Algorithm 5's."""
+        X = as_matrix("X", X, min_rows=0)
+        if X.shape[1] != len(self._M):
+            raise ValueError(f"X must have the {len(self._M)} columns that were fitted; got shape {X.shape}.")
+        return self._link(project(X, self._M, self.support))
 
 
 @dataclass(frozen=True)
@@ -140,7 +147,7 @@ def sparse_isotonic_regression(
     Returns
     -------
     SparseIsotonicFit
-        With `support`, `fitted`, `loss`, `optimal` and `link`.
+        With `support`, `fitted`, `loss`, `optimal` and `predict(X)`.
     """
     check_choice("solver", solver, SOLVERS)
     check_positive("lipschitz", lipschitz, also=[None])
@@ -161,7 +168,8 @@ def sparse_isotonic_regression(
     search, optimal = solve(problem, Size.of(problem).choose(solver, _CHEAP_SECONDS), time_limit)
     fitted, method = search.fitted * unit, "step" if lipschitz is None else "lipschitz"
     link = Interpolant.through(project(X, M, search.subset), fitted, lipschitz, method, (low, high), False)
-    return SparseIsotonicFit(problem.support(search.subset), fitted, search.loss * unit * unit, optimal, link)
+    support, loss = problem.support(search.subset), search.loss * unit * unit
+    return SparseIsotonicFit(support, fitted, loss, optimal, M.copy(), link)
 
 
 def check_sparsity(sparsity: int, n_features: int) -> None:
