@@ -126,6 +126,8 @@ class NumberAxis:
             digits = 6 if which == "x" and (1e4 <= largest < 1e6 or largest < 0.1) else 3
             bins = max(3, int(width * (0.75 if self.scale.has_missing else 1) / (digits + 3.5)))
             axis.set_major_locator(MaxNLocator(min(bins, 10), steps=[1, 2, 2.5, 5, 10], integer=whole))
+            if which == "x" and bins == 3:
+                ax.ticklabel_format(axis="x", scilimits=(-3, 5))
         set_limits = ax.set_xlim if which == "x" else ax.set_ylim
         set_limits(low - pad, high + pad)
         if self.scale.has_missing:

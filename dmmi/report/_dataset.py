@@ -108,8 +108,8 @@ def _evaluate(shape: Shape, axes: Sequence[Floats]) -> Any:
 
     dims = range(len(axes))
     tiled = [part for dim, axis in enumerate(axes) for part in (da.from_array(axis, _TILE), (dim,))]
-    meta = np.empty((0,) * len(axes))
-    return da.blockwise(shape.on, tuple(dims), *tiled, meta=meta, name=f"dmmi_grid-{uuid.uuid4().hex}")
+    meta, name = np.empty((0,) * len(axes)), f"dmmi_grid-{uuid.uuid4().hex}"
+    return da.blockwise(shape.on, tuple(dims), *tiled, meta=meta, name=name, align_arrays=False)
 
 
 def _storable(name: str) -> str:

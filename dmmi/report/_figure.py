@@ -91,7 +91,8 @@ def _overview_panels(view: View, limit: int) -> tuple[list[Panel], int]:
         shapes = [_effect(view, view.term(term)) for term in range(min(count, limit))]
     else:
         count, pairs = len(view.features), list(combinations(range(len(view.index_names)), 2))
-        panels += [_panel(view, "loadings"), *(_panel(view, "link", pair) for pair in pairs[:3] or [None])]
+        links = [_panel(view, "link", pair) for pair in pairs[:3]] or [_panel(view, "link")]
+        panels += [_panel(view, "loadings"), *links]
         shapes = [_calibration(view, feature) for feature in view.features[:limit]]
     return (panels + shapes)[:limit], max(0, len(panels) + count - limit)
 

@@ -42,6 +42,7 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def number(value: float) -> str:
-    """Four significant digits, with no exponent for amounts such as prices."""
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e10 else f"{value:.4g}"
+def number(value: float, digits: int = 4) -> str:
+    """At least this many significant digits, with no exponent for amounts such as prices."""
+    is_amount = max(1e4, 10.0 ** (digits - 1)) <= abs(value) < 1e10
+    return f"{value:,.0f}" if is_amount else f"{value:.{digits}g}"

@@ -84,4 +84,9 @@ class Scale:
             return str(moment.date() if span > 60 * 86400 else moment.round("s")).removesuffix(" 00:00:00")
         if self.feature.kind == "timedelta":
             return f"{number(value / TIME_UNITS[self.time_unit])} {self.time_unit}"
-        return str(decoded) if self.has_levels else number(decoded)
+        if self.has_levels:
+            return str(decoded)
+        # A year or a pressure varies in its last digits.
+        low, high = self.span
+        offset = min(abs(low), abs(high)) / (high - low) if high > low else 0
+        return number(decoded, 4 + int(np.log10(np.clip(offset, 1, 1e11))))

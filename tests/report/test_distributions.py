@@ -65,6 +65,14 @@ def test_units_do_not_change_the_shares(offset, factor):
     assert_allclose(scale_of(offset + factor * values).shares, scale_of(values).shares)
 
 
+@pytest.mark.parametrize(
+    ("low", "high", "value", "text"),
+    [(0, 1, 0.123456, "0.1235"), (2000, 2020, 2010.5, "2010.5"), (0, 1e6, 123456.7, "123,457")],
+)
+def test_values_are_written_with_the_digits_that_vary(low, high, value, text):
+    assert scale_of(np.linspace(low, high, 50)).text(value) == text
+
+
 def test_indices_have_histograms_and_a_joint_extent():
     x = np.linspace(0, 1, 640)
     model = monotone(np.column_stack([x, x]), np.eye(2), [1, -1], lambda z: z.sum(axis=1))
