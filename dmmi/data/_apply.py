@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from dmmi._types import Floats
+from dmmi.data._containers import as_matrix, column_names, is_a, is_xarray, select_columns, width_of
 from dmmi.data._encode import RowFunction
 from dmmi.data._labels import label_index
 from dmmi.data._schema import Schema
-from dmmi.data._sources import as_matrix, column_names, is_a, is_xarray, select_columns, width_of
 
 
 def apply_to_rows(

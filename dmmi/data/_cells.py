@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dmmi.data._sources import Source, fresh, is_lazy, task
+from dmmi.data._containers import fresh, is_lazy
+from dmmi.data._sources import Source, task
 
 
 @dataclass(frozen=True)

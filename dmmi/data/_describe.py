@@ -33,16 +33,18 @@ def describe(survey: Survey, layout: Layout, accepts: Accepts) -> Schema:
     features, ignored, zones = [], [], []
     units = layout.units or [None] * len(labels)
     for j, (*statistics, missing) in enumerate(_statistics(survey.X)):
-        kind, tally, levels = kinds[j], survey.tallies[j], ()
+        kind, tally = kinds[j], survey.tallies[j]
+        levels: tuple[Any, ...] = ()
         if tally is None:
             ignored.append(j)
             kind, statistics, missing = "number", [0.0] * 4, 0.0
         elif tally:
+            if kind == "levels":
+                _warn_if_misread(labels[j], sorted(tally, key=sort_key))
+                tally = _without_twins(tally)
             levels = _level_order(tally, survey.columns[j] if kind == "ordered" else (), accepts)
             codes, weights = np.array([(c, tally[x]) for c, x in enumerate(levels) if x in tally]).T
             statistics = _statistics(Moments.of(codes[:, None], weights))[0][:4]
-            if kind == "levels":
-                _warn_if_misread(labels[j], levels)
         elif kind == "datetime":
             names = {column.zone for column in survey.columns[j]}
             if None in names and len(names) > 1:
@@ -68,6 +70,15 @@ def _statistics(moments: Moments) -> list[list[float]]:
     low, high = (np.where(moments.present > 0, end, 0.0) for end in (moments.low, moments.high))
     missing = moments.absent / (moments.absent + moments.present)
     return np.array([moments.mean.clip(low, high), moments.sd, low, high, missing]).T.tolist()
+
+
+def _without_twins(tally: dict[Any, float]) -> dict[Any, float]:
+    """One level for 1 and "1", which a CSV reader leaves side by side when it types a file in pieces."""
+    merged = dict(tally)
+    for label in tally:
+        if not isinstance(label, str) and str(label) in tally:
+            merged[str(label)] += merged.pop(label)
+    return merged
 
 
 def _level_order(seen: Collection[Any], declared: Sequence[Column], accepts: Accepts) -> tuple[Any, ...]:
@@ -115,15 +126,15 @@ def _check_kinds(kinds: Sequence[str], labels: Sequence[Any], accepts: Accepts) 
         )
 
 
-def check_finite(infinite: np.ndarray, labels: Sequence[Any]) -> None:
+def check_finite(infinite: Any, labels: Sequence[Any]) -> None:
     if infinite.any():
-        found = name_columns([labels[j] for j in np.flatnonzero(infinite)])
+        found = name_columns([labels[j] for j in np.flatnonzero(infinite).tolist()])
         raise ValueError(f"Input X contains infinity in the {found}. Replace it, or drop those rows.")
 
 
-def check_complete(incomplete: np.ndarray, labels: Sequence[Any], accepts: Accepts) -> None:
+def check_complete(incomplete: Any, labels: Sequence[Any], accepts: Accepts) -> None:
     if incomplete.any():
-        found = name_columns([labels[j] for j in np.flatnonzero(incomplete)])
+        found = name_columns([labels[j] for j in np.flatnonzero(incomplete).tolist()])
         raise ValueError(
             f"Input X contains NaN in the {found}, and {accepts.who} does not take missing values. "
             'Fill or drop them, or use SSAMRegressor(basis="anova") or MMIRegressor.'

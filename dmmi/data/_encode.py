@@ -10,10 +10,11 @@ import numpy as np
 
 from dmmi._types import Bools, Floats
 from dmmi.data._columns import NUMBER, Block, as_numbers, parse_block, recode
+from dmmi.data._containers import take_rows
 from dmmi.data._describe import check_complete, check_finite
-from dmmi.data._labels import label_index, listing, name_columns
+from dmmi.data._labels import level_codes, listing, name_columns
 from dmmi.data._schema import Schema
-from dmmi.data._sources import chunk_rows, even_spans, take_rows
+from dmmi.data._sources import chunk_rows, even_spans
 from dmmi.data._warnings import warn
 
 
@@ -80,11 +81,11 @@ class RowFunction:
         special.update(block.columns, self.schema.ignored)
         if not special and np.isfinite(block.values).all():
             return block.values, slice(None)
-        present: Bools | slice = slice(None)
+        present: Any = slice(None)
         if self.masking:
             present = ~np.isnan(block.values)[:, self.masking].all(axis=1)
         block = Block(np.array(block.values[present]), block.columns)
-        lacking = np.isnan(block.values).any(axis=0)
+        lacking = set(np.flatnonzero(np.isnan(block.values).any(axis=0)).tolist())
         X = block.values
         for j in sorted(special):
             X[:, j] = self._levels(block, j, surprises) if j in as_levels else self._numbers(block, j)
@@ -96,13 +97,13 @@ class RowFunction:
             if features[j].missing == 0:
                 is_level = j in as_levels and self.schema.accepts.levels
                 X[np.isnan(X[:, j]), j] = -1 if is_level else features[j].mean
-                if lacking[j]:
+                if j in lacking:
                     surprises.filled[labels[j]] = None
         return X, present
 
     def _levels(self, block: Block, j: int, surprises: _Surprises) -> Floats:
         feature, accepts, given = self.schema.features[j], self.schema.accepts, block.columns[j].labels
-        codes = recode(block.values[:, j], label_index(feature.levels).get_indexer(label_index(given)))
+        codes = recode(block.values[:, j], level_codes(given, feature.levels))
         if (unseen := codes < 0).any():
             example = given[int(block.values[unseen.argmax(), j])]
             if not (accepts.levels or accepts.missing):

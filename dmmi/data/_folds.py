@@ -1,13 +1,13 @@
 """Which rows each fold trains on and holds out, worked out chunk by chunk."""
 
 import math
-from collections.abc import Sequence
+import reprlib
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import check_cv
 
 from dmmi._types import Bools, Ints
 from dmmi.data._columns import recode
@@ -128,12 +128,15 @@ class GivenFolds:
 
 def split_folds(cv: Any, n_rows: int, X: Any, y: Any, groups: Any) -> GivenFolds:
     masks: list[Bools] = []
-    for split in check_cv(cv).split(X, y, groups):
+    for split in cv.split(X, y, groups) if hasattr(cv, "split") else cv:
+        if not isinstance(split, Collection) or len(split) != 2:
+            raise ValueError(f"cv must give pairs of training and held-out rows; got {reprlib.repr(split)}.")
         _check_size(len(masks) + 1, n_rows)
         masks.append(np.zeros((2, n_rows), dtype=bool))
         for mask, rows in zip(masks[-1], split, strict=True):
             try:
-                mask[rows if isinstance(rows, slice) or np.size(rows) else []] = True
+                if np.size(rows):
+                    mask[list(rows) if isinstance(rows, tuple) else rows] = True
             except IndexError as error:
                 raise ValueError(f"cv must give positions among the {n_rows} rows of X: {error}.") from None
     train, test = np.array(masks, dtype=bool).reshape(-1, 2, n_rows).transpose(1, 0, 2)

@@ -9,10 +9,11 @@ import pandas as pd
 import xarray as xr
 
 from dmmi.data._cells import Field, cell_source
+from dmmi.data._containers import as_vector, is_lazy
 from dmmi.data._inputs import ROLES, Grid, Inputs, Layout, check_shape
 from dmmi.data._labels import listing, plain
 from dmmi.data._schema import Schema
-from dmmi.data._sources import as_vector, chunk_rows, is_lazy
+from dmmi.data._sources import chunk_rows
 from dmmi.data._variables import as_field, check_dims, fitted_features, training_features, units_of
 
 
@@ -84,13 +85,20 @@ def _labelled(X: Any, values: Any, role: str, y: xr.DataArray | None) -> xr.Data
     else:
         sizes = dict(y.sizes)
     values = as_vector(values, role) if len(sizes) == 1 else values
-    name = values.name if isinstance(values, pd.Series) else "y"
+    name, coords = None, {}
+    if isinstance(values, pd.Series):
+        name = values.name
+        if values.index.name in sizes:
+            coords = {values.index.name: values.index}
     if hasattr(values, "to_dask_array"):
-        values = values.to_dask_array(lengths=True)
-    values = values if is_lazy(values) else np.asarray(values)
+        values = values.to_dask_array()
+    if not is_lazy(values):
+        values = np.asarray(values)
+    elif np.isnan(values.size):
+        values = values.copy().compute_chunk_sizes()
     if values.shape != tuple(sizes.values()):
         raise ValueError(f"{role} has the shape {values.shape}, but the samples have the shape {sizes}.")
-    return xr.DataArray(values, dims=list(sizes), name=name)
+    return xr.DataArray(values, coords, list(sizes)).rename(name)  # or it takes a Dask array's key
 
 
 def _taken(X: Any, others: Sequence[Any], y: xr.DataArray) -> set[Hashable]:
@@ -113,10 +121,14 @@ def _check_coordinates(one: str, first: Any, other: str, second: Any) -> None:
     ours, theirs = first.coords.variables, second.coords.variables
     names = [name for name in theirs if name in ours and ours[name].ndim and theirs[name].ndim]
     if differing := [name for name in names if not ours[name].broadcast_equals(theirs[name])]:
-        raise ValueError(
-            f"The coordinates of {one} and {other} disagree in {listing(differing)}. Put them on the same "
-            f"labels in the same order, as with {other}.reindex_like({one}) or xarray.align."
-        )
+        way = f"Put them on the same labels in the same order, as with {other}.reindex_like({one})."
+        if all(_are_close(ours[name], theirs[name]) for name in differing):  # reindexing would mask these
+            way = f"They differ only by rounding: copy them from {one} with {other}.assign_coords."
+        raise ValueError(f"The coordinates of {one} and {other} disagree in {listing(differing)}. {way}")
+
+
+def _are_close(one: xr.Variable, other: xr.Variable) -> bool:
+    return one.dtype.kind == other.dtype.kind == "f" and bool(abs(one - other).max() <= 1e-6 * abs(one).max())
 
 
 def _time_axis(y: xr.DataArray, dims: Sequence[Hashable]) -> int | None:

@@ -11,9 +11,9 @@ import xarray as xr
 
 from dmmi._types import Floats
 from dmmi.data._cells import Cells, Field, as_lazy, with_blocks
+from dmmi.data._containers import fresh, is_lazy
 from dmmi.data._encode import RowFunction
 from dmmi.data._labels import label_index, plain
-from dmmi.data._sources import fresh, is_lazy
 from dmmi.data._variables import Variables, fitted_features
 
 

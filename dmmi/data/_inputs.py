@@ -12,21 +12,19 @@ from dask.delayed import Delayed
 
 from dmmi._types import Floats, Ints
 from dmmi.data._columns import as_numbers, parse_column
-from dmmi.data._labels import listing, plain
-from dmmi.data._schema import Schema
-from dmmi.data._sources import (
-    Source,
+from dmmi.data._containers import (
     as_matrix,
     as_vector,
     column_names,
     is_a,
     is_lazy,
-    open_sources,
     select_columns,
     take_rows,
-    task,
     width_of,
 )
+from dmmi.data._labels import listing, plain
+from dmmi.data._schema import Schema
+from dmmi.data._sources import Source, open_sources, task
 from dmmi.data._warnings import warn
 
 Compute = Callable[[list[Delayed]], list[Any]]
@@ -71,6 +69,8 @@ class Span:
     weight: Floats
     groups: Any
     position: Ints
+    uncut: tuple[Floats, Any]
+    """y and groups in every row of the span, for a splitter."""
 
 
 @dataclass(frozen=True)
@@ -170,7 +170,7 @@ def _read_span(
     what = "y" if target == "y" else f"y ({target!r})"
     y = _numbers(y, what)
     weight = np.ones(len(y)) if weight is None else _numbers(weight, "sample_weight")
-    position = np.arange(start, start + len(y))
+    position, uncut = np.arange(start, start + len(y)), (y, groups)
     if gridded:
         weight = np.where(np.isnan(y), 0.0, weight)
     if (bad := ~(np.isfinite(weight) & (weight >= 0))).any():
@@ -188,4 +188,4 @@ def _read_span(
             f"Input {what} contains {found}, as in row {position[bad][0]}. "
             "Drop such rows or give them weight 0."
         )
-    return function(Span(X, y, weight, groups, position))
+    return function(Span(X, y, weight, groups, position, uncut))

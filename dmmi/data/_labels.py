@@ -40,6 +40,18 @@ def label_index(labels: Sequence[Any]) -> pd.Index:
     return pd.Index(np.fromiter(labels, dtype=object, count=len(labels)), dtype=object, tupleize_cols=False)
 
 
+def level_codes(labels: Sequence[Any], levels: Sequence[Any]) -> np.ndarray:
+    """Each label's place among the levels, or −1.
+
+    Failing that, it is matched as text: whether a file's 1 is read as "1" depends on its other rows.
+    """
+    codes = label_index(levels).get_indexer(label_index(labels))
+    if len(unseen := np.flatnonzero(codes < 0)):
+        as_text = {str(level): code for code, level in enumerate(levels)}
+        codes[unseen] = [as_text.get(str(labels[place]), -1) for place in unseen.tolist()]
+    return codes
+
+
 def sort_key(label: Any) -> tuple[int, Any]:
     """Orders plain labels of mixed types: numbers first, then text."""
     return (0, label) if isinstance(label, int | float) else (1, str(label))

@@ -3,10 +3,10 @@
 from collections import Counter
 from typing import Any
 
+from dmmi.data._containers import is_xarray
 from dmmi.data._inputs import Compute, Inputs, check_shape, table_inputs
 from dmmi.data._labels import name_columns
 from dmmi.data._schema import Schema
-from dmmi.data._sources import is_xarray
 
 
 def open_inputs(

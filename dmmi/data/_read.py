@@ -19,10 +19,10 @@ from dmmi.data._columns import recode
 from dmmi.data._describe import describe
 from dmmi.data._folds import Folds, GivenFolds, deal_folds, split_along_time, split_folds
 from dmmi.data._inputs import Inputs
-from dmmi.data._labels import label_index
+from dmmi.data._labels import level_codes
 from dmmi.data._open import open_inputs
 from dmmi.data._schema import Accepts, Schema
-from dmmi.data._sources import Source, chunk_rows, even_spans, task
+from dmmi.data._sources import chunk_rows, even_spans, join_rows, task
 from dmmi.data._spill import spill
 from dmmi.data._survey import Part, Survey, parse_span
 from dmmi.data.table import Chunk, Table
@@ -36,10 +36,11 @@ def read_table(
     inputs = open_inputs(X, y, sample_weight, groups, partial(_compute, runtime))
     limit = chunk_rows(len(inputs.layout.labels))
     spans = even_spans(len(inputs.X), limit)
-    parts = _parse(inputs, spans, (), runtime)
+    has_splitter = not (cv is None or isinstance(cv, Integral))
+    parts = _parse(inputs, spans, (), has_splitter, runtime)
     survey = parts.reduce(Survey.of, Survey.merge)
     if mixed := survey.mixed_columns():
-        parts = _parse(inputs, spans, mixed, runtime)
+        parts = _parse(inputs, spans, mixed, has_splitter, runtime)
         survey = parts.reduce(Survey.of, Survey.merge)
     if survey.y is None:
         masked = "y is NaN or " if inputs.layout.gridded else ""
@@ -49,10 +50,10 @@ def read_table(
     effective_rows = float(min(max(total_weight, n_rows), 10 * n_rows))
 
     folds: Folds
-    if cv is None or isinstance(cv, Integral):
-        folds = deal_folds(None if cv is None else int(cv), n_rows, seed, groups is not None, survey.groups)
+    if has_splitter:
+        folds = _ask_splitter(cv, inputs, parts).usable(np.concatenate(parts.map(_positions)))
     else:
-        folds = _ask_splitter(cv, inputs, runtime).usable(np.concatenate(parts.map(_positions)))
+        folds = deal_folds(None if cv is None else int(cv), n_rows, seed, groups is not None, survey.groups)
 
     levels = {j: feature.levels for j, feature in enumerate(schema.features) if feature.has_levels}
     finish = partial(_finish, levels, schema.ignored, (total_weight, effective_rows))
@@ -86,9 +87,13 @@ def _chained(*lists: list[Any]) -> list[Any]:
 
 
 def _parse(
-    inputs: Inputs, spans: Sequence[tuple[int, int]], as_levels: Collection[int], runtime: Runtime
+    inputs: Inputs,
+    spans: Sequence[tuple[int, int]],
+    as_levels: Collection[int],
+    has_splitter: bool,
+    runtime: Runtime,
 ) -> Rows[Part]:
-    parse: Callable[..., Part] = partial(parse_span, inputs.layout.labels, as_levels)
+    parse: Callable[..., Part] = partial(parse_span, inputs.layout.labels, as_levels, has_splitter)
     if not inputs.X.is_lazy:
         here = LocalRuntime() if runtime.remote else runtime
         return Rows(here, here.hold([(inputs.visit(parse, *span),) for span in spans]))
@@ -100,23 +105,22 @@ def _parse(
     return Rows(runtime, spill(tasks, row_bytes * spans[0][1], runtime))
 
 
-def _ask_splitter(cv: Any, inputs: Inputs, runtime: Runtime) -> GivenFolds:
+def _ask_splitter(cv: Any, inputs: Inputs, parts: Rows[Part]) -> GivenFolds:
     """A splitter works on whole columns, so y and groups come to this process. X does not."""
     n_rows, grid = len(inputs.X), inputs.layout.grid
     if isinstance(cv, TimeSeriesSplit) and grid is not None and len(grid.shape) > 1:
         return split_along_time(cv, grid)
-
-    def whole(source: Source | None) -> Any:
-        if source is None or not hasattr(cv, "split"):
-            return None
-        values = source.cut(0, n_rows)
-        return _compute(runtime, [values])[0] if source.is_lazy else values
-
-    if inputs.X.is_lazy or inputs.layout.gridded:
+    if inputs.X.is_lazy or grid is not None:
         X = np.broadcast_to(np.nan, (n_rows, len(inputs.layout.labels)))
     else:
         X = inputs.X.parts[0]
-    return split_folds(cv, n_rows, X, whole(inputs.y), whole(inputs.groups))
+    # From the parts, since a shuffled frame that is computed again may come in another order.
+    y, groups = map(list, zip(*parts.map(_uncut), strict=True))
+    return split_folds(cv, n_rows, X, join_rows(y), None if inputs.groups is None else join_rows(groups))
+
+
+def _uncut(part: Part) -> Any:
+    return part.uncut
 
 
 def _positions(part: Part) -> Ints:
@@ -151,9 +155,7 @@ def _finish(
         X = part.X.copy() if levels or ignored else part.X
         for j, labels in levels.items():
             if j in part.columns and part.columns[j].labels:
-                X[:, j] = recode(
-                    X[:, j], label_index(labels).get_indexer(label_index(part.columns[j].labels))
-                )
+                X[:, j] = recode(X[:, j], level_codes(part.columns[j].labels, labels))
         for j in ignored:
             X[:, j] = 0.0
         weight = part.weight

@@ -1,10 +1,12 @@
 """Parsed rows on local disk, for fits on threads whose table is too large for memory."""
 
 import pickle
+import shutil
+import tempfile
+import weakref
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import dask
@@ -15,12 +17,9 @@ from dmmi.runtime import Runtime
 
 
 def spill(tasks: Sequence[Delayed], bytes_each: int, runtime: Runtime) -> list[Delayed]:
-    """Compute the tasks once, and return tasks that read their results back.
-
-    The files are private to this user, and are removed when the last of the new tasks is dropped.
-    """
-    folder = TemporaryDirectory(prefix="dmmi-", dir=dask.config.get("temporary-directory", None))
-    writes = [task(partial(_write, Path(folder.name, str(index))), part) for index, part in enumerate(tasks)]
+    """Compute the tasks once, and return tasks that read their results back."""
+    folder = _Folder()
+    writes = [task(partial(folder.write, index), part) for index, part in enumerate(tasks)]
     # In batches, since Dask holds the whole input when each result draws on every chunk of it.
     batch = runtime.slots
     while batch < len(writes) and runtime.can_keep(4 * batch * bytes_each):
@@ -29,31 +28,32 @@ def spill(tasks: Sequence[Delayed], bytes_each: int, runtime: Runtime) -> list[D
         for start in range(0, len(writes), batch):
             runtime.load(writes[start : start + batch])
     except BaseException:
-        folder.cleanup()
+        folder.remove()
         raise
-    files = _Files(folder)
-    return [task(partial(files.read, index)) for index in range(len(tasks))]
+    return [task(partial(folder.read, index)) for index in range(len(tasks))]
 
 
-def _write(path: Path, value: Any) -> None:
-    try:
-        with path.open("wb") as file:
-            pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)
-    except OSError as error:
-        error.add_note(
-            f"The table is too large for memory and could not be kept in {path.parent}. "
-            'Point the Dask setting "temporary-directory" at a larger disk, or fit on a cluster.'
-        )
-        raise
+class _Folder:
+    """Files that only this user can read or change, and that last as long as this object."""
 
+    def __init__(self) -> None:
+        parent = dask.config.get("temporary-directory", None)
+        if parent is not None:
+            Path(parent).mkdir(parents=True, exist_ok=True)
+        self._path = Path(tempfile.mkdtemp(prefix="dmmi-", dir=parent))
+        self.remove = weakref.finalize(self, shutil.rmtree, self._path, ignore_errors=True)
 
-class _Files:
-    def __init__(self, folder: TemporaryDirectory[str]) -> None:
-        self._folder = folder
+    def write(self, index: int, value: Any) -> None:
+        try:
+            with (self._path / str(index)).open("wb") as file:
+                pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)
+        except OSError as error:
+            error.add_note(
+                f"The table is too large for memory and could not be kept in {self._path.parent}. "
+                'Point the Dask setting "temporary-directory" at a larger disk, or fit on a cluster.'
+            )
+            raise
 
     def read(self, index: int) -> Any:
-        with Path(self._folder.name, str(index)).open("rb") as file:
+        with (self._path / str(index)).open("rb") as file:
             return pickle.load(file)
-
-    def __del__(self) -> None:
-        self._folder.cleanup()

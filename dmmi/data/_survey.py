@@ -30,14 +30,16 @@ class Part(Resident):
     position: Ints
     groups: Floats | None
     group_labels: Sequence[Any]
+    uncut: tuple[Floats, Any] | None
 
 
-def parse_span(labels: Sequence[Any], as_levels: Collection[int], span: Span) -> Part:
+def parse_span(labels: Sequence[Any], as_levels: Collection[int], for_splitter: bool, span: Span) -> Part:
     block = parse_block(span.X, labels, as_levels)
     groups, column = (None, NUMBER) if span.groups is None else parse_column(span.groups, "groups", True)
     if groups is not None and np.isnan(groups).any():
         raise ValueError(f"groups has a missing value in row {span.position[np.isnan(groups)][0]}.")
-    return Part(block.values, block.columns, span.y, span.weight, span.position, groups, column.labels)
+    uncut = span.uncut if for_splitter else None
+    return Part(block.values, block.columns, span.y, span.weight, span.position, groups, column.labels, uncut)
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from dmmi.data._cells import Field
+from dmmi.data._containers import is_lazy
 from dmmi.data._labels import listing, plain
 from dmmi.data._schema import Schema
-from dmmi.data._sources import is_lazy
 from dmmi.data._warnings import warn
 
 

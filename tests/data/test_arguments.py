@@ -16,6 +16,8 @@ y = pd.Series([1.0, 0, 3, 2], name="price")
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
+        (("houses.csv", y), "got 'houses.csv'. Load files"),
+        (([[1, 2], [3]], y), "X is not a rectangular array"),
         ((X.a, y), "Reshape your data"),
         ((np.ones((4, 2, 2)), y), "3 dimension"),
         ((X[:0], y[:0]), r"0 sample\(s\)"),
@@ -55,6 +57,7 @@ def test_bad_arguments_are_refused_by_name(arguments, message, rows):
     ("table", "message"),
     [
         (sparse.csr_array(X), "Sparse data"),
+        (sparse.dok_array(X.to_numpy()), "Sparse data"),
         (X.assign(b=[{}, 1, 2, 3]), "'b'.* argument must be a string or a number"),
         (pl.DataFrame({"b": [[1], [2], [3], [4]]}), "'b' of X holds a container"),
     ],

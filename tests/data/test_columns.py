@@ -163,6 +163,7 @@ def test_durations_are_seconds(values):
         lambda frame: frame.to_numpy().tolist(),
         lambda frame: frame.to_records(index=False),
         lambda frame: frame.to_dict("list"),
+        lambda frame: frame.to_dict("records"),
     ],
 )
 def test_the_container_does_not_matter(convert):
@@ -227,6 +228,14 @@ def test_numbers_mixed_with_text_are_levels_with_a_warning(rows):
         column, _ = read_column([2, 1.0, 1, "?"])
     assert_array_equal(column, [1, 0, 0, 2])
     assert [warning.filename.endswith("tables.py") for warning in caught] == [True]
+
+
+def test_a_level_is_the_same_whether_a_reader_took_it_for_a_number_or_for_text():
+    column, schema = read_column(["1", "2", "3+"])
+    assert_array_equal(encode(pd.DataFrame({"a": [2.0, 1.0]}), schema), [[1], [0]])
+    with pytest.warns(UserWarning, match="mixes numbers with text"):
+        column, schema = read_column([1, 2, "1", "3+"])
+    assert schema.decode(0, column).tolist() == ["1", 2, "1", "3+"]
 
 
 def test_numbers_and_dates_left_as_text_by_a_csv_reader_are_reported():

@@ -157,13 +157,14 @@ def test_rows_stay_on_a_clusters_workers_and_warnings_come_back(client):
         apply_to_rows(first_feature, da.full((9, 3), np.nan), found[1]).compute()
 
 
-def test_a_shuffled_frame_keeps_x_and_y_together(client):
+def test_a_shuffled_frame_keeps_its_columns_together(client):
     frame = pd.DataFrame({"a": y, "key": np.arange(200) % 17})
     lazy = dd.from_pandas(frame, npartitions=4).shuffle("key")
     with chunks_of(30):
-        rows, _, _ = read(lazy[["a"]], 2 * lazy.a, scheduler="distributed")
+        rows, _, _ = read(lazy, 2 * lazy.a, None, lazy.key, cv=GroupKFold(3), scheduler="distributed")
     assert_array_equal(rows.y, 2 * rows.X[:, 0])
     assert_array_equal(np.sort(rows.y), np.sort(2 * y))
+    assert sum(len(set(rows.X[test, 1])) for test in rows.test) == 17
 
 
 def test_a_store_rewritten_in_place_is_read_afresh(client, tmp_path):

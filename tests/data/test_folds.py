@@ -64,11 +64,23 @@ def test_splits_count_the_users_rows_and_those_without_weight_drop_out():
 
 
 @pytest.mark.parametrize(
-    ("cv", "message"), [([([0, 1], [9])], "among the 4 rows"), ([([0, 1], [])], "no split"), ([], "no split")]
+    ("cv", "message"),
+    [
+        ([([0, 1], [9])], "among the 4 rows"),
+        ([([0, 1], [])], "no split"),
+        ([], "no split"),
+        ([0, 1], "pairs of"),
+    ],
 )
 def test_bad_splits_are_refused(cv, message):
     with pytest.raises(ValueError, match=message):
         folds(4, cv=cv)
+
+
+def test_splits_may_be_tuples_masks_or_slices():
+    rows = folds(4, cv=[((0, 1), range(2, 4)), ([False, True, True, True], slice(1))])
+    assert_array_equal(rows.test, [[0, 0, 1, 1], [1, 0, 0, 0]])
+    assert_array_equal(rows.train, ~rows.test)
 
 
 def test_too_many_folds_are_refused():

@@ -128,6 +128,8 @@ def test_bounds_and_grid_mappings_are_not_features():
         (lambda ds: (ds, ds.growth.assign_coords(lat=ds.lat + 1)), "X and y disagree in 'lat'"),
         (lambda ds: (ds, ds.growth.isel(lon=slice(None, None, -1))), "disagree in .*'lon'"),
         (lambda ds: (ds, ds.growth.assign_coords(area=ds.area * 2)), "disagree in 'area'"),
+        (lambda ds: (ds, ds.growth.assign_coords(lat=ds.lat + 1e-6)), "'lat'. They differ only by rounding"),
+        (lambda ds: (ds[["co2"]], ds.co2.to_series()[::-1]), "disagree in 'time'"),
         (lambda ds: (ds, ds.growth[1:]), r"'time' \(6 and 5 long\)"),
         (
             lambda ds: (ds, "growth", ds.lat.assign_coords(lat=[1, 2, 3, 4])),
