@@ -16,14 +16,15 @@ from dmmi.mmi._smooth.problem import Task
 from dmmi.mmi._smooth.spline import Spline
 from dmmi.mmi._smooth.state import State
 
-# By the number of indices: the fewest and the most basis functions along each.
-_LINK_SIZES = {1: (6, 24), 2: (5, 13), 3: (4, 7)}
+# By the number of indices: a rate, and the fewest and the most basis functions along each.
+_LINK_SIZES = {1: (2.5, 6, 32), 2: (2.4, 5, 15), 3: (1.8, 4, 7)}
 _LEAST_DAMPING = 1e-5
 _TOL = 1e-4
 
 
 def link_size(n: float, n_indices: int) -> int:
-    return int(np.clip(1.6 * n ** (1 / (2 + n_indices)), *_LINK_SIZES[n_indices]))
+    rate, fewest, most = _LINK_SIZES[n_indices]
+    return int(np.clip(rate * n ** (1 / (2 + n_indices)), fewest, most))
 
 
 def start(task: Task, shapes: Shapes, loadings: Floats, like: State | None = None, n: float = 0) -> State:
@@ -31,7 +32,7 @@ def start(task: Task, shapes: Shapes, loadings: Floats, like: State | None = Non
 
     Penalty weights come from `like` where it has them. The link is sized for at least `n` rows.
     """
-    used, y, weight = task.training_sample(shapes.columns)
+    used, _, weight = task.training_sample(shapes.columns)
     indices = shapes.calibrations.locate(used)[0] @ loadings.T
     share = weight / weight.sum()
     sd = np.sqrt(share @ (indices - share @ indices) ** 2)

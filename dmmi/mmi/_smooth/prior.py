@@ -15,7 +15,7 @@ from dmmi.mmi._smooth.order_program import ZERO
 from dmmi.mmi._smooth.problem import SHAPE_SMOOTHING
 from dmmi.mmi._smooth.state import State
 
-LINK_SMOOTHING = 30.0
+LINK_SMOOTHING = 60.0
 RIDGE = 20.0
 MAX_BENT = 48
 """Only so many features, the strongest, have their calibrations fitted."""
@@ -24,8 +24,8 @@ LEAST_NOISE = 1e-8
 _LINK_SLOPE = 0.01
 _MISSING = 0.05
 # A prior's strength, in degrees of freedom: of the usual weight, and of the other features' weights.
-_USUAL = 0.3
-_POOLED = 1.0
+_USUAL = 2.0
+_POOLED = 2.0
 
 
 def invert(matrix: Floats) -> Floats:

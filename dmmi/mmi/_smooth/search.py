@@ -31,7 +31,7 @@ from dmmi.runtime import Rows
 SEARCH_ROWS = 20_000
 MAX_FEATURES = 300
 _SEARCH_CELLS = 30_000_000
-_KNOT_RATE = 0.4
+_KNOT_RATE = 0.55
 
 
 @record("mmi.smooth.settings")

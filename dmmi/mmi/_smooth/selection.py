@@ -18,6 +18,8 @@ _CANDIDATES = 24
 _BINS = 10
 _TILE_CELLS = 1 << 18
 _NEGLIGIBLE = 2e-3
+_CLEAR = 6.0
+_MILD = 5.5
 _FLOOR = 0.1
 _FLOOR_LEARNED = 1.0
 
@@ -143,19 +145,25 @@ def _base_sd(shape: Shapes) -> float:
     return float(np.ptp(shape.base[0, :size]) / np.ptp(shape.values[0, :size]))
 
 
-def _threshold(n_used: int, n_features: int, n: float, typical: float) -> float:
-    """The z² at which one more feature becomes likelier than not.
+def _threshold(wald: Floats, strength: Floats, n_features: int, n: float, noise: float) -> float:
+    """The z² that a feature needs, given the z² and the loadings of those in use.
 
-    The odds come from the share of features in use, and the cost of fitting one from the `typical` z² of
-    those. So a table with a few strong features among many stays sparse, and one where most matter keeps all.
+    It is where a feature becomes likelier than not. The odds come from the share of features that clearly
+    matter, and the price of fitting one from their typical z². Where that verdict is mild, it is relaxed
+    further, since a shrunken loading then costs less than a missed one. So a table with a few strong
+    features among many stays sparse, and one in which most features matter keeps them all.
     """
-    trust = 1 - min(1.0, n_features / n)
-    return 2 * np.log(max(n_features - n_used, 1)) - 2 * trust * np.log(n_used + 1) + np.log1p(typical)
+    clear = wald[wald > _CLEAR]
+    count = max(len(clear), strength.sum() ** 2 / (strength @ strength))
+    typical = min(n * max(1 / noise - 1, 0.01) / count, np.median(clear) if len(clear) else np.inf)
+    trust = 1 - min(1.0, n_features / n)  # among more features than rows, some fit by chance
+    even = 2 * np.log(max(n_features - count, 1)) - 2 * trust * np.log(count + 1) + np.log1p(typical)
+    return float(min(even, 3 * (even - _MILD)))
 
 
 def reselect(task: Task, state: State) -> tuple[Shapes, Floats] | None:
     """Calibrations and loadings after dropping and adding features, or None if nothing would change."""
-    problem, (k, n_used) = task.problem, state.loadings.shape
+    problem, n_used = task.problem, state.loadings.shape[1]
     d, scores = len(problem.features), score_features(task, state)
     allowed = scores.allowed(problem.directions)
     allowed[state.shapes.columns] = -np.inf
@@ -181,18 +189,15 @@ def reselect(task: Task, state: State) -> tuple[Shapes, Floats] | None:
     places = np.searchsorted(old, prior.layout.loadings[was_free])
     owners, fitted = np.nonzero(was_free)[1], loadings[was_free]
     uncertainty = covariance[np.ix_(places, places)]
-    ceiling = scores.n * max(1 / state.noise - 1, 0.01)
-    typical = float(np.median(np.minimum(_wald(fitted, uncertainty, owners, n_used), ceiling)))
+    wald = _wald(fitted, uncertainty, owners, n_used)
+    threshold = _threshold(wald, state.loadings.sum(axis=0), d, scores.n, state.noise)
     floors = np.where(problem.directions[shapes.columns] == LEARNED, _FLOOR_LEARNED, _FLOOR)
 
     kept = np.ones(loadings.shape[1], dtype=bool) & ~is_new[0]
     while kept.sum() > 1:
         wald = np.where(kept[:n_used], _wald(fitted, uncertainty, owners, n_used), np.inf)
         weakest = int(wald.argmin())
-        if (
-            wald[weakest]
-            >= max(_threshold(kept.sum() - 1, d, scores.n, typical), floors[weakest]) * 0.9 - 0.05
-        ):
+        if wald[weakest] >= max(threshold, floors[weakest]) * 0.9 - 0.05:
             break
         kept[weakest], gone = False, owners == weakest
         if gone.any():
@@ -212,7 +217,7 @@ def reselect(task: Task, state: State) -> tuple[Shapes, Floats] | None:
         z = np.where(either_way, np.abs(score), score) / np.sqrt(left) * ~kept[feature]
         best = int(np.round(z, 6).argmax())
         j = feature[best]
-        if max(z[best], 0) ** 2 <= max(_threshold(kept.sum(), d, scores.n, typical), floors[j]):
+        if max(z[best], 0) ** 2 <= max(threshold, floors[j]):
             break
         if score[best] < 0:
             values[j], signs[j] = -values[j], -signs[j]

@@ -11,6 +11,7 @@ from dmmi.mmi._smooth.descent import descend, start
 from dmmi.mmi._smooth.problem import Task
 from dmmi.mmi._smooth.selection import first_features, needed_loadings, reselect
 from dmmi.mmi._smooth.state import State
+from dmmi.mmi._smooth.weighting import reweighted
 from dmmi.runtime import Rows
 
 _TRIAL_ROWS = 3000
@@ -22,7 +23,11 @@ _ROUNDS = 3
 def one_index(task: Task) -> State | None:
     """None where the mean is the model."""
     first = first_features(task)
-    return None if first is None else settle(task, start(task, *first))
+    if first is None:
+        return None
+    state = descend(task, start(task, *first), 3)
+    state = settle(reweighted(task, state), state, 1)
+    return settle(reweighted(task, state), state)
 
 
 def settle(task: Task, state: State, rounds: int = _ROUNDS, n: float = 0) -> State:
@@ -39,7 +44,7 @@ def settle(task: Task, state: State, rounds: int = _ROUNDS, n: float = 0) -> Sta
 
 def one_more_index(task: Task, state: State) -> State:
     """Try a few ways of splitting an index for a few steps each, and go on from the best."""
-    trial_task = task
+    trial_task = task = reweighted(task, state)
     kept = np.flatnonzero(task.sample.training_weight(task.fold))
     if len(kept) > _TRIAL_ROWS:
         chosen = np.random.default_rng(task.problem.seed).choice(kept, _TRIAL_ROWS, replace=False)
@@ -55,7 +60,7 @@ def one_more_index(task: Task, state: State) -> State:
 
 def straightened(task: Task, state: State) -> State:
     """Refit with the calibrations that `task` allows, which are fewer than `state` has."""
-    shapes = []
+    task, shapes = reweighted(task, state), []
     for j, column in enumerate(state.shapes.columns):
         shape = state.shapes.take(np.array([j]))
         if not task.problem.bends(column):
@@ -71,11 +76,13 @@ def on_all_rows(task: Task, state: State | None, n_indices: int, n: float) -> St
         return None
     while len(state.loadings) < n_indices:
         state = one_more_index(task, state)
+    task = reweighted(task, state)
     return settle(task, start(task, state.shapes, state.loadings, state, n), rounds=2, n=n)
 
 
 def pruned(task: Task, state: State) -> State:
     """Set to zero the loadings that the data cannot tell from zero, and refit the rest."""
+    task = reweighted(task, state)
     is_kept = needed_loadings(task, state)
     state = replace(state, loadings=state.loadings * is_kept)
     state = descend(task, state, _STEPS // 2, free_loadings=is_kept)
