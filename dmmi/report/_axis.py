@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from matplotlib import dates
+from matplotlib import dates, rcParams
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.font_manager import FontProperties
+from matplotlib.ticker import Locator, MaxNLocator
 
 from dmmi._types import Floats, Ints
 from dmmi.report._names import shorten
@@ -86,6 +87,35 @@ def level_title(scale: Scale, values: Floats, width: int) -> str:
     return title if shown == len(scale.centres) else f"{title}\n{shown} strongest of {len(scale.centres):,}"
 
 
+class SpacedTicks(Locator):
+    """Round ticks, as many as their labels leave room for once the figure is laid out.
+
+    matplotlib's own assume labels of a few digits. Past `last` lies the label of the missing value.
+    """
+
+    def __init__(self, integer: bool = False, last: float = np.inf) -> None:
+        self._integer, self._last = integer, last
+
+    def __call__(self) -> Any:
+        axis: Any = self.axis
+        low, high = sorted(axis.get_view_interval())
+        is_across = axis.axis_name == "x"
+        points = axis.axes.bbox.size[0 if is_across else 1] * 72 / axis.axes.figure.dpi
+        em = FontProperties(size=rcParams["xtick.labelsize"]).get_size_in_points() * (high - low) / points
+        best = None
+        for bins in range(1, 9):
+            locator = MaxNLocator(bins, steps=[1, 2, 5, 10], integer=self._integer)
+            ticks = np.asarray(locator.tick_values(low, high))
+            digits = min(7, max(len(f"{tick:g}") for tick in ticks))
+            extent = em * (0.65 * digits + 0.8 if is_across else 2.2)
+            if best is not None and len(ticks) > 1 and ticks[1] - ticks[0] < extent:
+                break
+            if np.isfinite(self._last) and is_across:
+                ticks = ticks[ticks + extent / 2 + 1.8 * em < high - 0.07 * (high - low)]
+            best = ticks[ticks <= self._last]
+        return best
+
+
 @dataclass(frozen=True)
 class NumberAxis:
     """A number, date or duration in its own units, with a slot after it for the missing value."""
@@ -117,21 +147,18 @@ class NumberAxis:
         pad = margin * (high - low)
         if feature.kind == "datetime":
             axis.axis_date()
-            locator = dates.AutoDateLocator(minticks=3, maxticks=max(7, width // 7))
+            locator = dates.AutoDateLocator(minticks=3, maxticks=max(7, width // 9))
             axis.set_major_locator(locator)
             axis.set_major_formatter(dates.ConciseDateFormatter(locator, usetex=False))
         else:
             whole = self.scale.is_discrete and bool(np.all(self.place(self.scale.centres) % 1 == 0))
-            largest = max(abs(low), abs(high))
-            digits = 6 if which == "x" and (1e4 <= largest < 1e6 or largest < 0.1) else 3
-            bins = max(3, int(width * (0.75 if self.scale.has_missing else 1) / (digits + 3.5)))
-            axis.set_major_locator(MaxNLocator(min(bins, 10), steps=[1, 2, 2.5, 5, 10], integer=whole))
-            if which == "x" and bins == 3:
-                ax.ticklabel_format(axis="x", scilimits=(-3, 5))
+            last = high + pad if self.scale.has_missing else np.inf
+            axis.set_major_locator(SpacedTicks(whole, last))
         set_limits = ax.set_xlim if which == "x" else ax.set_ylim
         set_limits(low - pad, high + pad)
         if self.scale.has_missing:
-            axis.set_ticks([tick for tick in axis.get_majorticklocs() if low - pad <= tick <= high + pad])
+            if feature.kind == "datetime":
+                axis.set_ticks([tick for tick in axis.get_majorticklocs() if low - pad <= tick <= high + pad])
             axis.set_ticks([np.mean(self.slot)], ["missing"], minor=True, fontsize="small")
             set_limits(low - pad, self.slot[1] + pad)
         units = {"timedelta": self.scale.time_unit, "datetime": None}.get(feature.kind, feature.units)

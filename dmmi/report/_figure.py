@@ -34,6 +34,8 @@ class Panel:
     draw: Callable[[Axes], None]
     rows: int = 0
     """The labelled rows that it would show if it had the room."""
+    is_map: bool = False
+    """Whether it needs room for a colour bar."""
 
 
 def plot(view: View, kind: str, of: Any, ax: Any, estimator: Any) -> Any:
@@ -70,7 +72,8 @@ def _overview(view: View, ax: Any) -> Any:
         panels, left_out = _overview_panels(view, _MAX_PANELS)
         columns = len(panels) if len(panels) < 4 else 2 if len(panels) == 4 else 3
         rows = math.ceil(len(panels) / columns)
-        axes = _new_axes(rows, columns, columns * _PANEL_INCHES[0], rows * _PANEL_INCHES[1] + 0.3)
+        width = _PANEL_INCHES[0] + 0.7 * any(panel.is_map for panel in panels)
+        axes = _new_axes(rows, columns, columns * width, rows * _PANEL_INCHES[1] + 0.3)
         if view.features:
             title = headline(view) + (f" ({left_out} weaker ones not drawn)" if left_out else "")
             axes[0].figure.suptitle(shorten(title, 46 * columns), **PLAIN)
@@ -124,7 +127,8 @@ def _calibration(view: View, feature: int) -> Panel:
 
 def _shape(shape: Shape, value_name: str, signed: bool) -> Panel:
     rows = max(len(scale.centres) + 1 if scale.has_levels else 0 for scale in shape.scales[:2])
-    return Panel(partial(draw_shape, shape=shape, value_name=value_name, signed=signed), min(rows, 30))
+    draw = partial(draw_shape, shape=shape, value_name=value_name, signed=signed)
+    return Panel(draw, min(rows, _MAX_BARS), is_map=len(shape.scales) > 1)
 
 
 def _find_feature(view: View, label: Any) -> int | None:

@@ -9,7 +9,17 @@ from matplotlib.collections import PolyCollection
 from scipy.ndimage import binary_dilation, binary_fill_holes, gaussian_filter
 
 from dmmi._types import Bools, Floats
-from dmmi.report._axis import PLAIN, SMALL, NumberAxis, Room, level_title, level_values, strongest, wrap
+from dmmi.report._axis import (
+    PLAIN,
+    SMALL,
+    NumberAxis,
+    Room,
+    SpacedTicks,
+    level_title,
+    level_values,
+    strongest,
+    wrap,
+)
 from dmmi.report._names import shorten
 from dmmi.report._scale import Scale
 from dmmi.report._view import Shape
@@ -37,7 +47,7 @@ def label_rows(ax: Axes, labels: list[str]) -> None:
     spare = max(0, 4 - len(labels)) / 2
     ax.set_ylim(len(labels) - 0.4 + spare, -0.6 - spare)
     ax.tick_params(axis="y", length=0)
-    ax.locator_params(axis="x", nbins=max(4, Room.of(ax).across // 10), min_n_ticks=3, steps=[1, 2, 5, 10])
+    ax.xaxis.set_major_locator(SpacedTicks())
     open_frame(ax)
 
 
@@ -89,7 +99,7 @@ def _histogram(ax: Axes, axis: NumberAxis) -> None:
 
 
 def _percent(share: float) -> str:
-    return "<1%" if share < 0.005 else f"{share:.0%}"
+    return "<1%" if share < 0.01 else f"{share:.0%}"
 
 
 def _level_bars(ax: Axes, shape: Shape, value_name: str) -> None:
@@ -121,7 +131,7 @@ class _Cells:
     @staticmethod
     def of(scale: Scale, sizes: Floats, count: int) -> "_Cells":
         if scale.is_discrete:
-            values = level_values(scale, sizes, count)
+            values = level_values(scale, sizes, count if scale.has_levels else len(sizes) + 1)
             return _Cells(scale, values, np.linspace(-0.5, len(values) - 0.5, len(values) + 1))
         axis, edges = NumberAxis(scale), np.linspace(*scale.span, _MAP_POINTS + 1)
         values, edges = (edges[1:] + edges[:-1]) / 2, axis.place(edges)
@@ -137,9 +147,7 @@ class _Cells:
         axis = ax.xaxis if which == "x" else ax.yaxis
         labels = [shorten(self.scale.text(value), int(0.6 * room.label)) for value in self.values]
         is_crowded = which == "x" and len(labels) * (1 + max(map(len, labels))) > 0.7 * room.across
-        slant: dict[str, Any] = (
-            {"rotation": 60, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
-        )
+        slant: dict[str, Any] = {"rotation": 90} if is_crowded else {}
         axis.set_ticks(range(len(labels)), labels, **slant, **SMALL)
         axis.set_label_text(level_title(self.scale, self.values, width), **PLAIN)
         axis.set_inverted(which == "y" and self.scale.has_levels)

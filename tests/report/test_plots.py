@@ -28,7 +28,7 @@ def cells(ax):
 
 
 def assert_readable(axes):
-    """No axes' labels leave the figure or run into another's, and rows' labels do not overlap."""
+    """No axes' labels leave the figure or run into another's, and ticks' labels do not overlap."""
     axes = np.ravel(axes)
     figure = axes[0].figure
     figure.draw_without_rendering()
@@ -36,8 +36,11 @@ def assert_readable(axes):
     for ax, box in zip(axes, boxes, strict=True):
         assert figure.bbox.padded(1).count_contains(box.corners()) == 4
         assert ax.bbox.width > 1.5 * figure.dpi
-        labels = [label.get_window_extent() for label in ax.get_yticklabels()]
-        assert not any(a.overlaps(b) for a, b in combinations(labels, 2))
+        for axis in ax.xaxis, ax.yaxis:
+            labels = [
+                label.get_window_extent() for label in axis.get_ticklabels(which="both") if label.get_text()
+            ]
+            assert not any(a.overlaps(b) for a, b in combinations(labels, 2))
     assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
 
 
@@ -140,6 +143,14 @@ def test_long_names_read_well(n_terms):
         assert_readable(axes)
     if n_terms:
         assert len(set(texts(importances.get_yticklabels()))) == n_terms
+
+
+def test_large_amounts_read_well():
+    table = uniform_table(["income", "debt"]) * [200_000, 45_000]
+    table = table.mask(table < 5000).assign(county=["Montgomery County", "South Padre Island"] * 300)
+    terms = {(0,): np.nan_to_num, (1,): np.nan_to_num, (2,): lambda code: 90_000 * code - 30_000}
+    terms |= {(j, 2): lambda amount, code: np.nan_to_num(amount) * (code - 0.5) for j in (0, 1)}
+    assert_readable(additive(table, terms).plot())
 
 
 def test_names_stay_text_in_labels(tmp_path):
