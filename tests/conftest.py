@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 from hypothesis import settings
 
@@ -5,6 +7,9 @@ from benchmarks._loopback import start_cluster
 
 settings.register_profile("dmmi", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("dmmi")
+
+# Tests press Ctrl-C, which a shell's background job would ignore.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

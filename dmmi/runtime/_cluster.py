@@ -104,7 +104,9 @@ class ClusterRuntime(Runtime):
         # A task group of its own for each round. Dask would take one ever-growing group for root tasks,
         # and run those wherever a thread is free, away from their data.
         group = f"dmmi_{funcname(calls[0][0]).strip('_<>')}-{uuid.uuid4().hex}"
-        homes = [[worker] for worker in sorted(self._threads)] if spread and self._threads else [[]]
+        # Asked anew each time, so that a worker that has joined since gets its share.
+        workers = sorted(self._client.nthreads()) if spread else []
+        homes = [[worker] for worker in workers] or [[]]
         futures: list[Any] = [None] * len(calls)
         for first, home in enumerate(homes[: len(calls)]):
             graph = {(group, index): _task(calls[index]) for index in range(first, len(calls), len(homes))}

@@ -4,8 +4,11 @@ import signal
 import threading
 import time
 from contextlib import contextmanager, suppress
+from unittest.mock import patch
 
 import psutil
+
+from dmmi.runtime._cluster import ClusterRuntime
 
 
 def eventually(condition, seconds=60):
@@ -44,19 +47,20 @@ def tasks_done(client):
     return client.run(lambda dask_worker: dask_worker.state.executed_count)
 
 
+def press_ctrl_c():
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+
 @contextmanager
 def ctrl_c_when(condition):
-    """Send the main thread a real SIGINT as soon as the condition holds."""
     over = threading.Event()
 
     def watch():
         while not over.wait(0.01):
             if condition():
-                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+                press_ctrl_c()
                 return
 
-    # A shell starts background jobs with SIGINT ignored.
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     watcher = threading.Thread(target=watch)
     watcher.start()
     try:
@@ -64,4 +68,26 @@ def ctrl_c_when(condition):
     finally:
         over.set()
         watcher.join()
-        signal.signal(signal.SIGINT, handler)
+
+
+@contextmanager
+def after_round(number, action):
+    """Call `action` once, just after a fit has sent its `number`th graph. Yields the list of all sent."""
+    submit, sent, lock = ClusterRuntime._submit, [], threading.Lock()
+
+    def counting(runtime, send):
+        futures = submit(runtime, send)
+        with lock:
+            sent.append(len(futures))
+            if len(sent) == number:
+                action()
+        return futures
+
+    with patch.object(ClusterRuntime, "_submit", counting):
+        yield sent
+
+
+def count_rounds(fit):
+    with after_round(None, None) as sent:
+        fit()
+    return len(sent)

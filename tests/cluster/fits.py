@@ -1,0 +1,61 @@
+"""A small fit of every kind, and the model that it gives in this process on one thread."""
+
+import warnings
+from functools import cache
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+
+from dmmi import MMIRegressor, NearNetMMIRegressor, SSAMRegressor
+from dmmi.datasets import make_monotone
+
+N_ROWS = 240
+_data = make_monotone("sigmoid", n_samples=N_ROWS + 50, n_features=5)
+X, Y, X_NEW = _data.X[:N_ROWS], _data.y[:N_ROWS], _data.X[N_ROWS:]
+
+KINDS = {
+    "anova": SSAMRegressor(alpha=0.005, tol=1e-9),
+    "shrunk": SSAMRegressor(basis="shrunk", alpha=0.0005, tol=1e-9),
+    "mmi": MMIRegressor(n_indices=2, calibrate=False),
+    "near-net": NearNetMMIRegressor(net_size=6, sparsity=3),
+    "anova-cv": SSAMRegressor(cv=2, tol=1e-9),
+    "shrunk-cv": SSAMRegressor(basis="shrunk", cv=2, tol=1e-9),
+    "apg": SSAMRegressor(basis="shrunk", alpha=0.0005, solver="apg", max_iter=25),
+    "laplacian": SSAMRegressor(basis="shrunk", kernel="laplacian", alpha=0.002, tol=1e-9),
+    "mmi-cv": MMIRegressor(cv=2),
+    "mmi-isotonic": MMIRegressor(n_indices=2, calibrate=False, link="isotonic"),
+    "near-net-paper": NearNetMMIRegressor(net_size=6, sparsity=3, variant="paper"),
+}
+MAIN_KINDS = ["anova", "shrunk", "mmi", "near-net"]
+ALL_KINDS = [kind if kind in MAIN_KINDS else pytest.param(kind, marks=pytest.mark.slow) for kind in KINDS]
+
+
+def fit(kind, X=X, y=Y, chunk_rows=N_ROWS, **parameters):
+    """`chunk_rows` is the size to which dmmi cuts the rows, however they arrive."""
+    with dask.config.set({"dmmi.chunk-rows": chunk_rows}), warnings.catch_warnings():
+        if kind == "apg":  # stopped short on purpose, at the same step everywhere
+            warnings.simplefilter("ignore", ConvergenceWarning)
+        return clone(KINDS[kind]).set_params(**parameters).fit(X, y)
+
+
+def fit_lazily(kind, **parameters):
+    """From Dask arrays, in three chunks that stay on the workers."""
+    return fit(kind, da.from_array(X, (70, 3)), da.from_array(Y, 100), N_ROWS // 3, **parameters)
+
+
+@cache
+def reference(kind):
+    return fit(kind, scheduler="sync")
+
+
+def assert_same_model(model, kind):
+    expected = reference(kind)
+    assert expected.selected_features_, "an empty model would prove nothing"
+    assert model.selected_features_ == expected.selected_features_
+    assert set(getattr(model, "terms_", ())) == set(getattr(expected, "terms_", ()))
+    assert_allclose(model.predict(X_NEW), expected.predict(X_NEW), rtol=0, atol=1e-4 * np.std(Y))
