@@ -26,6 +26,7 @@ from dmmi.store import Cache, Folder, Location, table_digest, write_model
 # These say where and how a fit runs, or are in the table already, as its folds and seed.
 _NOT_IN_CACHE_KEY = ("scheduler", "n_jobs", "verbose", "cache", "cv", "random_state")
 _TRAINING_RESIDUALS = 2000
+_BOUNDS = ("lower", "upper")
 
 
 class Regressor(ReportMixin, RegressorMixin, BaseEstimator, ABC):
@@ -225,16 +226,7 @@ class Regressor(ReportMixin, RegressorMixin, BaseEstimator, ABC):
                 "narrow. Let the estimator cross-validate, as it does with its default parameters.",
                 stacklevel=2,
             )
-        both = self._apply(bounds, X, ["lower", "upper"], "_bound")
-        if hasattr(type(both), "isel"):
-            return both.isel(_bound=0, drop=True).rename("lower"), both.isel(_bound=1, drop=True).rename(
-                "upper"
-            )
-        if hasattr(type(both), "to_dask_array"):
-            both = both.to_dask_array()
-        elif hasattr(type(both), "to_numpy"):
-            both = np.array(both.to_numpy())
-        return both[:, 0], both[:, 1]
+        return _split_bounds(self._apply(bounds, X, list(_BOUNDS), "bound"))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² on any input that `fit` takes. Lazy input is summed by chunk, and masked cells are left out."""
@@ -267,3 +259,16 @@ class Regressor(ReportMixin, RegressorMixin, BaseEstimator, ABC):
         probe = model.predict(probe_rows(self._fitted.schema)) if has_kernel else None
         saved = Saved(self._own_class().__name__, parameters, self._fitted, probe)
         write_model(Folder(path, storage_options), saved, overwrite)
+
+
+def _split_bounds(both: Any) -> tuple[Any, Any]:
+    """Two columns of any labelled kind, each as `predict` would give it."""
+    kind = type(both)
+    if hasattr(kind, "isel"):
+        lower, upper = (both.sel({both.dims[-1]: name}, drop=True).rename(name) for name in _BOUNDS)
+        return lower, upper
+    if hasattr(kind, "to_dask_array"):
+        both = both.to_dask_array()
+    elif hasattr(kind, "to_numpy"):
+        both = np.array(both.to_numpy())
+    return both[:, 0], both[:, 1]

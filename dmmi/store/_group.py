@@ -29,6 +29,7 @@ def array_files(name: str) -> list[str]:
 def write_group(kind: str, encoded: Encoded, stamp: str = "0") -> dict[str, bytes]:
     """The group's files by name, with the root last. `stamp`, in hexadecimal, goes in the arrays' names."""
     import zarr
+    from zarr.codecs import ZstdCodec
 
     names = {dtype: f"dmmi-{stamp}-{dtype}" for dtype in encoded.pools}
     attributes = {
@@ -48,7 +49,7 @@ def write_group(kind: str, encoded: Encoded, stamp: str = "0") -> dict[str, byte
             chunks=pool.shape,
             dimension_names=[f"{names[dtype]}-place"],
             chunk_key_encoding={"name": "default", "separator": "."},
-            compressors=zarr.codecs.ZstdCodec(level=3, checksum=True),
+            compressors=ZstdCodec(level=3, checksum=True),
             config={"write_empty_chunks": True},
         )
     order = [*(file for name in names.values() for file in array_files(name)), ROOT]
