@@ -12,10 +12,12 @@ _TABLES = {
     "boston": ("MASS", "Boston", "medv", "rm chas zn", "crim nox lstat ptratio tax dis"),
     "budget_food": ("Ecdat", "BudgetFood", "wfood", "size age", "totexp town"),
     "car_prices": (
-        "modeldata", "car_prices", "Price", "Cylinder Cruise Sound Leather Cadillac Saab convertible", "Mileage"
+        "modeldata", "car_prices", "Price",
+        "Cylinder Cruise Sound Leather Cadillac Saab convertible", "Mileage",
     ),
     "college": (
-        "ISLR", "College", "Outstate", "Private=Yes Top10perc Room.Board PhD perc.alumni Expend Grad.Rate", "S.F.Ratio"
+        "ISLR", "College", "Outstate",
+        "Private=Yes Top10perc Room.Board PhD perc.alumni Expend Grad.Rate", "S.F.Ratio",
     ),
     "cps_wages": ("AER", "CPS1988", "wage", "education experience smsa=yes", "parttime=yes region=south"),
     "credit": ("ISLR", "Credit", "Balance", "Limit Rating Cards Student=Yes", "Income Age"),

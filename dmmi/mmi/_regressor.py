@@ -3,6 +3,8 @@
 import warnings
 from typing import Any
 
+from sklearn.exceptions import ConvergenceWarning
+
 from dmmi._estimator import Regressor
 from dmmi._parameters import check_choice, check_flag, check_integer, check_positive
 from dmmi.data import Accepts
@@ -39,6 +41,8 @@ class MMIRegressor(Regressor):
     lipschitz : float, optional
         For `link="lipschitz"`: the most that the prediction may change, in y's units, over a distance
         of 1 between indices.
+    max_iter : int
+        The most steps in any one descent. The model is monotone after every step.
     cv : int, scikit-learn splitter or list of splits
         Used while `n_indices` or `calibrate` is "auto". A count shuffles the rows.
     scheduler : {"auto", "threads", "distributed", "sync"}
@@ -61,6 +65,8 @@ class MMIRegressor(Regressor):
     directions_ : array of shape (n_features_in_,)
         +1, −1, or 0 where unconstrained. An unused feature whose sign was to be learned has +1.
     n_indices_ : int
+    n_iter_ : int
+        The steps that led to the model, over all its descents.
     link_ : callable
         From an array of shape (rows, n_indices_) to predictions.
     selected_features_ : list
@@ -88,6 +94,7 @@ class MMIRegressor(Regressor):
         calibrate: bool | str = "auto",
         link: str = "spline",
         lipschitz: float | None = None,
+        max_iter: int = 50,
         cv: Any = 5,
         scheduler: str = "auto",
         n_jobs: int | None = -1,
@@ -101,6 +108,7 @@ class MMIRegressor(Regressor):
         self.calibrate = calibrate
         self.link = link
         self.lipschitz = lipschitz
+        self.max_iter = max_iter
         self.cv = cv
         self.scheduler = scheduler
         self.n_jobs = n_jobs
@@ -116,6 +124,7 @@ class MMIRegressor(Regressor):
         check_integer("n_indices", self.n_indices, high=3, also=["auto"])
         parse_directions(self.directions)
         check_integer("max_features", self.max_features, also=[None])
+        check_integer("max_iter", self.max_iter)
         check_flag("calibrate", self.calibrate, also=["auto"])
         check_choice("link", self.link, ("spline", "isotonic", "lipschitz"))
         check_positive("lipschitz", self.lipschitz, also=[None])
@@ -135,7 +144,8 @@ class MMIRegressor(Regressor):
             directions=resolve_directions(self.directions, [feature.label for feature in table.features]),
             n_indices=None if self.n_indices == "auto" else int(self.n_indices),
             calibrate=None if self.calibrate == "auto" else bool(self.calibrate),
-            max_features=int(self.max_features or MAX_FEATURES),
+            max_features=None if self.max_features is None else int(self.max_features),
+            max_iter=int(self.max_iter),
             isotonic=self.link != "spline",
             lipschitz=None if self.lipschitz is None else float(self.lipschitz),
         )
@@ -145,6 +155,7 @@ class MMIRegressor(Regressor):
         self.coef_ = model.coef
         self.directions_ = model.directions.copy()
         self.n_indices_ = len(self.coef_)
+        self.n_iter_ = model.n_iter
         self.link_ = model.link
         self.cv_results_ = {name: values.copy() for name, values in model.cv_results.items()}
 
@@ -152,11 +163,19 @@ class MMIRegressor(Regressor):
         if len(model.contradicted):
             labels = self._labels
             names = [f"{labels[j]!r} ({model.directions[j]:+d})" for j in model.contradicted[:_NAMES_SHOWN]]
-            more = len(model.contradicted) - len(names)
+            if more := len(model.contradicted) - len(names):
+                names.append(f"{more} more")
             warnings.warn(
-                f"The data clearly contradict the direction given for {', '.join(names)}"
-                f"{f' and {more} more' if more else ''}. The direction is kept. Check its sign and look for a "
-                'missing feature, or give "auto" to learn the sign or 0 for no constraint.',
+                f"The data clearly contradict the direction given for {', '.join(names)}. The direction is "
+                'kept. Check its sign, or give "auto" to learn the sign or 0 for no constraint.',
                 UserWarning,
                 stacklevel=3,
             )
+        if model.is_full:
+            message = f"The model stopped at {MAX_FEATURES} features. Raise max_features to let it use more."
+            warnings.warn(message, UserWarning, stacklevel=3)
+        if not model.converged:
+            message = (
+                "The fit was still improving when it stopped. It is monotone all the same. Raise max_iter."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)

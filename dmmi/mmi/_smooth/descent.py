@@ -16,31 +16,33 @@ from dmmi.mmi._smooth.problem import Task
 from dmmi.mmi._smooth.spline import Spline
 from dmmi.mmi._smooth.state import State
 
-# By the number of indices: a rate, and the fewest and the most basis functions along each.
-_LINK_SIZES = {1: (2.5, 6, 32), 2: (2.4, 5, 15), 3: (1.8, 4, 7)}
+# By the number of indices: the most basis functions along each.
+_LINK_SIZES = {"trial": {1: 32, 2: 9, 3: 5}, "search": {1: 32, 2: 13, 3: 7}, "final": {1: 48, 2: 18, 3: 9}}
+_LINK_RATE = {1: 2.5, 2: 2.4, 3: 1.8}
 _LEAST_DAMPING = 1e-5
 _TOL = 1e-4
 
 
-def link_size(n: float, n_indices: int) -> int:
-    rate, fewest, most = _LINK_SIZES[n_indices]
-    return int(np.clip(rate * n ** (1 / (2 + n_indices)), fewest, most))
+def _link_size(task: Task, n_indices: int, n_sampled: float) -> int:
+    n = n_sampled if task.whole is None else task.problem.n
+    wanted = _LINK_RATE[n_indices] * n ** (1 / (2 + n_indices))
+    return int(np.clip(wanted + 1e-6, 7 - n_indices, _LINK_SIZES[task.detail][n_indices]))
 
 
-def start(task: Task, shapes: Shapes, loadings: Floats, like: State | None = None, n: float = 0) -> State:
+def start(task: Task, shapes: Shapes, loadings: Floats, like: State | None = None) -> State:
     """Scale the indices, place the link's knots on them, and fit the link alone.
 
-    Penalty weights come from `like` where it has them. The link is sized for at least `n` rows.
+    Penalty weights come from `like` where it has them.
     """
-    used, _, weight = task.training_sample(shapes.columns)
-    indices = shapes.calibrations.locate(used)[0] @ loadings.T
+    mapped, _, weight = task.training_sample(shapes)
+    indices = mapped @ loadings.T
     share = weight / weight.sum()
     sd = np.sqrt(share @ (indices - share @ indices) ** 2)
     sd = np.maximum(sd, 1e-3 * loadings.max(axis=1))
     k = len(loadings)
-    link = Spline.flat(indices / sd, weight, link_size(max(n, weight.sum()), k))
+    link = Spline.flat(indices / sd, weight, _link_size(task, k, weight.sum()))
     smoothing = np.full(k + (k > 1), LINK_SMOOTHING)
-    state = State(shapes, loadings / sd[:, None], link, smoothing, RIDGE, 0.3, 0)
+    state = State(shapes, loadings / sd[:, None], link, smoothing, RIDGE, noise=0.3)
     if like is not None:
         smoothing = like.link_smoothing if len(like.loadings) == k else smoothing
         state = replace(
@@ -66,7 +68,7 @@ def descend(
     prior = Prior(state, is_free, free_shapes)
     nonlinear = np.arange(state.link.coefficients.size, prior.layout.size)
     damping = 1e-3
-    for step in range(max_steps):
+    for step in range(min(max_steps, task.problem.max_steps)):
         equations = normal_equations(task, state, prior.layout)
         penalty, here = prior.penalty(state), prior.pack(state)
         precision = prior.precision(state, equations, penalty)
@@ -84,6 +86,7 @@ def descend(
             if gain > 0:
                 state = prior.retune(replace(trial, n_steps=state.n_steps + 1), equations, precision, rss)
                 break
+        state = replace(state, last_gain=float(max(gain, 0.0) / max(before, equations.n)))
         damping = max(damping / 4, _LEAST_DAMPING) if length == 1 else max(damping, 1e-3) * 2 / length
         if gain < 0.3 + _TOL * before and step > 0 and (length == 1 or damping > 0.1):
             break

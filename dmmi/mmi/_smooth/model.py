@@ -12,6 +12,7 @@ from dmmi.mmi._smooth.calibration import Calibrations
 from dmmi.mmi._smooth.problem import Task
 from dmmi.mmi._smooth.spline import Spline
 from dmmi.mmi._smooth.state import State
+from dmmi.runtime import Rows
 
 _BATCH = 65_536
 
@@ -49,6 +50,10 @@ class SmoothModel:
     contradicted: Ints
     """The features whose given direction the data clearly oppose."""
     cv_results: dict[str, np.ndarray]
+    n_iter: int
+    converged: bool
+    is_full: bool
+    """Whether the default limit on the number of features was reached."""
 
     @property
     def coef(self) -> Floats:
@@ -99,8 +104,8 @@ def spline_formula(task: Task, state: State) -> Formula:
     norms = np.linalg.norm(loadings, axis=1, keepdims=True)
     knots = (state.link.knots - (state.loadings @ mean)[:, None]) / norms
 
-    used, _, weight = task.training_sample(calibrations.columns)
-    gradient = state.link.expand(state.shapes.calibrations.locate(used)[0] @ state.loadings.T, False)[1]
+    mapped, _, weight = task.training_sample(state.shapes)
+    gradient = state.link.expand(mapped @ state.loadings.T, with_basis=False)[1]
     order = np.argsort(-np.round(weight @ gradient**2 / weight.sum(), 7), kind="stable")
     coefficients = np.ascontiguousarray(state.link.coefficients.transpose(order))
     curve = Spline(knots[order], coefficients, target.mean, target.sd)
@@ -146,8 +151,8 @@ def importances(formula: Formula, sample: Chunk, unit: float) -> Floats:
     return shares / (shares.sum() or 1.0)
 
 
-def index_range(formula: Formula, task: Task) -> Floats:
-    return task.rows.reduce(_extremes, _widest, formula)
+def index_range(formula: Formula, rows: Rows[Chunk]) -> Floats:
+    return rows.reduce(_extremes, _widest, formula)
 
 
 def _extremes(chunk: Chunk, formula: Formula) -> Floats:

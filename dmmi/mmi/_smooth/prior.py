@@ -137,8 +137,8 @@ class Prior:
         vector, covariance = self.pack(state), invert(precision)
 
         def evidence(span: slice, forms: Floats, weights: Floats, penalty: Floats) -> tuple[Floats, Floats]:
-            """The degrees of freedom that each penalty leaves to the data, and the roughness they bought."""
-            # The penalties ignore some directions. Any variance will do there, but it must not swamp the rest.
+            """The degrees of freedom that each penalty leaves to the data, and the roughness bought."""
+            # The penalties ignore some directions, so any variance will do there.
             before = invert(penalty + 1e-9 * penalty.diagonal().min() * np.eye(len(penalty)))
             freedom = weights * (forms.reshape(len(forms), -1) @ (before - covariance[span, span]).ravel())
             return np.maximum(freedom, 0.0), np.maximum(forms @ vector[span] @ vector[span], 0.0)

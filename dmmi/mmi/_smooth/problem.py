@@ -1,6 +1,7 @@
 """What is settled before the search begins: the features' scales and knots, and the rows of one fit."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -32,6 +33,9 @@ class Problem:
     """None calibrates only the features of direction 0."""
     n_knots: int
     max_features: int
+    max_steps: int
+    n: float
+    """How many observations the whole table counts for."""
     weight_unit: float
     """How many observations a row of weight 1 counts for."""
     seed: int
@@ -83,17 +87,24 @@ class Task:
     """One fit: a fold's, or with `fold=None` the final one."""
 
     problem: Problem
-    rows: Rows[Chunk]
     sample: Chunk
-    """Rows in this process, for knots and starting values. They may be all of `rows`."""
+    """Rows in this process, for knots and starting values."""
     fold: int | None
+    whole: Rows[Chunk] | None = None
+    """The table, where the fit is on more rows than the sample's."""
+    detail: Literal["trial", "search", "final"] = "search"
+    """How fine a link is worth its time."""
 
-    def training_sample(self, columns: Ints) -> tuple[Floats, Floats, Floats]:
-        """The sample's training rows: some columns of X, y standardised, and the weights."""
+    @property
+    def rows(self) -> Rows[Chunk]:
+        return Rows.of(self.sample) if self.whole is None else self.whole
+
+    def training_sample(self, shapes: Shapes) -> tuple[Floats, Floats, Floats]:
+        """The sample's training rows: the calibrated features, y standardised, and the weights."""
         weight = self.sample.training_weight(self.fold)
         kept = weight > 0
         y = standard_response(self.sample.y[kept], self.problem.target)
-        return self.sample.X[:, columns][kept], y, self.problem.weight_unit * weight[kept]
+        return shapes.calibrations(self.sample.X)[kept], y, self.problem.weight_unit * weight[kept]
 
 
 def standard_response(y: Floats, target: Feature) -> Floats:

@@ -23,7 +23,7 @@ from dmmi.mmi._smooth.model import (
     with_isotonic_link,
 )
 from dmmi.mmi._smooth.problem import LEARNED, Problem, Task, robust_scales
-from dmmi.mmi._smooth.selection import contradicted
+from dmmi.mmi._smooth.selection import contradicted, screened
 from dmmi.mmi._smooth.state import State
 from dmmi.mmi._smooth.validation import Errors, held_out_errors
 from dmmi.runtime import Rows
@@ -32,6 +32,10 @@ SEARCH_ROWS = 20_000
 MAX_FEATURES = 300
 _SEARCH_CELLS = 30_000_000
 _KNOT_RATE = 0.55
+_MOST_KNOTS = 48
+_ALL_KNOTS = 300
+_UNFINISHED = 0.01
+"""A last step that still gains this share of the objective was not the last one needed."""
 
 
 @record("mmi.smooth.settings")
@@ -41,7 +45,8 @@ class Settings:
     directions: Ints
     n_indices: int | None
     calibrate: bool | None
-    max_features: int
+    max_features: int | None
+    max_iter: int
     isotonic: bool
     lipschitz: float | None
 
@@ -74,14 +79,14 @@ class Candidate:
 def fit_smooth(table: Table, settings: Settings) -> tuple[SmoothModel, HeldOut | None]:
     search = _Search(table, settings)
     chosen = search.choose()
-    problem = search.problem_of(chosen.calibrated)
-    task, state = Task(problem, table.rows, search.sample, None), chosen.fits[-1].state
-    if len(search.sample.y) < table.n_rows:
-        state = stages.on_all_rows(task, state, chosen.n_indices, problem.weight_unit * table.effective_rows)
+    whole = table.rows if len(search.sample.y) < table.n_rows else None
+    task = Task(search.problem_of(chosen.calibrated), search.sample, None, whole)
+    with table.rows.runtime.progress("Final fit", 1) as bar:
+        state = stages.finished(task, chosen.fits[-1].state, chosen.n_indices)
+        bar.update()
     if state is None:
-        formula = constant_formula(table.target.mean, settings.n_indices or 1)
+        formula = constant_formula(table.target.mean, chosen.n_indices)
     else:
-        state = stages.pruned(task, state)
         formula = spline_formula(task, state)
         if settings.isotonic:
             size = max_points(len(formula.loadings), settings.lipschitz is not None)
@@ -95,9 +100,12 @@ def fit_smooth(table: Table, settings: Settings) -> tuple[SmoothModel, HeldOut |
         formula,
         directions,
         importances(formula, search.sample, table.target.sd),
-        index_range(formula, task),
+        index_range(formula, task.rows),
         contradicted(task, state),
         search.results(),
+        n_iter=max(1, 0 if state is None else state.n_steps),
+        converged=state is None or state.last_gain < _UNFINISHED,
+        is_full=settings.max_features is None and formula.loadings.shape[1] >= MAX_FEATURES,
     )
     if not table.n_folds:
         return model, None
@@ -173,17 +181,24 @@ def _describe(table: Table, sample: Chunk, settings: Settings) -> Problem:
     # Small whole weights count repeated rows. Any others say only how much one row matters beside another.
     are_counts = table.effective_rows < 10 * table.n_rows and np.all(sample.weight == np.round(sample.weight))
     n = table.effective_rows if are_counts else table.n_rows
-    return Problem(
+    problem = Problem(
         table.features,
         table.target,
         settings.directions,
         *robust_scales(sample, table.features),
         calibrate=settings.calibrate is not False,
-        n_knots=int(np.clip(n**_KNOT_RATE, 5, np.clip(500 // len(table.features), 20, 48))),
-        max_features=settings.max_features,
+        n_knots=2,
+        max_features=settings.max_features or MAX_FEATURES,
+        max_steps=settings.max_iter,
+        n=n,
         weight_unit=n / table.effective_rows,
         seed=table.seed,
     )
+    if not problem.calibrate:
+        return problem
+    n_likely = max(1, len(screened(Task(problem, sample, None), n).features))
+    most = np.clip(_ALL_KNOTS // n_likely, 8, _MOST_KNOTS)
+    return replace(problem, n_knots=int(np.clip(n**_KNOT_RATE, 5, most)))
 
 
 def _fit_fold(
@@ -195,8 +210,7 @@ def _fit_fold(
     fold: int | None,
 ) -> Fit:
     sample = rows.reduce(_itself, Chunk.join)
-    rows = Rows.of(sample)
-    task = Task(problem, rows, sample, fold)
+    task = Task(problem, sample, fold)
     weight = sample.training_weight(fold)
     if parents is None:
         state = stages.one_index(task) if weight.any() else None

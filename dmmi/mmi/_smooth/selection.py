@@ -7,21 +7,21 @@ from scipy.special import gammaincc, ndtri_exp
 
 from dmmi._types import Bools, Floats, Ints
 from dmmi.data.table import Chunk
-from dmmi.mmi._screening import screen_features
+from dmmi.mmi._screening import Screening, screen_features
 from dmmi.mmi._smooth.calibration import Shapes
 from dmmi.mmi._smooth.equations import normal_equations, training_tiles
 from dmmi.mmi._smooth.prior import Prior, invert
 from dmmi.mmi._smooth.problem import LEARNED, Problem, Task
 from dmmi.mmi._smooth.state import State
 
-_CANDIDATES = 24
+_CANDIDATES = 14
 _BINS = 10
 _TILE_CELLS = 1 << 18
 _NEGLIGIBLE = 2e-3
 _CLEAR = 6.0
-_MILD = 5.5
+_MILD = 6.0
 _FLOOR = 0.1
-_FLOOR_LEARNED = 1.0
+_FLOOR_LEARNED = 2.0
 
 
 @dataclass(frozen=True)
@@ -113,6 +113,20 @@ def feature_limit(problem: Problem, n: float) -> int:
     return min(problem.max_features, max(2, int(n / 3)))
 
 
+def screened(task: Task, n: float) -> Screening:
+    """The features of a linear fit on the base scales."""
+    problem = task.problem
+    return screen_features(
+        task.rows,
+        problem.scores,
+        problem.target,
+        signs=np.where(problem.directions == LEARNED, 0, problem.directions),
+        fold=task.fold,
+        threshold=(2 * np.log(len(problem.features)) + 2) / problem.weight_unit,
+        max_features=feature_limit(problem, n),
+    )
+
+
 def first_features(task: Task) -> tuple[Shapes, Floats] | None:
     """Calibrations and one index to start from, or None if no feature does better than chance."""
     problem, scores = task.problem, score_features(task, None)
@@ -121,15 +135,7 @@ def first_features(task: Task) -> tuple[Shapes, Floats] | None:
     explained = min(allowed[best] ** 2 / n, 1 - 1e-12)
     if -(n - 2) * np.log1p(-explained) <= 2 * np.log(len(allowed)) + np.log(n):
         return None
-    found = screen_features(
-        task.rows,
-        problem.scores,
-        problem.target,
-        signs=np.where(problem.directions == LEARNED, 0, problem.directions),
-        fold=task.fold,
-        threshold=(2 * np.log(len(allowed)) + 2) / problem.weight_unit,
-        max_features=feature_limit(problem, n),
-    )
+    found = screened(task, n)
     if scores.bends[best] >= allowed[best] or not len(found.features):
         return _propose(task, scores, best), np.ones((1, 1))
     shapes = [
@@ -157,7 +163,8 @@ def _threshold(wald: Floats, strength: Floats, n_features: int, n: float, noise:
     count = max(len(clear), strength.sum() ** 2 / (strength @ strength))
     typical = min(n * max(1 / noise - 1, 0.01) / count, np.median(clear) if len(clear) else np.inf)
     trust = 1 - min(1.0, n_features / n)  # among more features than rows, some fit by chance
-    even = 2 * np.log(max(n_features - count, 1)) - 2 * trust * np.log(count + 1) + np.log1p(typical)
+    odds = 2 * np.log(max(n_features - count, 1)) - 2 * trust * np.log(count + 1)
+    even = max(odds, 0.0) + np.log1p(typical)
     return float(min(even, 3 * (even - _MILD)))
 
 

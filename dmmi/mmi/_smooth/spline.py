@@ -69,7 +69,7 @@ class Spline:
         axes = range(len(forms))
 
         def along(degrees: dict[int, int]) -> Floats:
-            return reduce(np.kron, [forms[axis][degrees.get(axis, 0)] for axis in axes])
+            return reduce(_kron, [forms[axis][degrees.get(axis, 0)] for axis in axes])
 
         curvatures = [along({axis: 2}) for axis in axes]
         if mixed := [along({a: 1, b: 1}) for a in axes for b in range(a)]:
@@ -82,6 +82,11 @@ def quantiles(values: Floats, weight: Floats, shares: Floats) -> Floats:
     order = np.argsort(values)
     below = np.cumsum(weight[order])
     return values[order[np.searchsorted(below, shares * below[-1] * (1 - 1e-9))]]
+
+
+def _kron(a: Floats, b: Floats) -> Floats:
+    """`np.kron` of square matrices, at a fraction of its overhead."""
+    return (a[:, None, :, None] * b[:, None, :]).reshape(len(a) * len(b), -1)
 
 
 def _axis_forms(knots: Floats) -> tuple[Floats, Floats, Floats]:

@@ -1,4 +1,4 @@
-"""The fits that cross-validation compares: one index, one more index, and straight calibrations."""
+"""The fits that cross-validation compares (one index, one more, straight calibrations), and the last one."""
 
 from dataclasses import replace
 
@@ -12,7 +12,6 @@ from dmmi.mmi._smooth.problem import Task
 from dmmi.mmi._smooth.selection import first_features, needed_loadings, reselect
 from dmmi.mmi._smooth.state import State
 from dmmi.mmi._smooth.weighting import reweighted
-from dmmi.runtime import Rows
 
 _TRIAL_ROWS = 3000
 _TRIAL_STEPS = 3
@@ -25,37 +24,37 @@ def one_index(task: Task) -> State | None:
     first = first_features(task)
     if first is None:
         return None
-    state = descend(task, start(task, *first), 3)
-    state = settle(reweighted(task, state), state, 1)
-    return settle(reweighted(task, state), state)
+    state = descend(task, start(task, *first), _TRIAL_STEPS)
+    state = _settle(reweighted(task, state), state, rounds=1)
+    return _settle(reweighted(task, state), state)
 
 
-def settle(task: Task, state: State, rounds: int = _ROUNDS, n: float = 0) -> State:
+def _settle(task: Task, state: State, rounds: int = _ROUNDS) -> State:
     """Alternate between descending and changing the features, until they stay the same."""
     state = descend(task, state, _STEPS)
     for round_ in range(rounds):
         changed = reselect(task, state)
-        if changed is None and round_ > 0:
+        if changed is None and (round_ > 0 or task.detail == "final"):
             break
         shapes, loadings = changed or (state.shapes, state.loadings)
-        state = descend(task, start(task, shapes, loadings, state, n), _STEPS)
+        state = descend(task, start(task, shapes, loadings, state), _STEPS)
     return state
 
 
 def one_more_index(task: Task, state: State) -> State:
     """Try a few ways of splitting an index for a few steps each, and go on from the best."""
-    trial_task = task = reweighted(task, state)
+    task = reweighted(task, state)
+    quick = replace(task, whole=None, detail="trial")
     kept = np.flatnonzero(task.sample.training_weight(task.fold))
     if len(kept) > _TRIAL_ROWS:
         chosen = np.random.default_rng(task.problem.seed).choice(kept, _TRIAL_ROWS, replace=False)
-        sample = task.sample.take(np.sort(chosen))
-        trial_task = replace(task, rows=Rows.of(sample), sample=sample)
+        quick = replace(quick, sample=task.sample.take(np.sort(chosen)))
     trials = [
-        descend(trial_task, start(trial_task, state.shapes, loadings, state), _TRIAL_STEPS, free_shapes=False)
+        descend(quick, start(quick, state.shapes, loadings, state), _TRIAL_STEPS, free_shapes=False)
         for loadings in _splits(task, state)
     ]
     best = trials[int(np.argmin([np.round(np.log(trial.noise), 5) for trial in trials]))]
-    return settle(task, start(task, best.shapes, best.loadings, best))
+    return _settle(task, start(task, best.shapes, best.loadings, best))
 
 
 def straightened(task: Task, state: State) -> State:
@@ -67,33 +66,31 @@ def straightened(task: Task, state: State) -> State:
             shape = task.problem.shape(task.sample, column, int(shape.signs[0]))
             shape.values[0, -1] = state.shapes.values[j, -1]
         shapes.append(shape.standardised())
-    return settle(task, start(task, Shapes.join(*shapes), state.loadings, state))
+    return _settle(task, start(task, Shapes.join(*shapes), state.loadings, state))
 
 
-def on_all_rows(task: Task, state: State | None, n_indices: int, n: float) -> State | None:
-    """Go on from a sample's fit with all n rows, which may reveal weaker features and finer detail."""
-    if state is None and (state := one_index(task)) is None:
-        return None
-    while len(state.loadings) < n_indices:
-        state = one_more_index(task, state)
-    task = reweighted(task, state)
-    return settle(task, start(task, state.shapes, state.loadings, state, n), rounds=2, n=n)
-
-
-def pruned(task: Task, state: State) -> State:
-    """Set to zero the loadings that the data cannot tell from zero, and refit the rest."""
-    task = reweighted(task, state)
+def finished(task: Task, state: State | None, n_indices: int) -> State | None:
+    """The chosen candidate on all rows, with a finer link, and without loadings that may well be zero."""
+    if state is None:  # all rows may show what their sample did not
+        state = None if task.whole is None else one_index(task)
+        if state is None:
+            return None
+        while len(state.loadings) < n_indices:
+            state = one_more_index(task, state)
+    task = replace(reweighted(task, state), detail="final")
+    state = start(task, state.shapes, state.loadings, state)
+    if task.whole is not None:
+        state = _settle(task, state, rounds=2)
     is_kept = needed_loadings(task, state)
     state = replace(state, loadings=state.loadings * is_kept)
-    state = descend(task, state, _STEPS // 2, free_loadings=is_kept)
+    state = descend(task, state, task.problem.max_steps, free_loadings=is_kept)
     strength = state.loadings.max(axis=0)
     return state.take(np.flatnonzero(strength > 1e-4 * strength.max()))
 
 
 def _splits(task: Task, state: State) -> list[Floats]:
     """Loadings with one more index, along the directions in which the residuals curve most."""
-    used, y, weight = task.training_sample(state.shapes.columns)
-    mapped = state.shapes.calibrations.locate(used)[0]
+    mapped, y, weight = task.training_sample(state.shapes)
     residual = y - state.link(mapped @ state.loadings.T)
     share, n_used = weight / weight.sum(), mapped.shape[1]
     hessian = (mapped.T * (share * (residual - share @ residual))) @ mapped

@@ -22,7 +22,9 @@ class State:
     """The weight of the penalty on differences between an index's loadings."""
     noise: float
     """The residuals' variance."""
-    n_steps: int
+    n_steps: int = 0
+    last_gain: float = 0.0
+    """The share by which the last step lowered the objective."""
 
     def indices(self, X: Floats) -> Floats:
         return self.shapes.calibrations(X) @ self.loadings.T
