@@ -6,11 +6,11 @@ from typing import Any
 import dask
 import numpy as np
 
-from dmmi._parameters import check_integer, check_positive
+from dmmi._parameters import check_integer
 from dmmi._types import Floats, Ints
 from dmmi.data import read_table
 from dmmi.runtime import open_runtime
-from dmmi.ssam._parameters import accepted_columns, check_kernel
+from dmmi.ssam._parameters import accepted_columns, check_bandwidth, check_kernel
 from dmmi.ssam._shrunk.blocks import list_blocks
 from dmmi.ssam._shrunk.kernels import Kernel, KernelFunction
 from dmmi.ssam._shrunk.tiled import block_columns
@@ -48,7 +48,7 @@ def shrunk_design(
 
     check_integer("order", order)
     check_kernel(kernel)
-    check_positive("bandwidth", bandwidth)
+    check_bandwidth(bandwidth)
     X = X.compute() if dask.is_dask_collection(X) else X
     with open_runtime("sync") as runtime:
         accepts = accepted_columns("shrunk")

@@ -29,8 +29,13 @@ def check_kernel(kernel: Any) -> None:
         raise refuse("kernel", kernel, "a callable k(U, V)", KERNELS)
 
 
+def check_bandwidth(bandwidth: Any) -> None:
+    if not (is_number(bandwidth) and 1e-6 <= bandwidth <= 1e6):
+        raise refuse("bandwidth", bandwidth, "a number from 1e-6 to 1e6")
+
+
 def _is_list(value: Any) -> bool:
-    return isinstance(value, Sequence | np.ndarray) and not isinstance(value, str) and np.ndim(value) > 0
+    return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
 def check_parameters(estimator: Any) -> None:
@@ -42,7 +47,7 @@ def check_parameters(estimator: Any) -> None:
         raise refuse("order", estimator.order, '1 or 2 unless basis="shrunk"')
     if anova and estimator.kernel != "gaussian":
         raise refuse("kernel", estimator.kernel, '"gaussian" unless basis="shrunk"')
-    check_positive("bandwidth", estimator.bandwidth)
+    check_bandwidth(estimator.bandwidth)
     check_choice("solver", estimator.solver, SOLVERS)
     check_flag("fit_intercept", estimator.fit_intercept)
     check_positive("tol", estimator.tol)

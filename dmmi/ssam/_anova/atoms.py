@@ -1,150 +1,179 @@
-"""Atoms: the centred and scaled functions of one feature from which all columns are made."""
+"""Atoms: the centred and scaled functions of one feature, from which all columns are made.
 
-from collections.abc import Sequence
+A number's atoms are lines, Gaussian bumps and smooth steps, on its values or on its ranks. A level's is
+its indicator, as is a missing value's. Each is given by its values at an axis's knots.
+"""
+
 from dataclasses import dataclass
 
 import numpy as np
 
+from dmmi._jit import compiled
 from dmmi._types import Bools, Floats, Ints
-from dmmi.data.table import Feature
 from dmmi.ssam._anova.knots import Axes
 
-G = [("bump", 0.08, 2.4), ("bump", 0.3, 1.8), ("bump", 1.2, 1.4), ("bump", 8, 1.0)]
-CONFIG = dict(
-    main=G, pair=G, floor=0.5, spacing=0.4, level=1.0, binary=1.0, missing=1.0, level_floor=0.0, level_log=0.0
+_LINE, _BUMP, _STEP = range(3)
+_VALUES, _RANKS = range(2)
+
+# Shape, scale, width in the paper's bandwidths, and penalty. Detail costs more than trend.
+_MAIN_FAMILIES = np.array(
+    [
+        (_LINE, _VALUES, 1.0, 1.0),
+        (_LINE, _RANKS, 1.0, 1.0),
+        (_BUMP, _VALUES, 1.2, 1.4),
+        (_STEP, _RANKS, 0.15, 1.5),
+        (_STEP, _RANKS, 0.02, 1.7),
+        (_BUMP, _RANKS, 0.08, 1.8),
+    ]
 )
+_PAIR_FAMILIES = np.array(
+    [
+        (_LINE, _VALUES, 1.0, 1.0),
+        (_LINE, _RANKS, 1.0, 1.0),
+        (_BUMP, _RANKS, 0.6, 1.2),
+        (_STEP, _RANKS, 0.1, 1.3),
+        (_BUMP, _RANKS, 0.08, 1.5),
+    ]
+)
+# An atom that lives on a few rows would be a cheap way to fit their noise, and in a product far more so.
+# Its penalty is multiplied by its kurtosis to this power.
+_MAIN_SPIKE_POWER, _PAIR_SPIKE_POWER = 0.06, 0.2
+# The distance between centres: in widths, and at most in standard deviations.
+_SPACING, _WIDEST_SPACING = 0.4, 0.75
 
 
 @dataclass(frozen=True)
 class Atoms:
-    """One axis's atoms, in families of like shape."""
+    """Some atoms of one axis."""
 
     values: Floats
-    """(atoms, knots), with mean 0 and a standard deviation of at most 1."""
-    penalty: Floats
-    family: Ints
+    """(atoms, knots). Each has mean 0, and a standard deviation of 1 over its penalty."""
     follows: Bools
     """Whether an atom is a neighbour of the one before it, and so much like it."""
-    centre: Floats
-    """As a place on the axis."""
+    centre: Ints
+    """The knot at which each is centred, or −1 for a line."""
 
 
-def _thinned(z: Floats, spacing: float) -> Ints:
-    cell = np.floor((z - z[0]) / spacing + 0.4142135623)
-    chosen = np.r_[True, cell[1:] > cell[:-1]]
-    chosen[-1] = True
-    return np.flatnonzero(chosen)
+@compiled
+def _standardise(atom: Floats, own: Floats, shared: Floats, penalty: float, spike_power: float) -> bool:
+    """In place, over the rows that the knots' masses stand for. Return whether the atom varies."""
+    total, mean, size = own.sum(), 0.0, 0.0
+    for k in range(len(atom)):
+        mean += own[k] * atom[k] / total
+    second = fourth = 0.0
+    for k in range(len(atom)):
+        size += own[k] * atom[k] ** 2
+        atom[k] -= mean
+        second += own[k] * atom[k] ** 2
+        fourth += own[k] * atom[k] ** 4
+    for k in range(len(atom) - 1):
+        second -= shared[k] * (atom[k + 1] - atom[k]) ** 2
+    if not second > 1e-16 * size + 1e-60 * total:
+        return False
+    atom /= penalty * np.sqrt(second / total) * max(fourth * total / second**2 / 2, 1.0) ** spike_power
+    return True
 
 
-def _family(shape: str, width: float, z: Floats, mass: Floats, mu: float) -> tuple[Floats, Ints]:
-    if shape.startswith("r"):
-        z, shape = (np.cumsum(mass) - mass / 2) / mass.sum() * 12**0.5, shape[1:]
-    if shape == "line":
-        return z[None], np.array([len(z) // 2])
-    width = width * mu
-    centres = _thinned(z, min(width * CONFIG["spacing"], 0.75))
-    d = (z - z[centres, None]) / width
-    if shape == "bump":
-        return np.expm1(-0.5 * d * d), centres
-    if shape == "step":
-        centres = centres[:-1]
-        return np.tanh((z - (z[centres, None] + z[centres + 1, None]) / 2) / width), centres
-    if shape == "hinge":
-        return np.vstack([np.logaddexp(0, d[:-1]), np.logaddexp(0, -d[1:])]), np.r_[centres[:-1], centres[1:]]
-    raise ValueError(shape)
+@compiled
+def _numeric_atoms(
+    z: Floats, own: Floats, shared: Floats, families: Floats, bandwidth: float, spike_power: float
+) -> tuple[Floats, Bools, Ints]:
+    """Given the knots in standard deviations. The last two knots, missing and unseen, stay at zero."""
+    n = len(z)
+    ranks = (np.cumsum(own) - own / 2) / own.sum() * np.sqrt(12.0)
+    values = np.zeros((n * len(families), n + 2))
+    follows, centre = np.zeros(len(values), np.bool_), np.full(len(values), -1)
+    count = 0
+    for shape, scale, width, penalty in families:
+        x, first = (ranks if scale == _RANKS else z), count
+        sharpness, spacing = 1 / (width * bandwidth), min(width * bandwidth * _SPACING, _WIDEST_SPACING)
+        cells = np.floor((x - x[0]) / spacing + np.sqrt(2.0) - 1)  # off the ties of a regular grid
+        for knot in range(1 if shape == _LINE else n - (shape == _STEP)):
+            if 0 < knot < n - 1 and cells[knot] == cells[knot - 1]:
+                continue
+            atom = values[count, :n]
+            for k in range(n):
+                if shape == _LINE:
+                    atom[k] = x[k]
+                elif shape == _BUMP:
+                    atom[k] = np.expm1(max(-0.5 * ((x[k] - x[knot]) * sharpness) ** 2, -40.0))
+                else:
+                    atom[k] = np.tanh((x[k] - (x[knot] + x[knot + 1]) / 2) * sharpness)
+            if _standardise(atom, own, shared, penalty, spike_power):
+                follows[count], centre[count] = count > first, -1 if shape == _LINE else knot
+                count += 1
+    return values[:count], follows[:count], centre[:count]
 
 
-def axis_atoms(axes: Axes, axis: int, feature: Feature, masses: Floats, mu: float) -> Atoms:
+@compiled
+def _indicators(knots: Ints, own: Floats, shared: Floats, size: int, spike_power: float) -> Floats:
+    """One for each of `knots`, over as many knots as `own` has."""
+    values = np.zeros((len(knots), size))
+    for row, knot in enumerate(knots):
+        values[row, knot] = 1.0
+        if not _standardise(values[row, : len(own)], own, shared, 1.0, spike_power):
+            values[row] = 0.0
+    return values
+
+
+def axis_atoms(axes: Axes, axis: int, ordered: bool, masses: Floats, bandwidth: float) -> Atoms:
+    """From the `knot_masses` of a fold's training rows. What those rows never show has no atom."""
     knots = axes.knots_of(axis)
-    n = len(knots)
-    own, shared, absent = masses[0, :n], masses[1, :n][:-1], masses[0, n]
-    seen = np.flatnonzero(own > 0)
-    present = own.sum() + masses[0, n + 1]
-    parts = []
+    n, own, shared = len(knots), masses[0], masses[1]
+    seen = np.flatnonzero(own[:n])
+    families, power = (_PAIR_FAMILIES, _PAIR_SPIKE_POWER) if axis % 2 else (_MAIN_FAMILIES, _MAIN_SPIKE_POWER)
+    parts = [(np.empty((0, n + 2)), np.empty(0, bool), np.empty(0, np.int64))]
 
-    def add(raw: Floats, centres: Ints, penalty: float, floor: float, ordered: bool) -> None:
-        raw = raw - (raw @ own / own.sum())[:, None] if ordered else raw
-        variance = (raw * raw) @ own - np.diff(raw, axis=1) ** 2 @ shared
-        sd = np.sqrt(np.maximum(variance, 0) / present)
-        keep = sd > 1e-9 * np.abs(raw).max(axis=1)
-        if not keep.any():
-            return
-        values = np.zeros((keep.sum(), n + 2))
-        values[:, :n] = raw[keep] / np.maximum(sd[keep], floor * sd.max())[:, None]
-        if axes.discrete[axis]:
-            values[:, :n] *= own > 0
-        follows = np.full(len(values), ordered)
-        follows[0] = False
-        parts.append(
-            (values, np.full(len(values), penalty), np.full(len(values), len(parts)), follows, centres[keep])
-        )
+    def add_indicators(which: Ints, among: int) -> None:
+        values = _indicators(which, own[:among], shared, n + 2, power)
+        parts.append((values, np.zeros(len(which), bool), which))
 
-    if len(seen) == 2 and masses[0, n + 1] == 0:
-        add((np.arange(n) >= seen[1])[None] * 1.0, seen[1:], CONFIG["binary"], 0, True)
-    elif len(seen) > 1 or (len(seen) and masses[0, n + 1] > 0):
-        if feature.kind != "levels" and len(seen) > 1:
-            held = np.clip(knots, knots[seen[0]], knots[seen[-1]])
-            z = (held - feature.mean) / feature.sd
-            for shape, width, penalty in CONFIG["pair" if axis % 2 else "main"]:
-                add(*_family(shape, width, z, own, mu), penalty, CONFIG["floor"] * (width < 4), True)
-        if axes.discrete[axis]:
-            raw = (np.arange(n) == seen[:, None]) - (own[seen] / own.sum())[:, None]
-            if len(seen) > 1:
-                add(
-                    raw,
-                    seen,
-                    CONFIG["level"] + CONFIG["level_log"] * np.log(len(seen) / 2),
-                    CONFIG["level_floor"],
-                    False,
-                )
-    if absent > 0 and len(seen):
-        share = absent / (absent + own.sum())
-        values = np.r_[np.full(n, -share), 1 - share, 0][None] / np.sqrt(share * (1 - share))
-        if axes.discrete[axis]:
-            values[:, :n] *= own > 0
+    if ordered and len(seen) > 1:
+        held = np.clip(knots, knots[seen[0]], knots[seen[-1]])
+        z = (held / 2 - held[0] / 2) / (held[-1] / 2 - held[0] / 2)
+        z -= own[:n] @ z / own[:n].sum()
+        z /= np.sqrt(own[:n] @ z**2 / own[:n].sum())
+        # With two values every atom would be the line.
         parts.append(
-            (values, np.array([CONFIG["missing"]]), np.array([len(parts)]), np.array([False]), np.array([n]))
+            _numeric_atoms(z, own[:n], shared, families[: 1 if len(seen) == 2 else None], bandwidth, power)
         )
-    if not parts:
-        return Atoms(np.empty((0, n + 2)), np.empty(0), np.empty(0, int), np.empty(0, bool), np.empty(0))
-    return Atoms(*(np.concatenate(field) for field in zip(*parts, strict=True)))
+    if axes.discrete[axis] and len(seen) > 1 + ordered:
+        add_indicators(seen[len(seen) == 2 :], n)
+    if own[n] > 0 and len(seen):
+        add_indicators(np.array([n]), n + 1)
+    values, follows, centre = (np.concatenate(field) for field in zip(*parts, strict=True))
+    if axes.discrete[axis]:
+        values *= own > 0
+    return Atoms(values, follows, centre)
 
 
 @dataclass(frozen=True)
 class Dictionary:
-    """One fold's atoms for all axes, flat. A last axis holds the constant 1, which axis −1 thus means."""
+    """The atoms of many axes, flat. A last axis holds the constant 1, which axis −1 thus means."""
 
     sizes: Ints
     first: Ints
     """(axes, 3): each axis's number of atoms, its first atom, and where that begins in `values`."""
     values: Floats
-    """Divided by their penalties."""
     follows: Bools
-    centre: Floats
-    penalty: Floats
+    centre: Ints
 
     @staticmethod
-    def of(axes: Axes, features: Sequence[Feature], masses: Floats, mu: float, wanted: Ints) -> "Dictionary":
-        sizes = axes.sizes
-        starts = np.r_[0, np.cumsum(sizes)]
-        atoms = [
-            axis_atoms(axes, a, features[axes.feature[a]], masses[:, starts[a] : starts[a + 1]], mu)
-            for a in wanted
+    def of(sizes: Ints, atoms: dict[int, Atoms]) -> "Dictionary":
+        parts = [
+            *(atoms[axis] for axis in sorted(atoms)),
+            Atoms(np.ones((1, 1)), np.zeros(1, bool), -np.ones(1, np.int64)),
         ]
-        atoms.append(Atoms(np.ones((1, 1)), np.ones(1), np.zeros(1, int), np.zeros(1, bool), np.zeros(1)))
-        sizes = np.r_[sizes, 1]
+        sizes = np.append(sizes, 1)
         counts = np.zeros(len(sizes), np.int64)
-        counts[np.r_[wanted, -1]] = [len(a.values) for a in atoms]
-        first = np.column_stack(
-            [counts, np.cumsum(counts) - counts, np.cumsum(counts * sizes) - counts * sizes]
-        )
+        counts[[*sorted(atoms), -1]] = [len(part.values) for part in parts]
+        cells = counts * sizes
         return Dictionary(
             sizes,
-            first,
-            np.concatenate([(a.values / a.penalty[:, None]).ravel() for a in atoms]),
-            np.concatenate([a.follows for a in atoms]),
-            np.concatenate([a.centre for a in atoms]).astype(float),
-            np.concatenate([a.penalty for a in atoms]).astype(float),
+            np.column_stack([counts, np.cumsum(counts) - counts, np.cumsum(cells) - cells]),
+            np.concatenate([part.values for part in parts], axis=None),
+            np.concatenate([part.follows for part in parts]),
+            np.concatenate([part.centre for part in parts]),
         )
 
     def of_axis(self, axis: int) -> Floats:

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from dmmi._records import record
-from dmmi._types import Floats, Ints
+from dmmi._types import Floats
 from dmmi.data.table import Chunk, HeldOut, Table
 from dmmi.runtime import Rows
 from dmmi.ssam._anova.basis import Plan
 from dmmi.ssam._anova.knots import Axes, choose_axes
 from dmmi.ssam._anova.shapes import TableShapes
 from dmmi.ssam._anova.stages import Fold, Found, Setting, Terms
+from dmmi.ssam._anova.support import nearest_rows
 from dmmi.ssam._lasso.basis import Piece
 from dmmi.ssam._lasso.operator import Response
-from dmmi.ssam._lasso.path import Curve, Effort, Path, alpha_at, complete, follow_path
-from dmmi.ssam._lasso.solution import Solution
+from dmmi.ssam._lasso.path import Curve, Effort, Path, complete
 from dmmi.ssam._model import SSAMModel, share_among_features
 from dmmi.ssam._request import Request, report_fit
 
@@ -44,7 +44,7 @@ def _run(setting: Setting, effort: Effort, rows: Rows[Piece], job: Job) -> tuple
     fold = Fold(rows, setting, job.fold)
     plan = job.plan or fold.plan(job.stage, job.before)
     if job.fold is not None:
-        return plan, follow_path(fold.operator(plan), effort, job.so_far, job.reach)
+        return plan, effort.follow(fold.operator(plan), job.so_far, job.reach)
     solution, alpha = effort.solve(fold.operator(plan), job.alpha)
     return Found(plan, solution), alpha
 
@@ -66,7 +66,7 @@ def _setting(table: Table, request: Request, sample: Chunk) -> Setting:
         pairs = 2 * np.array([t for t in request.terms if len(t) == 2], dtype=np.int64).reshape(-1, 2) + 1
     return Setting(
         axes=axes,
-        features=table.features,
+        ordered=tuple(feature.kind != "levels" for feature in table.features),
         response=Response.of(table.target, request.fit_intercept),
         n_rows=table.n_rows,
         width=4.5 * request.bandwidth * table.effective_rows**-0.1,
@@ -151,10 +151,6 @@ class _Fit:
         return self._setting.response.restore(shapes.total(X) + terms.intercept)
 
 
-def _support(sample: Chunk, setting: Setting, fold: Fold, found: Found) -> Ints:
-    return np.empty(0, np.int64)
-
-
 def fit_anova(table: Table, request: Request) -> tuple[SSAMModel, HeldOut | None]:
     sample = table.sample(min(_SAMPLE_ROWS, max(2000, _SAMPLE_CELLS // len(table.features))))
     setting = _setting(table, request, sample)
@@ -181,7 +177,7 @@ def fit_anova(table: Table, request: Request) -> tuple[SSAMModel, HeldOut | None
         feature_importances=share_among_features(
             shapes.terms, importances[order], [True] * len(table.features)
         ),
-        support=_support(sample, setting, whole, found),
+        support=nearest_rows(sample, setting.axes, whole.centres(found)),
         report=report_fit(request, solutions, alphas, fit.curves, scale),
     )
     return model, held_out

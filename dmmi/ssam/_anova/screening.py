@@ -1,6 +1,6 @@
 """Finds the pairs that best explain a residual, without holding all pairs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -18,18 +18,19 @@ _TILE_CELLS = 1 << 21
 _BUDGET = 3e10
 
 
-def _probes(dictionary: Dictionary, masses: Floats, axes: Ints) -> AtomProducts:
+def _probes(dictionary: Dictionary, masses: Sequence[Floats], axes: Ints) -> AtomProducts:
     """Three uncorrelated functions of each axis that span most of its cheap atoms."""
-    starts, probes = np.r_[0, np.cumsum(dictionary.sizes)], []
+    probes = []
     for axis in axes:
-        count, first, _ = dictionary.first[axis]
-        atoms = dictionary.of_axis(axis) / dictionary.penalty[first : first + count, None] ** 4
-        mass = masses[0, starts[axis] : starts[axis + 1]]
-        root = np.sqrt(mass / mass.sum())
-        _, strength, functions = np.linalg.svd(atoms * root, full_matrices=False)
-        rank = min(len(_PROBE_WEIGHTS), np.count_nonzero(strength > 1e-6 * strength[0]))
+        root = np.sqrt(masses[axis][0] / masses[axis][0].sum())
+        atoms = dictionary.of_axis(axis) * root
+        atoms *= (atoms**2).sum(axis=1, keepdims=True) ** 2  # shrinks the dear ones further
+        strength, functions = np.linalg.eigh(atoms.T @ atoms)
+        rank = min(len(_PROBE_WEIGHTS), np.count_nonzero(strength > 1e-10 * strength[-1]))
         own = np.zeros((len(_PROBE_WEIGHTS), len(root) + 1))
-        own[:rank, :-1] = functions[:rank] * _PROBE_WEIGHTS[:rank, None] / np.where(root > 0, root, np.inf)
+        own[:rank, :-1] = (
+            functions.T[::-1][:rank] * _PROBE_WEIGHTS[:rank, None] / np.where(root > 0, root, np.inf)
+        )
         probes.append(own)
     lengths = np.repeat(dictionary.sizes[axes] + 1, len(_PROBE_WEIGHTS))
     ends = np.cumsum(lengths)
@@ -56,7 +57,7 @@ def best_pairs(
     rows: Rows[Piece],
     residual: Callable[[Piece], Floats],
     dictionary: Dictionary,
-    masses: Floats,
+    masses: Sequence[Floats],
     axes: Ints,
     count: int,
     n_rows: float,

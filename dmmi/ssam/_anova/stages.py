@@ -11,9 +11,8 @@ import numpy as np
 
 from dmmi._records import record
 from dmmi._types import Bools, Floats, Ints
-from dmmi.data.table import Feature
 from dmmi.runtime import Rows
-from dmmi.ssam._anova.atoms import Dictionary
+from dmmi.ssam._anova.atoms import Atoms, Dictionary, axis_atoms
 from dmmi.ssam._anova.basis import AnovaBasis, Plan
 from dmmi.ssam._anova.knots import Axes
 from dmmi.ssam._anova.screening import best_pairs
@@ -32,7 +31,8 @@ class Setting:
     """What all folds share."""
 
     axes: Axes
-    features: tuple[Feature, ...]
+    ordered: tuple[bool, ...]
+    """Whether each feature's values have an order."""
     response: Response
     n_rows: float
     width: float
@@ -89,23 +89,34 @@ class Fold:
 
     def __init__(self, rows: Rows[Piece], setting: Setting, fold: int | None) -> None:
         self._rows, self._setting, self._fold = rows, setting, fold
-        self._masses = rows.sum(_masses, setting.axes.sizes, fold)
+        sizes = setting.axes.sizes
+        self._masses = np.split(rows.sum(_masses, sizes, fold), np.cumsum(sizes)[:-1], axis=1)
+        self._atoms: dict[int, Atoms] = {}
 
-    def _dictionary(self, axes: Ints) -> Dictionary:
-        setting = self._setting
-        return Dictionary.of(
-            setting.axes, setting.features, self._masses, setting.width, np.unique(axes[axes >= 0])
-        )
+    def dictionary(self, axes: Ints) -> Dictionary:
+        setting, wanted = self._setting, np.unique(axes[axes >= 0]).tolist()
+        for axis in set(wanted) - set(self._atoms):
+            ordered, masses = setting.ordered[axis // 2], np.ascontiguousarray(self._masses[axis])
+            self._atoms[axis] = axis_atoms(setting.axes, axis, ordered, masses, setting.width)
+        return Dictionary.of(setting.axes.sizes, {axis: self._atoms[axis] for axis in wanted})
 
     def operator(self, plan: Plan) -> Operator:
-        basis = AnovaBasis.of(self._dictionary(plan.axes), plan)
+        basis = AnovaBasis.of(self.dictionary(plan.axes), plan)
         return Operator(self._rows, basis, self._setting.response, self._fold)
 
     def terms(self, found: Found) -> Terms:
         plan, solution = found.plan, found.solution
-        basis = AnovaBasis.of(self._dictionary(plan.axes[solution.columns.block]), plan)
+        basis = AnovaBasis.of(self.dictionary(plan.axes[solution.columns.block]), plan)
         recipe = basis.recipe(solution.columns)
         return Terms(recipe.grid, recipe.tables(solution.coef), solution.intercept)
+
+    def centres(self, found: Found) -> tuple[Ints, Ints]:
+        """Each nonzero column's two axes, and the knot on each at which it is centred (−1 if at none)."""
+        columns = found.solution.columns
+        axes = found.plan.axes[columns.block]
+        dictionary = self.dictionary(axes)
+        atoms = np.column_stack(np.divmod(columns.index, dictionary.first[axes[:, 1], 0]))
+        return axes, dictionary.centre[dictionary.first[axes, 1] + atoms]
 
     def importances(self, terms: Terms) -> Floats:
         """Each term's standard deviation."""
@@ -124,12 +135,8 @@ class Fold:
             axes, self._penalty(axes, CONFIG["pair3"] or CONFIG["pair_penalty"]) / strength ** CONFIG["power"]
         )
 
-    def _varies(self, axes: Ints) -> Bools:
-        """Whether an axis has weight on two knots, the last apart. Axis −1 counts as one that does."""
-        sizes = self._setting.axes.sizes
-        occupied = self._masses[0] > 0
-        occupied[np.cumsum(sizes) - 1] = False
-        return np.append(np.add.reduceat(occupied, np.cumsum(sizes) - sizes) > 1, True)[axes]
+    def _vary(self, axes: Ints) -> Bools:
+        return self.dictionary(axes).first[axes, 0] > 0
 
     def _penalty(self, axes: Ints, pair: float) -> Floats:
         tie_break = 1 + _TIE_BREAK * np.maximum(axes, 0).sum(axis=1) / len(self._setting.axes.feature)
@@ -138,21 +145,21 @@ class Fold:
     def _mains_and(self, pairs: Ints) -> Plan:
         mains = self._setting.mains
         axes = np.vstack([np.column_stack([mains, np.full(len(mains), -1)]), pairs])
-        axes = axes[self._varies(axes).all(axis=1)]
+        axes = axes[self._vary(axes).all(axis=1)]
         return Plan(axes, self._penalty(axes, CONFIG["pair_penalty"]))
 
     def _screen(self, mains: Terms) -> Ints:
         setting = self._setting
         if setting.pairs is not None:
             return setting.pairs
-        strength = np.zeros(len(setting.features))
+        strength = np.zeros(len(setting.ordered))
         strength[mains.grid.axes[:, 0] // 2] = self.importances(mains)
         axes = 2 * np.argsort(-strength.astype(np.float32), kind="stable") + 1
-        axes = axes[self._varies(axes)]
+        axes = axes[self._vary(axes)]
         if len(axes) * (len(axes) - 1) // 2 <= CONFIG["pairs"]:
             return _all_pairs(axes)
         residual = partial(_weighted_residual, setting.response, mains, self._fold)
-        dictionary = self._dictionary(axes)
+        dictionary = self.dictionary(axes)
         screened = best_pairs(
             self._rows, residual, dictionary, self._masses, axes, CONFIG["pairs"], setting.n_rows
         )

@@ -1,5 +1,7 @@
 """Products with K, laid out over the workers. The solvers see nothing else."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -160,6 +162,7 @@ class Operator:
     def __init__(self, rows: Rows[Piece], basis: Basis, response: Response, fold: int | None) -> None:
         self.basis, self.fit_intercept = basis, response.fit_intercept
         self.sections: Rows[Section]
+        self._progress, self._on_pass = rows.runtime.progress, lambda: None
         side: RowSide = basis.row_side
         if len(rows) == 1:
             (piece,) = rows.map(_without_factors)
@@ -178,6 +181,12 @@ class Operator:
         self.mean_y = y / weight if self.fit_intercept else 0.0
         self._constant: Floats | None = None
 
+    @contextmanager
+    def counting_passes(self) -> Iterator[None]:
+        with self._progress("Solving") as bar:
+            self._on_pass = bar.update
+            yield
+
     def _sum(self, method: Any, *args: Any) -> Any:
         return self._rows.sum(_call, method, *args)
 
@@ -185,11 +194,13 @@ class Operator:
         return total / self.held_out_weight if self.held_out_weight else 0.0
 
     def residual(self, columns: Columns, coef: Floats, intercept: float) -> Residual:
+        self._on_pass()
         moments, message = self._sum(self._fold.sparse_residual, self.basis.recipe(columns), coef, intercept)
         return Residual(moments[0], moments[1], self._held_out_mean(moments[2]), message)
 
     def dense_residual(self, spread: Floats) -> tuple[Residual, float]:
         """The residual, and the best intercept, given the total of the sections' `spread`."""
+        self._on_pass()
         (square, times_fit, held_out, mean, held_out_sum), message = self._sum(
             self._fold.dense_residual, spread
         )

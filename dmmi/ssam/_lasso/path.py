@@ -38,10 +38,16 @@ class Effort:
 
     def solve(self, operator: Operator, alpha: float | None) -> tuple[Solution, float]:
         """The solution and its alpha. None asks for the model with no columns."""
-        solver = SOLVERS[self.solver](operator)
-        if alpha is None:
-            return solver.null, solver.alpha_max * (1 + 1e-9) or 1.0
-        return solver.solve(alpha, self.tol, self.max_iter), alpha
+        with operator.counting_passes():
+            solver = SOLVERS[self.solver](operator)
+            if alpha is None:
+                return solver.null, solver.alpha_max * (1 + 1e-9) or 1.0
+            return solver.solve(alpha, self.tol, self.max_iter), alpha
+
+    def follow(self, operator: Operator, so_far: "Path | None" = None, reach: int = 0) -> "Path":
+        """A path that ends once the held-out error has stopped falling; or `so_far`, taken on to `reach`."""
+        with operator.counting_passes():
+            return _follow(operator, self, so_far, reach)
 
 
 def alpha_at(step: int) -> float:
@@ -66,8 +72,7 @@ class Path:
         return self.solutions[min(max(step, self.first), self.last) - self.first]
 
 
-def follow_path(operator: Operator, effort: Effort, so_far: Path | None = None, reach: int = 0) -> Path:
-    """Go on until the held-out error has stopped falling; or take `so_far` on, at least to step `reach`."""
+def _follow(operator: Operator, effort: Effort, so_far: Path | None, reach: int) -> Path:
     solver = SOLVERS[effort.solver](operator, None if so_far is None else so_far.solutions[-1].columns)
     if solver.alpha_max < _NEGLIGIBLE:
         return Path(0, (solver.null,), float(operator.held_out_weight), True)

@@ -12,7 +12,7 @@ from dmmi.data.table import Chunk, HeldOut, Table
 from dmmi.runtime import Rows
 from dmmi.ssam._lasso.basis import Piece
 from dmmi.ssam._lasso.operator import Operator, Response
-from dmmi.ssam._lasso.path import Curve, Effort, Path, complete, follow_path
+from dmmi.ssam._lasso.path import Curve, Effort, Path, complete
 from dmmi.ssam._lasso.solution import Solution
 from dmmi.ssam._model import SSAMModel, share_among_features
 from dmmi.ssam._request import Request, refuse_if_too_large, report_fit
@@ -68,7 +68,7 @@ def prepare_rows(table: Table, basis: FactoredBasis | TiledBasis, kernel: Kernel
 
 def _fold_path(basis: Any, response: Response, effort: Effort, rows: Rows[Piece], job: Any) -> Path:
     fold, so_far, reach = job
-    return follow_path(Operator(rows, replace(basis, fold=fold), response, fold), effort, so_far, reach)
+    return effort.follow(Operator(rows, replace(basis, fold=fold), response, fold), so_far, reach)
 
 
 def _cross_validate(

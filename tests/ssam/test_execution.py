@@ -1,0 +1,73 @@
+"""The model depends on neither the scheduler nor the chunks."""
+
+import warnings
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from distributed import get_task_stream
+from sklearn.exceptions import ConvergenceWarning
+
+from dmmi import SSAMRegressor
+from tests.ssam.oracle import problem
+
+X, y = problem(300)
+MODES = {
+    "factored": {"basis": "shrunk", "alpha": 1e-3},
+    "tiled": {"basis": "shrunk", "alpha": 1e-2, "kernel": "laplacian"},
+    "apg": {"basis": "shrunk", "alpha": 1e-3, "solver": "apg", "max_iter": 12},
+    "anova": {"alpha": (0.05, 0.02, 0.005)},
+    "anova apg": {"alpha": 0.05, "solver": "apg", "max_iter": 6},
+    "shrunk cv": {"basis": "shrunk"},
+    "anova cv": {},
+}
+
+
+def fit(mode, features=X, **parameters):
+    action = "ignore" if "apg" in mode else "error"
+    with warnings.catch_warnings(action=action, category=ConvergenceWarning):
+        return SSAMRegressor(**MODES[mode], **parameters).fit(features, y)
+
+
+def assert_same(model, expected):
+    assert model.terms_ == expected.terms_
+    assert model.support_.tolist() == expected.support_.tolist()
+    np.testing.assert_allclose(model.predict(X), expected.predict(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_threads_and_chunks_give_the_same_model(mode):
+    expected = fit(mode, scheduler="sync")
+    assert_same(fit(mode, scheduler="threads", n_jobs=3), expected)
+    chunked = da.from_array(X, chunks=((7, 0, 200, 93), 2))
+    with dask.config.set({"dmmi.chunk-rows": 110}):
+        assert_same(fit(mode, chunked, scheduler="sync"), expected)
+        if "cv" not in mode:
+            with dask.config.set({"dmmi.keep-bytes": 0}):
+                assert_same(fit(mode, chunked, n_jobs=2), expected)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_both_workers_take_part_and_give_the_local_model(mode, client):
+    with get_task_stream() as stream:
+        model = fit(mode)
+    assert_same(model, fit(mode, scheduler="sync"))
+    tasks = [task["worker"] for task in stream.data]
+    assert min(tasks.count(worker) for worker in client.nthreads()) >= 4
+
+
+def test_apg_on_row_chunks_keeps_its_state_on_the_workers(client, monkeypatch):
+    monkeypatch.setattr("dmmi.ssam._lasso.apg._STEPS_REMEMBERED", 5)
+    with dask.config.set({"dmmi.chunk-rows": 150}):
+        model = fit("apg", da.from_array(X, chunks=150))
+    assert_same(model, fit("apg", scheduler="sync"))
+
+
+def test_progress_shows_on_request(capsys):
+    fit("anova cv", verbose=True)
+    assert "Stage 1 of 3" in capsys.readouterr().err
+    fit("factored", verbose=True)
+    assert "Solving" in capsys.readouterr().err
+    fit("factored", verbose=False)
+    assert capsys.readouterr().err == ""

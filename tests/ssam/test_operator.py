@@ -1,0 +1,81 @@
+"""Products with K, in each basis, against the matrix itself."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dmmi import shrunk_design
+from dmmi.data import read_table
+from dmmi.runtime import LocalRuntime
+from dmmi.ssam._lasso.basis import Piece
+from dmmi.ssam._parameters import accepted_columns
+from dmmi.ssam._shrunk.blocks import list_blocks
+from dmmi.ssam._shrunk.factored import FactoredBasis
+from dmmi.ssam._shrunk.factors import find_factors
+from dmmi.ssam._shrunk.kernels import Kernel
+from dmmi.ssam._shrunk.tiled import TiledBasis
+from tests.ssam.oracle import dense_design
+
+DRAWS = {
+    "uniform": lambda rng, shape: rng.uniform(size=shape),
+    "heavy": lambda rng, shape: rng.standard_cauchy(shape),
+    "tied": lambda rng, shape: rng.integers(0, 3, shape) * 1.0,
+    "clumped": lambda rng, shape: rng.integers(0, 3, shape) + 0.004 * rng.normal(size=shape),
+}
+
+
+def prepare(X, blocks, bandwidth, keep):
+    accepts = accepted_columns("shrunk")
+    table, _ = read_table(X, X[:, 0], None, None, runtime=LocalRuntime(), accepts=accepts, cv=None, seed=0)
+    chunk, kernel = table.sample(len(X)), Kernel.of("gaussian", table.features, len(X), bandwidth)
+    common = "gaussian", blocks, None, 0, len(blocks)
+    factored = FactoredBasis(*common, find_factors(table.rows, kernel, np.arange(X.shape[1])), X.shape[1])
+    tiled = TiledBasis(*common, len(X)), Piece.of(chunk, kernel.coordinates(chunk.X))
+    return (factored, factored.prepare(chunk, kernel, keep)), tiled
+
+
+@given(
+    seed=st.integers(0, 1000),
+    draw=st.sampled_from(sorted(DRAWS)),
+    order=st.integers(1, 3),
+    rows=st.sampled_from([17, 300]),
+    parts=st.integers(1, 3),
+    keep=st.booleans(),
+    bandwidth=st.sampled_from([0.5, 1, 20]),
+)
+def test_products_equal_those_of_shrunk_design(seed, draw, order, rows, parts, keep, bandwidth):
+    rng = np.random.default_rng(seed)
+    X = DRAWS[draw](rng, (rows, 4))
+    K = shrunk_design(X, order, bandwidth=bandwidth).compute(scheduler="sync")
+    w, v = rng.normal(size=K.shape[1]), rng.normal(size=rows)
+    for whole, piece in prepare(X, list_blocks(4, order), bandwidth, keep):
+        bases = whole.split(parts)
+        scores = [basis.scores(piece, basis.row_side.accumulate(piece, v)) for basis in bases]
+        np.testing.assert_allclose(np.concatenate(scores), K.T @ v, atol=1e-10)
+        shares = [(basis, w[basis.first * rows : basis.stop * rows]) for basis in bases]
+        values = sum(basis.row_side.evaluate(piece, basis.spread(piece, coef)) for basis, coef in shares)
+        np.testing.assert_allclose(values, K @ w, atol=1e-10)
+
+
+def test_scattered_blocks_of_mixed_orders():
+    rng = np.random.default_rng(0)
+    X, v = rng.normal(size=(40, 5)), rng.normal(size=40)
+    terms = [(0,), (1,), (3,), (0, 1), (0, 2), (0, 4), (1, 4), (0, 1, 2), (0, 1, 3), (0, 2, 4)]
+    for basis, piece in prepare(X, list_blocks(5, 2, terms), 1.0, True):
+        scores = basis.scores(piece, basis.row_side.accumulate(piece, v))
+        np.testing.assert_allclose(scores, dense_design(X, blocks=terms).T @ v, atol=1e-10)
+
+
+def test_offers_are_the_strongest_scores():
+    rng = np.random.default_rng(0)
+    X, v = rng.normal(size=(600, 4)), rng.normal(size=600)
+    scores = np.abs(dense_design(X).T @ v).reshape(6, 600)
+    threshold = scores.max() / 2
+    for basis, piece in prepare(X, list_blocks(4, 2), 1.0, True):
+        offers = basis.offers(piece, basis.row_side.accumulate(piece, v), threshold, 5)
+        assert offers.largest == pytest.approx(scores.max())
+        assert len(offers.columns) == 5
+        offered = scores[offers.columns.block, offers.columns.index]
+        assert offered[0] == scores.max()
+        np.testing.assert_allclose(offers.excess, offered - threshold, rtol=1e-5)
