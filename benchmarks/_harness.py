@@ -11,16 +11,17 @@ def main() -> None:
 
 import argparse
 import inspect
+import json
 import math
 import os
 import platform
 import re
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from importlib.metadata import version
+from importlib.metadata import packages_distributions, version
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, TypeVar
@@ -152,10 +153,26 @@ class Benchmark:
         result = "met" if met else "**missed**"
         self._targets.append({"What": what, "Target": goal, "Measured": measured, "Result": result})
 
+    def run_parts(self, parts: Mapping[str, Callable[["Benchmark"], None]]) -> None:
+        """Run the chosen parts. The others keep their last results, from `<name>.json` beside the page."""
+        file = self.output / f"{self.name}.json"
+        saved = json.loads(file.read_text(encoding="utf-8")) if file.exists() else {}
+        for name in self.parts:
+            part = Benchmark(self.name, self.quick, self.data, self.output)
+            parts[name](part)
+            saved[name] = {"blocks": part._blocks, "targets": part._targets}
+            file.write_text(json.dumps(saved, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+        for name in parts:
+            result = saved.get(name, {"blocks": [f"The part `{name}` has not been run."], "targets": []})
+            self._blocks += result["blocks"]
+            self._targets += result["targets"]
+
     def _write(self, title: str, peers: Sequence[str]) -> None:
         targets = ["## Targets", _markdown(self._targets)] if self._targets else []
         flags = " --quick" * self.quick + " --data FOLDER" * self._read_data
-        packages = ", ".join(f"{name} {version(name)}" for name in dict.fromkeys([*_ALWAYS_RECORDED, *peers]))
+        packages = ", ".join(
+            f"{name} {_version(name)}" for name in dict.fromkeys([*_ALWAYS_RECORDED, *peers])
+        )
         setup = (
             f"- Written by `python -m benchmarks.{self.name}{flags}`.\n"
             f"- {_hardware()}\n"
@@ -165,6 +182,11 @@ class Benchmark:
         blocks = [f"# {title}", *targets, *self._blocks, "## Set-up", setup]
         page.write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
         print(*targets, f"Wrote {page}", sep="\n\n")
+
+
+def _version(name: str) -> str:
+    """Of a distribution, or of the one that provides a package: xgboost comes under two names."""
+    return version(packages_distributions().get(name, [name])[0])
 
 
 def _hardware() -> str:

@@ -65,6 +65,13 @@ class Workers:
         """Each worker's peak memory since it started."""
         return list(self.client.run(peak_gb).values())
 
+    def cpu_seconds(self) -> float:
+        """The workers' CPU time so far, added up."""
+        return sum(self.client.run(time.process_time).values())
+
+    def tasks_done(self) -> int:
+        return sum(self.client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
     def restarts(self) -> int:
         """How many of the first workers are gone."""
         return len(self._started - set(self.client.nthreads()))

@@ -1,7 +1,7 @@
 """Calls as futures on a `distributed.Client`."""
 
 import asyncio
-import concurrent.futures
+import queue
 import threading
 import uuid
 import warnings
@@ -121,10 +121,16 @@ class ClusterRuntime(Runtime):
             asyncio.run_coroutine_threadsafe(self._client.gather(batch, asynchronous=True), loop): index
             for index, batch in enumerate(batches)
         }
+        arrivals: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        for gathering in waiting:
+            gathering.add_done_callback(arrivals.put)
         while waiting:
             check_cancelled()
-            for arrival in concurrent.futures.wait(waiting, _POLL_SECONDS, "FIRST_COMPLETED").done:
-                yield waiting.pop(arrival), arrival.result()
+            try:
+                arrival = arrivals.get(timeout=_POLL_SECONDS)
+            except queue.Empty:
+                continue
+            yield waiting.pop(arrival), arrival.result()
 
     def run(
         self, calls: Sequence[Call], on_result: OnResult | None = None, spread: bool = False

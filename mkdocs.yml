@@ -1,0 +1,60 @@
+site_name: dmmi
+site_description: Readable regression, on a laptop or a Dask cluster
+
+nav:
+  - index.md
+  - Models:
+      - which-model.md
+      - "*.md" # every page that is not named elsewhere
+  - Data and results:
+      - input.md
+      - xarray.md
+      - reports.md
+      - intervals.md
+      - storage.md
+  - Large fits:
+      - clusters.md
+      - sizing.md
+      - cache.md
+  - Benchmarks:
+      - benchmarks/*.md
+  - Reference:
+      - api.md
+      - limits.md
+      - contributing.md
+
+theme:
+  name: readthedocs
+  highlightjs: false # it would load from another site
+
+validation:
+  links:
+    anchors: warn
+    unrecognized_links: warn
+
+markdown_extensions:
+  - tables
+  - pymdownx.superfences
+  - pymdownx.highlight:
+      noclasses: true
+  - toc:
+      permalink: true
+
+plugins:
+  - search
+  - literate-nav # for the wildcards in nav
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            # Annotations give what a docstring leaves out.
+            docstring_options: { warnings: false }
+            heading_level: 3
+            inherited_members: true
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_root_heading: true
+            show_source: false
