@@ -5,7 +5,7 @@ Idnani. Its multipliers are flows from point to point, and its active constraint
 move as rigid bodies. So a step needs no linear algebra, only a walk over two trees, and the result is exact.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -102,8 +102,9 @@ def _gaps(columns: Floats, slope: float, higher: Ints, lower: Ints) -> Floats:
 
 
 def _empty_forest(n: int) -> Forest:
-    halves, points = np.empty((2, 2 * n), np.int64), np.empty((2, n), np.int64)
-    return Forest(np.full(n, -1), *halves, np.empty(n), np.append(n, np.arange(n)), *points, np.empty(n))
+    (following, point), (walk, entry) = np.empty((2, 2 * n), np.int64), np.empty((2, n), np.int64)
+    free = np.append(n, np.arange(n))
+    return Forest(np.full(n, -1), following, point, np.empty(n), free, walk, entry, np.empty(n))
 
 
 @compiled
@@ -130,7 +131,7 @@ def _tightest(columns: Floats, slope: float, values: Floats, ceiling: Floats, ca
 
 
 @compiled
-def _walk(root: int, start: int, weight: Floats, forest: Forest) -> int:
+def _walk(root: int, start: Any, weight: Floats, forest: Forest) -> int:
     """List the tree of `root` in `walk` from `start`, fill `entry` and `load`, and return the list's end."""
     first, following, point, _, _, walk, entry, load = forest
     walk[start], entry[root] = root, -1
@@ -179,7 +180,7 @@ def _enforce(
         pushed, blocking = 0.0, 0
         while blocking >= 0:
             entry[j] = -2
-            middle = _walk(i, np.int64(0), weight, forest)
+            middle = _walk(i, np.int64(0), weight, forest)  # a literal 0 would compile a second version
             step, blocking = np.inf, -1
             if entry[j] != -2:
                 # Within one tree nothing moves: flow goes round the cycle until an edge runs dry.

@@ -78,8 +78,8 @@ def fit_isotonic(
     unit = _power_of_two(np.abs(y).max())
     y, weight = y / unit, np.maximum(weight / _power_of_two(weight.max()), 1e-150)
     points, group = _distinct(points)
-    mass = np.bincount(group, weight)
-    mean = np.bincount(group, y) if len(points) == len(y) else np.bincount(group, weight * y) / mass
+    mass = _totals(group, weight)
+    mean = _totals(group, y) if len(points) == len(y) else _totals(group, weight * y) / mass
     points = _ordering_columns(points) if lipschitz is None else points
 
     if len(points) == 1:
@@ -100,6 +100,10 @@ def fit_isotonic(
     fitted = fitted[group] * unit
     # Without a Lipschitz limit, the bounded fit is the free one clipped.
     return fitted if bounds == UNBOUNDED else np.clip(fitted, *bounds)
+
+
+def _totals(group: Ints, values: Floats) -> Floats:
+    return np.asarray(np.bincount(group, values), dtype=np.float64)
 
 
 def _power_of_two(size: float) -> float:

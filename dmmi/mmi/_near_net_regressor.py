@@ -83,7 +83,7 @@ class NearNetMMIRegressor(Regressor):
     n_indices_ : int
     selected_features_ : list
     feature_importances_ : array of shape (n_features,)
-        Shares of the mean squared change in the prediction when one feature is set to its mean.
+        How far the prediction moves when a feature is held at its average, as shares that add up to 1.
 
     References
     ----------

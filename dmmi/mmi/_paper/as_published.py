@@ -38,16 +38,15 @@ def fit_as_published(table: Table, settings: Settings, score: ScoreFunction) -> 
     Q = pad_columns(sparse_subspace(stein.matrix, min(k, len(varying)), penalty), k)
 
     # A feature outside Q enters no index. All it can do is fill a support, which takes `sparsity` at most.
-    is_kept = Q.any(axis=1)
-    is_kept[np.flatnonzero(~is_kept)[: settings.sparsity]] = True
+    is_kept = Q.any(axis=1) | (np.cumsum(~Q.any(axis=1)) <= settings.sparsity)
     Q, features = Q[is_kept], varying[is_kept]
     settings = replace(settings, sparsity=min(settings.sparsity, len(features)))
     fit = Fit(second, settings, scaling, features)
 
     columns = np.maximum(project(near_net(k, settings.net_size, 1.0, table.seed), Q.T, range(k)), 0)
-    sample, key = fit.standardise(fit.draw(settings.search_rows)), ("paper", table.seed, features, Q)
+    sample, key = fit.standardise(fit.draw(settings.search_rows)), ("paper", features)
     candidates, timed_out = evaluate(
-        table, settings, columns, distinct_vectors(columns, 0.0), sample, None, key
+        table, settings, Q, columns, distinct_vectors(columns, 0.0), sample, None, key
     )
 
     best = first_least(candidates.loss)

@@ -58,6 +58,7 @@ class Sample(Resident):
 def evaluate(
     table: Table,
     settings: Settings,
+    Q: Floats,
     columns: Floats,
     vectors: Ints,
     fitting: Sample,
@@ -66,11 +67,11 @@ def evaluate(
 ) -> tuple[Candidates, int]:
     """Solve every choice of k among `vectors`. Return the results, and how many met the time limit.
 
-    `columns` holds `(Qr)⁺` for each vector r of the net. `key` is all that they and the samples depend on
-    besides the table, and must leave out the net's size, so that a larger net finds a smaller one's results.
+    `columns` holds `(Qr)⁺` for each vector r of the net. `key` tells the samples from others of this table.
+    Results are cached without the net's size, so that a larger net finds a smaller one's.
     """
     k = settings.n_indices
-    size = Size.of(_problem(fitting, settings, np.ones((columns.shape[1], k))))
+    size = Size.of(_problem(fitting, settings, Q))  # no candidate has more active features than Q
     seconds = size.seconds(size.choose(settings.solver, _CHEAP_SECONDS)) + size.fit_seconds
     _check_work(min(seconds, settings.time_limit or math.inf), vectors, k, table.rows.runtime.slots)
 
@@ -82,7 +83,7 @@ def evaluate(
         jobs,
         rows=Rows(runtime, runtime.share([(fitting, scoring)])),
         label="Near-net",
-        remember=("near-net-candidates", (key, astuple(replace(settings, net_size=0)))),
+        remember=("near-net-candidates", (key, Q, table.seed, astuple(replace(settings, net_size=0)))),
     )
     return Candidates.join(*(batch for batch, _ in results)), sum(late for _, late in results)
 

@@ -6,6 +6,7 @@ The paper prints `+ λ‖W‖₁`, which would reward dense solutions and is not
 import warnings
 
 import numpy as np
+from numpy.linalg import norm
 
 from dmmi._types import Floats, Ints
 from dmmi.runtime import check_cancelled
@@ -14,7 +15,8 @@ SOLVERS = ("auto", "cvxpy", "admm")
 _AUTO_CVXPY = 20
 _MAX_COUPLED = {"cvxpy": 60, "admm": 500}
 _MAX_ROUNDS = 5_000
-_TOLERANCE = 1e-7  # of the matrix's largest entry
+# Of the matrix's largest entry. A slow run is slow in its last digits, which sampling error swamps.
+_TIGHT, _LOOSE, _PATIENCE = 1e-7, 1e-5, 300
 _ZERO = 1e-6
 
 
@@ -59,8 +61,8 @@ def _contenders(matrix: Floats, k: int, penalty: float) -> Ints:
     """
     is_coupled = ((np.abs(matrix) > penalty) & ~np.eye(len(matrix), dtype=bool)).any(axis=1)
     alone = np.flatnonzero(~is_coupled)
-    is_coupled[alone[np.argsort(-matrix.diagonal()[alone], kind="stable")[:k]]] = True
-    return np.flatnonzero(is_coupled)
+    largest = alone[np.argsort(-matrix.diagonal()[alone], kind="stable")[:k]]
+    return np.union1d(np.flatnonzero(is_coupled), largest)
 
 
 def _cvxpy(matrix: Floats, k: int, penalty: float) -> Floats:
@@ -86,11 +88,12 @@ def _admm(matrix: Floats, k: int, penalty: float) -> Floats:
         moved = dual + rho * (1.6 * W - 0.6 * sparse)  # over-relaxed
         dual, previous = np.clip(moved, -penalty, penalty), sparse
         sparse = (moved - dual) / rho
-        apart, change = np.abs(W - sparse).max(), rho * np.abs(sparse - previous).max()
-        if max(apart, change) < _TOLERANCE:
+        apart, change = W - sparse, rho * (sparse - previous)
+        if max(np.abs(apart).max(), np.abs(change).max()) < (_TIGHT if step < _PATIENCE else _LOOSE):
             return sparse
-        if step % 10 == 0 and step < _MAX_ROUNDS / 2:
-            rho *= 2.0 if apart > 3 * change else 0.5 if change > 3 * apart else 1.0
+        if step % 10 == 0 and step < _MAX_ROUNDS / 2 and penalty > 0:
+            primal_error, dual_error = norm(apart) * norm(dual), norm(change) * norm(W)
+            rho *= 2.0 if primal_error > 3 * dual_error else 0.5 if dual_error > 3 * primal_error else 1.0
     gap = np.linalg.eigvalsh(matrix - dual)[-k:].sum() - np.sum(matrix * W) + penalty * np.abs(W).sum()
     if gap > 1e-3:
         warnings.warn(

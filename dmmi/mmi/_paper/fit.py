@@ -38,6 +38,7 @@ class Fit:
     settings: Settings
     scaling: Scaling
     features: Ints
+    """Ascending, as the model sums them: a link steps at its points, so even rounding would show."""
 
     @cached_property
     def link_rows(self) -> int:
@@ -83,13 +84,13 @@ class Fit:
         return wide
 
     def _importances(self, sample: Sample, M: Floats, link: Interpolant) -> Floats:
-        """Each feature's share of the mean squared change in the prediction when it is set to its mean."""
+        """Shares of the root mean square change in the prediction when a feature is held at its mean."""
         used = np.flatnonzero(M.any(axis=1))
         sample = sample.take(slice(None, None, 1 + len(sample.y) // _IMPORTANCE_ROWS))
         whole, changes = link(project(sample.X, M, used)), np.zeros(len(M))
         for feature in used:
             change = (whole - link(project(sample.X, M, used[used != feature]))) / self.table.target.sd
-            changes[feature] = np.average(change**2, weights=sample.weight) + 1e-12  # used, so not zero
+            changes[feature] = max(np.sqrt(np.average(change**2, weights=sample.weight)), 1e-12)
         return changes / (changes.sum() or 1.0)
 
 

@@ -115,8 +115,8 @@ class _Program:
 
     def _claim(self, rise: Floats) -> Any:
         """A binary that can be 1 only if `rise·v ≥ 0` and some chosen feature truly rises."""
-        q = self._variable(rise @ self._chosen > 0, is_integer=True)
-        self.model.add_linear_constraint(q <= self._sum(1.0 * (rise > 0)))
+        q = self._variable(float(rise @ self._chosen) > 0, is_integer=True)
+        self.model.add_linear_constraint(q <= self._sum((rise > 0).astype(np.float64)))
         if rise.min() < 0:
             rise = rise / np.abs(rise).max()
             deepest = np.sort(np.minimum(rise, 0))[: self.problem.sparsity].sum()
@@ -125,7 +125,7 @@ class _Program:
 
     def _square(self, q: Any, rise: Floats) -> Any:
         """A variable of at most `q·(rise·v)²`. It need not pass 1, the range of F."""
-        square = self._variable(min(max(rise @ self._chosen, 0), 1) ** 2)
+        square = self._variable(float(np.clip(rise @ self._chosen, 0, 1)) ** 2)
         cross = mathopt.fast_sum(float(2 * rise[a] * rise[b]) * both for (a, b), both in self._both.items())
         self.model.add_linear_constraint(square <= self._sum(rise**2) + cross)
         self.model.add_linear_constraint(square <= q)

@@ -7,6 +7,7 @@ rows that they were not fitted on, and the link lies midway between its envelope
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -46,8 +47,8 @@ def fit_repaired(table: Table, settings: Settings, score: ScoreFunction) -> tupl
     columns = _directions(Q, near_net(k, settings.net_size, 1.0, table.seed))
     rows = fit.draw(settings.search_rows)
     fitting, scoring = map(fit.standardise(rows).take, _split(rows))
-    vectors, key = distinct_vectors(columns, _SAME_DIRECTION), ("repaired", table.seed, features, Q)
-    candidates, timed_out = evaluate(table, settings, columns, vectors, fitting, scoring, key)
+    vectors, key = distinct_vectors(columns, _SAME_DIRECTION), ("repaired", features)
+    candidates, timed_out = evaluate(table, settings, Q, columns, vectors, fitting, scoring, key)
 
     best = first_least(candidates.held_out_mse)
     M = keep_rows(columns[candidates.vectors[best]].T, candidates.support[best])
@@ -102,11 +103,14 @@ def _screen_and_estimate(
     covariance = table.rows.sum(residuals.products) / table.effective_rows
     matrix = 2 * np.outer(slope, slope) / (slope @ slope or 1.0)
     if (variance := covariance[-1, -1]) > 1e-12:
-        precision = np.linalg.inv(covariance[:-1, :-1] + _RIDGE * np.eye(len(slope)))
+        precision: Any = np.linalg.inv(covariance[:-1, :-1] + _RIDGE * np.eye(len(slope)))
         terms = partial(residuals.terms, score, precision, np.sqrt(variance))
         values, vectors = np.linalg.eigh(stein_matrix(table.rows, terms, truncation).matrix)
-        matrix += (vectors * (np.abs(values) / max(np.abs(values).max(), 1e-6))) @ vectors.T
-    return screening.features, matrix.round(9)  # so that the order of the sums over chunks leaves no trace
+        # Scaled down to 1 but never up, since under a straight link the matrix is all noise.
+        matrix += (vectors * (np.abs(values) / max(np.abs(values).max(), 1.0))) @ vectors.T
+    order = np.argsort(screening.features)
+    # Rounded, so that the order of the sums over chunks leaves no trace.
+    return screening.features[order], matrix[np.ix_(order, order)].round(9)
 
 
 def _directions(Q: Floats, net: Floats) -> Floats:

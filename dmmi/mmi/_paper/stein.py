@@ -59,7 +59,7 @@ def stein_matrix(rows: Rows[T], terms: Callable[[T], Terms], truncation: float |
 
 def _sixth_moments(chunk: T, terms: Callable[[T], Terms]) -> tuple[float, Floats]:
     score, _, y, weight = terms(chunk)
-    squares = np.column_stack([score, y]) ** 2
+    squares = np.clip(np.column_stack([score, y]), -1e40, 1e40) ** 2  # far only where the weight is tiny
     return weight.sum(), weight @ (squares * squares * squares)
 
 
@@ -76,6 +76,12 @@ def _truncated_sum(chunk: T, terms: Callable[[T], Terms], tau: float) -> Floats:
         total += np.tensordot(factor[tile], np.clip(score[tile, :, None] * score[tile, None], -cap, cap), 1)
     np.fill_diagonal(total, factor @ np.clip(score**2 + slope, -cap, cap))
     return total
+
+
+def _sd(values: Floats) -> Floats:
+    """By column, in any units: the squares of the values themselves may not fit in a float."""
+    unit = np.maximum(np.abs(values).max(axis=0), np.finfo(float).tiny)
+    return unit * (values / unit).std(axis=0)
 
 
 def check_penalty(value: Any, also: tuple[str | None, ...]) -> None:
@@ -144,12 +150,12 @@ def stein_subspace(
     y = as_vector("y", y, len(X))
     check_indices(n_indices, X.shape[1])
     check_width(X.shape[1], "Screen the features first.")
-    columns, sd = np.flatnonzero(np.ptp(X, axis=0) > 0), X.std(axis=0)
+    columns, sd = np.flatnonzero(np.ptp(X, axis=0) > 0), _sd(X)
     if len(columns) < n_indices or np.ptp(y) == 0:
         raise ValueError(f"y and at least n_indices={n_indices} columns of X must vary.")
 
     scores = standard_scores(score_function, X, columns, X.mean(axis=0), sd)
-    terms = Terms(*scores, (y - y.mean()) / y.std(), np.ones(len(y)))
+    terms = Terms(*scores, (y - y.mean()) / _sd(y), np.ones(len(y)))
     stein = stein_matrix(Rows.of(terms), Terms._make, truncation)
     if isinstance(penalty, str):
         penalty = stein.paper_penalty if penalty == "paper" else np.sqrt(2 * _log(len(columns)) / len(y))
