@@ -92,6 +92,8 @@ class Inputs:
 def table_inputs(X: Any, others: Sequence[Any], compute: Compute, schema: Schema | None) -> Inputs:
     """Line up arrays and frames. With a schema, X's columns are those of the fitted model."""
     X = as_matrix(X)
+    if is_a(X, "dask.dataframe", "DataFrame") and not any(map(is_lazy, others)):
+        X = X.optimize()  # once for all the columns named, so that a file's other columns are not read
     names, vectors = column_names(X), []
     for role, values in zip(ROLES, others, strict=True):
         if isinstance(values, str):

@@ -14,9 +14,11 @@ import pandas as pd
 from dask.delayed import Delayed, delayed
 
 from dmmi.data._containers import is_a, is_lazy, take_rows
+from dmmi.data._warnings import warn
 
 _CHUNK_ROWS = 131_072
 _CHUNK_BYTES = 64 * 2**20
+_UNORDERED_STEPS = ("diskshuffle", "p2pshuffle", "hashjoinp2p")
 
 
 def chunk_rows(width: int) -> int:
@@ -108,10 +110,23 @@ def _with_common_categories(pieces: list[Any]) -> list[Any]:
     return [piece.astype(common) for piece in pieces] if common else pieces
 
 
+def _warn_if_shuffled_apart(samples: Sequence[Delayed]) -> None:
+    """Each `.values` of a shuffled frame repeats the shuffle, which puts rows in no fixed order."""
+    shuffles, barriers = set(), set()
+    for sample in samples:
+        names = {str(key[0] if isinstance(key, tuple) else key) for key in sample.dask}
+        if steps := frozenset(name for name in names if any(step in name for step in _UNORDERED_STEPS)):
+            shuffles.add(steps)
+            barriers.add(frozenset(name for name in names if "barrier" in name))
+    if len(shuffles) > 1 and len(barriers) > 1:  # either may differ for one and the same shuffle
+        warn(
+            "X and y (or sample_weight, or groups) come from separate Dask shuffles, so their rows may be "
+            "paired wrongly. Pass the frame and its columns, not their arrays, or persist the frame first."
+        )
+
+
 def open_sources(values: Sequence[Any], compute: Callable[[list[Delayed]], list[Any]]) -> list[Source | None]:
     """A source for each value that is not None. Unknown lengths are counted in one pass, by `compute`."""
-    # Optimised one by one, X and y would each repeat a shuffle that they share, in different row orders.
-    alone = sum(is_lazy(value) for value in values) == 1
     parts: list[Any] = []
     lengths: list[list[Any]] = []
     for value in values:
@@ -122,8 +137,10 @@ def open_sources(values: Sequence[Any], compute: Callable[[list[Delayed]], list[
             parts.append(value.to_delayed().ravel().tolist())
             lengths.append(list(value.chunks[0]))
         else:
-            parts.append(value.to_delayed(optimize_graph=alone))
+            # Optimised one by one, X and y would each repeat a shuffle that they share, in different orders.
+            parts.append(value.to_delayed(optimize_graph=False))
             lengths.append([np.nan] * len(parts[-1]))
+    _warn_if_shuffled_apart([blocks[0] for blocks in parts if isinstance(blocks[0], Delayed)])
     unknown = [(i, j) for i, sizes in enumerate(lengths) for j, size in enumerate(sizes) if np.isnan(size)]
     if unknown:
         for (i, j), size in zip(unknown, compute([task(len, parts[i][j]) for i, j in unknown]), strict=True):

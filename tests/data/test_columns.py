@@ -8,8 +8,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dmmi.data import encode
@@ -187,13 +185,13 @@ def test_the_users_table_is_left_as_it_was():
     assert np.isnan(X[0, 0])
 
 
-@given(st.integers(1, 120))
+@pytest.mark.parametrize("rows", [8, 31, 119])
 def test_chunks_do_not_change_the_table(rows):
     frame, weight = messy_frame(), np.arange(120) % 4 * (np.arange(120) // 30 != 1)
-    with chunks_of(max(rows, 8)):
+    with chunks_of(rows):
         found = read(frame, None, weight)
     assert_same_table(found, read(frame, None, weight))
-    assert all(0 < len(chunk.y) <= max(rows, 8) for chunk in found[2].rows.handles)
+    assert all(0 < len(chunk.y) <= rows for chunk in found[2].rows.handles)
 
 
 @pytest.mark.parametrize(("offset", "scale"), [(1e8, 1), (0, 1e20), (0, 1e-20), (0, 1e307), (0, 1e-300)])

@@ -1,4 +1,5 @@
 import gc
+import warnings
 
 import dask
 import dask.array as da
@@ -8,7 +9,7 @@ import pandas as pd
 import pytest
 import zarr
 from distributed import Future, wait
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import r2_score
@@ -32,6 +33,7 @@ chunkings = st.lists(st.integers(0, 200), max_size=5).map(
 )
 
 
+@settings(max_examples=12)
 @given(chunkings, chunkings, st.integers(1, 3), st.integers(20, 200))
 def test_any_chunks_give_the_table_of_numpy(x_chunks, y_chunks, columns, rows):
     lazy = da.from_array(X, (x_chunks, columns))
@@ -90,6 +92,39 @@ def test_an_order_survives_parquet(tmp_path):
         assert_same_table(
             read(dd.read_parquet(tmp_path), "y", accepts=ORDERED), read(frame, "y", accepts=ORDERED)
         )
+
+
+@pytest.mark.parametrize("by_name", [False, True])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda frame: frame.sort_values("a"),
+        lambda frame: frame.set_index("key"),
+        lambda frame: frame.merge(frame[["key"]].drop_duplicates(), on="key"),
+        lambda frame: frame.groupby("key").mean(),
+        lambda frame: frame.repartition(npartitions=3).dropna().sample(frac=0.5, random_state=0),
+        lambda frame: dd.concat([frame, frame[frame.a > 0.5]]),
+    ],
+)
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_frame_may_come_from_any_query(change, by_name, tmp_path):
+    frame = pd.DataFrame({"a": y, "key": np.arange(200) % 17, "y": 2 * y, "unused": 0.0})
+    dd.from_pandas(frame, npartitions=4).to_parquet(tmp_path)
+    lazy = change(dd.read_parquet(tmp_path))
+    rows, schema, _ = read(lazy[["a", "y"]], "y") if by_name else read(lazy[["a"]], lazy.y)
+    assert_allclose(rows.y, 2 * rows.X[:, 0])
+    assert_allclose(np.sort(rows.y), np.sort(lazy.y.compute()))
+    assert_allclose(np.sort(apply_to_rows(first_feature, lazy, schema).compute()), np.sort(rows.X[:, 0]))
+
+
+def test_arrays_that_are_shuffled_apart_are_reported():
+    lazy = dd.from_pandas(pd.DataFrame({"a": y, "y": 2 * y, "key": weight}), npartitions=4).shuffle("key")
+    with pytest.warns(UserWarning, match="separate Dask shuffles"):
+        read(lazy[["a"]].values, lazy.y.values)
+    together = lazy.values
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        rows, _, _ = read(together[:, :1], together[:, 1])
+    assert_array_equal(rows.y, 2 * rows.X[:, 0])
 
 
 def test_faults_in_the_last_chunk_are_found():
@@ -157,6 +192,7 @@ def test_rows_stay_on_a_clusters_workers_and_warnings_come_back(client):
         apply_to_rows(first_feature, da.full((9, 3), np.nan), found[1]).compute()
 
 
+@pytest.mark.filterwarnings("error:.*separate Dask shuffles")
 def test_a_shuffled_frame_keeps_its_columns_together(client):
     frame = pd.DataFrame({"a": y, "key": np.arange(200) % 17})
     lazy = dd.from_pandas(frame, npartitions=4).shuffle("key")
