@@ -72,7 +72,7 @@ def test_a_store_rewritten_in_place_is_fitted_afresh(disk, tmp_path):
     def fit_from_store(target):
         table = X.set_axis(list("abc"), axis=1).assign(y=target).to_xarray()
         table.to_zarr(tmp_path / "data", mode="w", consolidated=False)
-        stored = xr.open_zarr(tmp_path / "data", consolidated=False)
+        stored = xr.open_zarr(tmp_path / "data", consolidated=False)[["a", "b", "y"]]
         return make("mmi", cache=disk.url).fit(stored, "y").directions_
 
     assert (fit_from_store(y)[0], fit_from_store(-y)[0]) == (1, -1)
@@ -163,7 +163,7 @@ make(sys.argv[1], cache=sys.argv[2], scheduler="sync").fit(*numeric_table())
 
 
 @pytest.mark.parametrize(
-    "kind", ["anova", *(pytest.param(k, marks=pytest.mark.slow) for k in list(KINDS)[1:])]
+    "kind", [kind if kind == "near-net" else pytest.param(kind, marks=pytest.mark.slow) for kind in KINDS]
 )
 def test_a_killed_fit_resumes_to_the_same_model(kind, disk):
     killed = subprocess.run([sys.executable, "-c", KILLED_FIT, kind, disk.url], cwd=Path(__file__).parents[2])

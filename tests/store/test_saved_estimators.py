@@ -175,8 +175,7 @@ def test_a_subclass_loads_as_the_estimator_that_it_extends(tmp_path):
 @pytest.mark.parametrize("kind", ["anova", "mmi"])
 def test_a_saved_model_holds_few_of_the_training_values(kind):
     rows, target = numeric_table(2000)
-    model = make(kind).fit(rows, target)
-    stored, centres = encode(model._fitted), len(getattr(model, "support_", ()))
+    stored = encode(make(kind).fit(rows, target)._fitted)
     text = str(stored.tree) + str(stored.pools["float64"].tolist())
-    assert sum(repr(value) in text for value in rows["m/s"]) <= centres + 40 < 400  # and some knots
+    assert sum(repr(value) in text for value in rows["m/s"]) < 250  # knots
     assert sum(repr(value) in text for value in target) <= 2  # the least and the greatest

@@ -1,0 +1,98 @@
+"""Coverage and width of 90% intervals on the real tables, beside quantile boosting."""
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import HistGradientBoostingRegressor
+
+from benchmarks._harness import Split, benchmark, geometric_mean
+from dmmi import MMIRegressor, SSAMRegressor
+
+COVERAGE = 0.9
+MAX_TRAINING_ROWS = 1000
+PEERS = ("Boosting", "Conformal boosting")
+
+
+def quantile_boosting(X: pd.DataFrame, y: np.ndarray, *at: pd.DataFrame) -> list[np.ndarray]:
+    """For each table in `at`, the lower and upper ends."""
+    ends = [
+        HistGradientBoostingRegressor(loss="quantile", quantile=quantile, random_state=0).fit(X, y)
+        for quantile in ((1 - COVERAGE) / 2, (1 + COVERAGE) / 2)
+    ]
+    return [np.sort([end.predict(rows) for end in ends], axis=0) for rows in at]
+
+
+def conformal_boosting(split: Split) -> np.ndarray:
+    """Conformalised quantile regression, calibrated on a quarter of the training rows."""
+    X, y = split.X_train, split.y_train
+    held = np.random.default_rng(0).permutation(len(y)) % 4 == 0
+    (lower, upper), test = quantile_boosting(X[~held], y[~held], X[held], split.X_test)
+    misses = np.sort(np.maximum(lower - y[held], y[held] - upper))
+    margin = misses[int(np.ceil((len(misses) + 1) * COVERAGE)) - 1]
+    return test + np.array([[-margin], [margin]])
+
+
+def measure(split: Split, estimator: SSAMRegressor | MMIRegressor) -> list[dict]:
+    intervals = {
+        "dmmi": estimator.fit(split.X_train, split.y_train).predict_interval(split.X_test, COVERAGE),
+        "Boosting": quantile_boosting(split.X_train, split.y_train, split.X_test)[0],
+        "Conformal boosting": conformal_boosting(split),
+    }
+    y, rows = split.y_test, []
+    for method, (lower, upper) in intervals.items():
+        outside = np.maximum(lower - y, 0) + np.maximum(y - upper, 0)
+        width = np.mean(upper - lower)
+        score = width + 2 / (1 - COVERAGE) * outside.mean()
+        rows.append(
+            {"method": method, "n": len(y), "covered": np.sum(outside == 0), "width": width, "score": score}
+        )
+    return rows
+
+
+def main() -> None:
+    with benchmark("intervals", "Prediction intervals") as bench:
+        bench.text(
+            f"""
+            Each method gives 90% intervals for a table's test rows, from at most its first
+            {MAX_TRAINING_ROWS:,} training rows. *Boosting* is a pair of scikit-learn's
+            `HistGradientBoostingRegressor`, with default settings, at the 5% and 95% quantiles.
+            *Conformal boosting* fits that pair on three quarters of the rows and widens it on the rest.
+            Widths are means, in y's units. The *interval score* is the width plus 20 times the distance by
+            which y falls outside, so it does not reward intervals that are narrow because they miss.
+            """
+        )
+        for collection, name in (("paper", "SSAMRegressor"), ("monotone", "MMIRegressor")):
+            rows = []
+            for table, split in bench.tables(collection).items():
+                estimator = MMIRegressor(directions=split.directions) if split.directions else SSAMRegressor()
+                rows += [
+                    {"Table": table, **row} for row in measure(split.first(MAX_TRAINING_ROWS), estimator)
+                ]
+            results = pd.DataFrame(rows).pivot(index="Table", columns="method")
+            methods = ["dmmi", *PEERS]
+            coverage = 100 * results["covered"] / results["n"]
+            pooled = 100 * results["covered"].sum() / results["n"].sum()
+
+            bench.section(f"`{name}`", f"With default settings, on the {collection} tables.")
+            columns = [coverage[methods].add_suffix(", %"), results["width"][methods].add_suffix(", width")]
+            bench.table(pd.concat([results["n"]["dmmi"].rename("Test rows"), *columns], axis=1))
+            bench.text("Ratios are geometric means over the tables; under 1, dmmi's is the smaller.")
+            bench.table(
+                [
+                    {
+                        "Method": method,
+                        "Pooled coverage, %": pooled[method],
+                        "dmmi's width over it": geometric_mean(
+                            results["width"]["dmmi"] / results["width"][method]
+                        ),
+                        "dmmi's interval score over it": geometric_mean(
+                            results["score"]["dmmi"] / results["score"][method]
+                        ),
+                    }
+                    for method in methods
+                ]
+            )
+            bench.target(f"`{name}`: pooled coverage", pooled["dmmi"], at_least=87, at_most=93, unit="%")
+
+
+if __name__ == "__main__":
+    main()
