@@ -1,11 +1,13 @@
 """Coverage and width of 90% intervals on the real tables, beside quantile boosting."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from benchmarks._harness import Split, benchmark, geometric_mean
-from dmmi import MMIRegressor, SSAMRegressor
+from dmmi import MMIRegressor, NearNetMMIRegressor, SSAMRegressor
 
 COVERAGE = 0.9
 MAX_TRAINING_ROWS = 1000
@@ -31,9 +33,31 @@ def conformal_boosting(split: Split) -> np.ndarray:
     return test + np.array([[-margin], [margin]])
 
 
-def measure(split: Split, estimator: SSAMRegressor | MMIRegressor) -> list[dict]:
+def additive(split: Split) -> tuple[np.ndarray, np.ndarray]:
+    return SSAMRegressor().fit(split.X_train, split.y_train).predict_interval(split.X_test, COVERAGE)
+
+
+def monotone(split: Split) -> tuple[np.ndarray, np.ndarray]:
+    model = MMIRegressor(directions=split.directions).fit(split.X_train, split.y_train)
+    return model.predict_interval(split.X_test, COVERAGE)
+
+
+def near_net(split: Split) -> tuple[np.ndarray, np.ndarray]:
+    signs = pd.Series(split.directions)
+    model = NearNetMMIRegressor().fit(split.X_train * signs, split.y_train)
+    return model.predict_interval(split.X_test * signs, COVERAGE)
+
+
+CASES = (
+    ("SSAMRegressor", additive, "paper", "With default settings, on the additive paper's tables."),
+    ("MMIRegressor", monotone, "monotone", "On the monotone tables, with their model-labelled directions."),
+    ("NearNetMMIRegressor", near_net, "monotone", "On the same tables, with falling features negated."),
+)
+
+
+def measure(split: Split, dmmi_intervals: Callable[[Split], tuple[np.ndarray, np.ndarray]]) -> list[dict]:
     intervals = {
-        "dmmi": estimator.fit(split.X_train, split.y_train).predict_interval(split.X_test, COVERAGE),
+        "dmmi": dmmi_intervals(split),
         "Boosting": quantile_boosting(split.X_train, split.y_train, split.X_test)[0],
         "Conformal boosting": conformal_boosting(split),
     }
@@ -60,19 +84,18 @@ def main() -> None:
             which y falls outside, so it does not reward intervals that are narrow because they miss.
             """
         )
-        for collection, name in (("paper", "SSAMRegressor"), ("monotone", "MMIRegressor")):
-            rows = []
-            for table, split in bench.tables(collection).items():
-                estimator = MMIRegressor(directions=split.directions) if split.directions else SSAMRegressor()
-                rows += [
-                    {"Table": table, **row} for row in measure(split.first(MAX_TRAINING_ROWS), estimator)
-                ]
+        for name, dmmi_intervals, collection, setting in CASES:
+            rows = [
+                {"Table": table, **row}
+                for table, split in bench.tables(collection).items()
+                for row in measure(split.first(MAX_TRAINING_ROWS), dmmi_intervals)
+            ]
             results = pd.DataFrame(rows).pivot(index="Table", columns="method")
             methods = ["dmmi", *PEERS]
             coverage = 100 * results["covered"] / results["n"]
             pooled = 100 * results["covered"].sum() / results["n"].sum()
 
-            bench.section(f"`{name}`", f"With default settings, on the {collection} tables.")
+            bench.section(f"`{name}`", setting)
             columns = [coverage[methods].add_suffix(", %"), results["width"][methods].add_suffix(", width")]
             bench.table(pd.concat([results["n"]["dmmi"].rename("Test rows"), *columns], axis=1))
             bench.text("Ratios are geometric means over the tables; under 1, dmmi's is the smaller.")
