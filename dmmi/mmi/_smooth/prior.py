@@ -15,7 +15,7 @@ from dmmi.mmi._smooth.order_program import ZERO
 from dmmi.mmi._smooth.problem import SHAPE_SMOOTHING
 from dmmi.mmi._smooth.state import State
 
-LINK_SMOOTHING = 60.0
+LINK_SMOOTHING = 120.0
 RIDGE = 20.0
 MAX_BENT = 48
 """Only so many features, the strongest, have their calibrations fitted."""

@@ -32,7 +32,7 @@ SEARCH_ROWS = 20_000
 MAX_FEATURES = 300
 _SEARCH_CELLS = 30_000_000
 _KNOT_RATE = 0.55
-_MOST_KNOTS = 48
+_MOST_KNOTS = 40
 _ALL_KNOTS = 300
 _UNFINISHED = 0.01
 """A last step that still gains this share of the objective was not the last one needed."""
@@ -116,7 +116,7 @@ class _Search:
     def __init__(self, table: Table, settings: Settings) -> None:
         self.table, self.settings = table, settings
         self.sample = table.sample(int(np.clip(_SEARCH_CELLS // len(table.features), 2000, SEARCH_ROWS)))
-        self.problem = _describe(table, self.sample, settings)
+        self.problem = describe_problem(table, self.sample, settings)
         self.rows = table.rows
         if len(self.sample.y) < table.n_rows or len(table.rows) > 1 or table.rows.is_streamed:
             self.rows = Rows(table.rows.runtime, table.rows.runtime.share([self.sample]))
@@ -177,7 +177,7 @@ class _Search:
             }
 
 
-def _describe(table: Table, sample: Chunk, settings: Settings) -> Problem:
+def describe_problem(table: Table, sample: Chunk, settings: Settings) -> Problem:
     # Small whole weights count repeated rows. Any others say only how much one row matters beside another.
     are_counts = table.effective_rows < 10 * table.n_rows and np.all(sample.weight == np.round(sample.weight))
     n = table.effective_rows if are_counts else table.n_rows

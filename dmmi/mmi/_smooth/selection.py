@@ -20,6 +20,7 @@ _TILE_CELLS = 1 << 18
 _NEGLIGIBLE = 2e-3
 _CLEAR = 6.0
 _MILD = 6.0
+_CAUTION = 2.0
 _FLOOR = 0.1
 _FLOOR_LEARNED = 2.0
 
@@ -165,7 +166,7 @@ def _threshold(wald: Floats, strength: Floats, n_features: int, n: float, noise:
     trust = 1 - min(1.0, n_features / n)  # among more features than rows, some fit by chance
     odds = 2 * np.log(max(n_features - count, 1)) - 2 * trust * np.log(count + 1)
     even = max(odds, 0.0) + np.log1p(typical)
-    return float(min(even, 3 * (even - _MILD)))
+    return float(min(even + _CAUTION, 3 * (even - _MILD)))
 
 
 def reselect(task: Task, state: State) -> tuple[Shapes, Floats] | None:

@@ -14,8 +14,8 @@ from dmmi.mmi._smooth.state import State
 from dmmi.mmi._smooth.weighting import reweighted
 
 _TRIAL_ROWS = 3000
-_TRIAL_STEPS = 3
-_STEPS = 8
+_TRIAL_STEPS = 6
+_STEPS = 16
 _ROUNDS = 3
 
 
@@ -24,7 +24,7 @@ def one_index(task: Task) -> State | None:
     first = first_features(task)
     if first is None:
         return None
-    state = descend(task, start(task, *first), _TRIAL_STEPS)
+    state = descend(task, start(task, *first), 3)
     state = _settle(reweighted(task, state), state, rounds=1)
     return _settle(reweighted(task, state), state)
 

@@ -13,7 +13,7 @@ from dmmi.mmi._smooth.problem import Task
 from dmmi.mmi._smooth.state import State
 
 # A power of 2 would be efficient if the model were exact. Less keeps its misfit small where y is large.
-_POWER = 1.5
+_POWER = 1.25
 _LEAST_SPREAD = 0.4
 
 
