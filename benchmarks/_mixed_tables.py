@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from benchmarks._tables import Split
+
 MAX_TRAINING_ROWS = 1500
 
 # Columns are left out where they restate the target or name the row.
@@ -29,6 +31,9 @@ UNSEEN_TABLES = {
     "modeldata/Sacramento": ("price", []),
     "AER/CASchools": ("read", ["district", "school", "math"]),
     "wooldridge/hprice2": ("price", ["lprice", "lnox", "lproptax"]),
+    "datasets/ChickWeight": ("weight", []),
+    "MASS/cpus": ("perf", ["name", "estperf"]),
+    "ISLR/OJ": ("LoyalCH", []),
 }
 
 
@@ -45,3 +50,11 @@ def split(n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     order = np.random.default_rng(seed).permutation(n_rows)
     n_train = min(MAX_TRAINING_ROWS, int(0.7 * n_rows))
     return order[:n_train], order[n_train:]
+
+
+def splits(name: str, target: str, left_out: list[str], count: int) -> list[Split]:
+    """Text becomes categorical, as the peers need."""
+    X, y = load(name, target, left_out)
+    X = X.astype({column: "category" for column in X if not pd.api.types.is_numeric_dtype(X[column])})
+    parts = (split(len(y), seed) for seed in range(count))
+    return [Split(X.iloc[train], y[train], X.iloc[test], y[test]) for train, test in parts]

@@ -46,8 +46,8 @@ def refuse_if_too_large(
     limit = dask.config.get("dmmi.max-hours", _MAX_HOURS)
     if hours > limit:
         raise ValueError(
-            f"{size}. The fit would take about {hours:,.1f} hours on {runtime.slots} thread(s), and the limit "
-            f"is {limit:g}. {hint}, give a fixed alpha, or use fewer rows or more workers. "
+            f"{size}. The fit would take about {hours:,.1f} hours on {runtime.slots} thread(s), and the "
+            f"limit is {limit:g}. {hint}, give a fixed alpha, or use fewer rows or more workers. "
             'dask.config.set({"dmmi.max-hours": ...}) raises the limit.'
         )
 

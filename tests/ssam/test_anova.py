@@ -9,7 +9,7 @@ from sklearn.model_selection import KFold
 
 from dmmi import SSAMRegressor
 from dmmi.datasets import make_additive
-from dmmi.ssam._anova import fit as anova_fit
+from dmmi.ssam._anova import schedule
 from dmmi.ssam._anova.stages import Fold
 from tests.ssam.oracle import dense_lasso, problem
 
@@ -132,7 +132,7 @@ def test_only_the_given_terms_are_used(terms):
 def test_a_fold_learns_nothing_from_its_held_out_rows(monkeypatch):
     """With the same alphas, it screens, reweights and fits alike whatever y is on those rows."""
     X, y = problem(150, 14)
-    splits, seen, original = list(KFold(3).split(X)), [], anova_fit._run
+    splits, seen, original = list(KFold(3).split(X)), [], schedule._run
 
     def recording(setting, effort, rows, job):
         result = original(setting, effort, rows, job)
@@ -140,7 +140,7 @@ def test_a_fold_learns_nothing_from_its_held_out_rows(monkeypatch):
             seen.append((result[0], result[1].at(5)))
         return result
 
-    monkeypatch.setattr(anova_fit, "_run", recording)
+    monkeypatch.setattr(schedule, "_run", recording)
     monkeypatch.setattr("dmmi.ssam._lasso.path.Curve.best_step", 5)
     monkeypatch.setattr("dmmi.ssam._lasso.path._PATIENCE", 9)
     shuffled = y.copy()

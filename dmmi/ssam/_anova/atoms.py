@@ -37,7 +37,7 @@ _PAIR_FAMILIES = np.array(
 )
 # An atom that lives on a few rows would be a cheap way to fit their noise, and in a product far more so.
 # Its penalty is multiplied by its kurtosis to this power.
-_MAIN_SPIKE_POWER, _PAIR_SPIKE_POWER = 0.06, 0.2
+_MAIN_SPIKE_POWER, _PAIR_SPIKE_POWER = 0.06, 0.16
 # The distance between centres: in widths, and at most in standard deviations.
 _SPACING, _WIDEST_SPACING = 0.4, 0.75
 
@@ -55,11 +55,12 @@ class Atoms:
 
 
 @compiled
-def _standardise(atom: Floats, own: Floats, shared: Floats, penalty: float, spike_power: float) -> bool:
-    """In place, over the rows that the knots' masses stand for. Return whether the atom varies."""
-    total, mean, size = own.sum(), 0.0, 0.0
+def _standardise(atom: Floats, masses: Floats, penalty: float, spike_power: float) -> bool:
+    """In place: centre on the rows at its own knots, and scale on all rows. Return whether it varies."""
+    own, shared = masses[0, : len(atom)], masses[1]
+    total, present, mean, size = masses[0].sum(), own.sum(), 0.0, 0.0
     for k in range(len(atom)):
-        mean += own[k] * atom[k] / total
+        mean += own[k] * atom[k] / present
     second = fourth = 0.0
     for k in range(len(atom)):
         size += own[k] * atom[k] ** 2
@@ -76,10 +77,10 @@ def _standardise(atom: Floats, own: Floats, shared: Floats, penalty: float, spik
 
 @compiled
 def _numeric_atoms(
-    z: Floats, own: Floats, shared: Floats, families: Floats, bandwidth: float, spike_power: float
+    z: Floats, masses: Floats, families: Floats, bandwidth: float, spike_power: float
 ) -> tuple[Floats, Bools, Ints]:
     """Given the knots in standard deviations. The last two knots, missing and unseen, stay at zero."""
-    n = len(z)
+    n, own = len(z), masses[0, : len(z)]
     ranks = (np.cumsum(own) - own / 2) / own.sum() * np.sqrt(12.0)
     values = np.zeros((n * len(families), n + 2))
     follows, centre = np.zeros(len(values), np.bool_), np.full(len(values), -1)
@@ -99,19 +100,19 @@ def _numeric_atoms(
                     atom[k] = np.expm1(max(-0.5 * ((x[k] - x[knot]) * sharpness) ** 2, -40.0))
                 else:
                     atom[k] = np.tanh((x[k] - (x[knot] + x[knot + 1]) / 2) * sharpness)
-            if _standardise(atom, own, shared, penalty, spike_power):
+            if _standardise(atom, masses, penalty, spike_power):
                 follows[count], centre[count] = count > first, -1 if shape == _LINE else knot
                 count += 1
     return values[:count], follows[:count], centre[:count]
 
 
 @compiled
-def _indicators(knots: Ints, own: Floats, shared: Floats, size: int, spike_power: float) -> Floats:
-    """One for each of `knots`, over as many knots as `own` has."""
-    values = np.zeros((len(knots), size))
+def _indicators(knots: Ints, masses: Floats, among: int, spike_power: float) -> Floats:
+    """One for each of `knots`, over the first `among` knots."""
+    values = np.zeros((len(knots), masses.shape[1]))
     for row, knot in enumerate(knots):
         values[row, knot] = 1.0
-        if not _standardise(values[row, : len(own)], own, shared, 1.0, spike_power):
+        if not _standardise(values[row, :among], masses, 1.0, spike_power):
             values[row] = 0.0
     return values
 
@@ -119,13 +120,13 @@ def _indicators(knots: Ints, own: Floats, shared: Floats, size: int, spike_power
 def axis_atoms(axes: Axes, axis: int, ordered: bool, masses: Floats, bandwidth: float) -> Atoms:
     """From the `knot_masses` of a fold's training rows. What those rows never show has no atom."""
     knots = axes.knots_of(axis)
-    n, own, shared = len(knots), masses[0], masses[1]
+    n, own = len(knots), masses[0]
     seen = np.flatnonzero(own[:n])
     families, power = (_PAIR_FAMILIES, _PAIR_SPIKE_POWER) if axis % 2 else (_MAIN_FAMILIES, _MAIN_SPIKE_POWER)
     parts = [(np.empty((0, n + 2)), np.empty(0, bool), np.empty(0, np.int64))]
 
     def add_indicators(which: Ints, among: int) -> None:
-        values = _indicators(which, own[:among], shared, n + 2, power)
+        values = _indicators(which, masses, among, power)
         parts.append((values, np.zeros(len(which), bool), which))
 
     if ordered and len(seen) > 1:
@@ -134,9 +135,7 @@ def axis_atoms(axes: Axes, axis: int, ordered: bool, masses: Floats, bandwidth: 
         z -= own[:n] @ z / own[:n].sum()
         z /= np.sqrt(own[:n] @ z**2 / own[:n].sum())
         # With two values every atom would be the line.
-        parts.append(
-            _numeric_atoms(z, own[:n], shared, families[: 1 if len(seen) == 2 else None], bandwidth, power)
-        )
+        parts.append(_numeric_atoms(z, masses, families[: 1 if len(seen) == 2 else None], bandwidth, power))
     if axes.discrete[axis] and len(seen) > 1 + ordered:
         add_indicators(seen[len(seen) == 2 :], n)
     if own[n] > 0 and len(seen):

@@ -1,5 +1,6 @@
 """The default basis: a main effect's columns are its axis's atoms, and a pair's are all their products."""
 
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +13,7 @@ from dmmi.ssam._anova.atoms import Dictionary
 from dmmi.ssam._anova.tables import AtomProducts, Grid
 from dmmi.ssam._lasso.basis import Columns, Offers, Piece
 
-CONFIG = dict(quota=8, share=0.0)
+_OFFERS_A_PAIR = 8
 
 
 @record("ssam.plan")
@@ -49,10 +50,9 @@ def _peaks(
     penalty: Floats,
     sums: Floats,
     threshold: float,
-    quota: int,
 ) -> tuple[Ints, Floats, float]:
     """Each term's strongest local maxima of |score| past the threshold, as (term, column) and excess."""
-    room = quota * len(axes) + first[axes[:, 0][axes[:, 1] < 0], 0].sum()
+    room = _OFFERS_A_PAIR * len(axes) + first[axes[:, 0][axes[:, 1] < 0], 0].sum()
     found, excess = np.empty((room, 2), np.int64), np.empty(room)
     count, largest = 0, 0.0
     for term in range(len(axes)):
@@ -60,7 +60,7 @@ def _peaks(
         height, width = scores.shape
         down, across = follows[first[axes[term, 0], 1] :], follows[first[axes[term, 1], 1] :]
         begin, bar = count, threshold * penalty[term]
-        end = begin + (quota if axes[term, 1] >= 0 else height)
+        end = begin + (_OFFERS_A_PAIR if axes[term, 1] >= 0 else height)
         for i in range(height):
             peak = 0
             for bits in scores[i].view(np.int64):  # as integers, |scores| keep their order and vectorise
@@ -142,7 +142,7 @@ class AnovaBasis:
         if parts == 1 or len(work) < 2:
             return [self]
         cuts = np.unique(np.searchsorted(work, np.linspace(0, work[-1], parts + 1), "right")) + self.first
-        return [AnovaBasis(self.dictionary, self.plan, a, b) for a, b in zip(cuts, cuts[1:], strict=False)]
+        return [AnovaBasis(self.dictionary, self.plan, a, b) for a, b in itertools.pairwise(cuts)]
 
     def scores(self, piece: Piece, sums: Floats) -> Floats:
         grid, penalty = self.row_side, self.plan.penalty[self.first :]
@@ -166,9 +166,8 @@ class AnovaBasis:
 
     def offers(self, piece: Piece, sums: Floats, threshold: float, limit: int) -> Offers:
         grid, penalty = self.row_side, self.plan.penalty[self.first : self.stop]
-        quota = max(CONFIG["quota"], int(limit * CONFIG["share"]))
         found, excess, largest = _peaks(
-            *self._atoms, self.dictionary.follows, grid.axes, grid.starts, penalty, sums, threshold, quota
+            *self._atoms, self.dictionary.follows, grid.axes, grid.starts, penalty, sums, threshold
         )
         columns = Columns(found[:, 0] + self.first, found[:, 1], np.empty((len(found), 0)))
         return Offers(columns, excess.astype(np.float32), columns.keys, largest, limit).best()

@@ -13,11 +13,12 @@ from dmmi._records import record
 from dmmi._types import Bools, Floats, Ints
 from dmmi.data.table import Chunk, Feature
 
-# The most levels that get a knot, in a main effect and in a pair.
-MAX_LEVELS = 2000, 64
+# Each is for a main effect and for a pair.
+_MOST_LEVELS, _FEWEST_KNOTS, _MOST_KNOTS = (2000, 64), (32, 16), (128, 40)
+# An axis has about as many atoms as knots, so their values grow as the knots' square. This bounds the sum.
+_KNOTS_SQUARED, _LEVELS_SQUARED = 3e6, 2e7
 # Keeps the knots off the round shares at which rounding would decide between two values.
 _OFFSET = 0.4142135623
-CONFIG = dict(fine=(2.0, 32, 128), coarse=(1.0, 16, 40))
 
 
 @record("ssam.axes")
@@ -111,12 +112,14 @@ def choose_axes(sample: Chunk, features: Sequence[Feature], n_rows: float, compl
 
     `complete` says whether the sample is the whole table.
     """
-    counts = [int(np.clip(c * np.sqrt(n_rows), low, high)) for c, low, high in CONFIG.values()]
-    counts[0] = max(16, min(counts[0], int(np.sqrt(3e6 / len(features)))))
+    counts = np.clip([2 * np.sqrt(n_rows), np.sqrt(n_rows)], _FEWEST_KNOTS, _MOST_KNOTS)
+    counts = np.minimum(counts, max(12, np.sqrt(_KNOTS_SQUARED / len(features)))).astype(int)
+    crowded = max(1, sum(len(feature.levels) > 100 for feature in features))
+    levels = np.minimum(_MOST_LEVELS, max(100, int(np.sqrt(_LEVELS_SQUARED / crowded))))
     knots = []
     for column, feature in zip(sample.X.T, features, strict=True):
         distinct, weight = _tally(column, sample.weight, feature)
-        for count, most in zip(counts, MAX_LEVELS, strict=True):
+        for count, most in zip(counts, levels, strict=True):
             if feature.has_levels:
                 knots.append(_commonest(distinct, weight, most, len(feature.levels), complete))
             else:

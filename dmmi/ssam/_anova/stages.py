@@ -21,7 +21,11 @@ from dmmi.ssam._lasso.basis import Piece
 from dmmi.ssam._lasso.operator import Operator, Response
 from dmmi.ssam._lasso.solution import Solution
 
-CONFIG = dict(pairs=25, top=5, pair_penalty=1.5, power=0.5, pre=0, pair3=None, heredity=0.0)
+_SCREENED_PAIRS = 45
+_ALWAYS_PAIRED = 7  # the strongest features, whose pairs need not pass the screening
+_PAIR_PENALTY = 1.5
+# Noise alone gives a term a spread of about sd/√m. Terms under this many times that are penalised steeply.
+_DOUBTFUL = 1.5
 # Of two identical features the first wins, by a margin that rounding cannot overturn.
 _TIE_BREAK = 1e-5
 
@@ -34,7 +38,8 @@ class Setting:
     ordered: tuple[bool, ...]
     """Whether each feature's values have an order."""
     response: Response
-    n_rows: float
+    n_rows: int
+    effective_rows: float
     width: float
     """The paper's bandwidth, in standard deviations."""
     mains: Ints
@@ -131,22 +136,21 @@ class Fold:
             return self._mains_and(self._screen(terms))
         strength = self.importances(terms)
         axes, strength = terms.grid.axes[strength > 0], strength[strength > 0]
-        return Plan(
-            axes, self._penalty(axes, CONFIG["pair3"] or CONFIG["pair_penalty"]) / strength ** CONFIG["power"]
-        )
+        noise = np.sqrt(2 * before.solution.objective / self._setting.effective_rows)
+        return Plan(axes, self._penalty(axes) * (1 + (_DOUBTFUL * noise / strength) ** 2) / np.sqrt(strength))
 
     def _vary(self, axes: Ints) -> Bools:
         return self.dictionary(axes).first[axes, 0] > 0
 
-    def _penalty(self, axes: Ints, pair: float) -> Floats:
+    def _penalty(self, axes: Ints) -> Floats:
         tie_break = 1 + _TIE_BREAK * np.maximum(axes, 0).sum(axis=1) / len(self._setting.axes.feature)
-        return np.where(axes[:, 1] < 0, 1.0, pair) * tie_break
+        return np.where(axes[:, 1] < 0, 1.0, _PAIR_PENALTY) * tie_break
 
     def _mains_and(self, pairs: Ints) -> Plan:
         mains = self._setting.mains
         axes = np.vstack([np.column_stack([mains, np.full(len(mains), -1)]), pairs])
         axes = axes[self._vary(axes).all(axis=1)]
-        return Plan(axes, self._penalty(axes, CONFIG["pair_penalty"]))
+        return Plan(axes, self._penalty(axes))
 
     def _screen(self, mains: Terms) -> Ints:
         setting = self._setting
@@ -156,12 +160,12 @@ class Fold:
         strength[mains.grid.axes[:, 0] // 2] = self.importances(mains)
         axes = 2 * np.argsort(-strength.astype(np.float32), kind="stable") + 1
         axes = axes[self._vary(axes)]
-        if len(axes) * (len(axes) - 1) // 2 <= CONFIG["pairs"]:
+        if len(axes) * (len(axes) - 1) // 2 <= _SCREENED_PAIRS:
             return _all_pairs(axes)
         residual = partial(_weighted_residual, setting.response, mains, self._fold)
         dictionary = self.dictionary(axes)
         screened = best_pairs(
-            self._rows, residual, dictionary, self._masses, axes, CONFIG["pairs"], setting.n_rows
+            self._rows, residual, dictionary, self._masses, axes, _SCREENED_PAIRS, setting.n_rows
         )
-        strongest = axes[: CONFIG["top"]]
+        strongest = axes[:_ALWAYS_PAIRED]
         return np.unique(np.vstack([screened, _all_pairs(strongest[strength[strongest // 2] > 0])]), axis=0)

@@ -21,9 +21,9 @@ SOLVERS: dict[str, Callable[..., Solver]] = {"working-set": WorkingSet, "apg": P
 _RATIO = 0.65
 _LONGEST = 27  # down to about 1e-5 of the largest alpha
 _PATIENCE = 2
-_PATH_GAP = 1e-2
+_PATH_GAP = 0.03
 _LEAST_GAIN = 1e-4
-_MOST_COLUMNS = 1200
+_MOST_COLUMNS = 1500
 # Scores this small, of a y of unit size, are rounding.
 _NEGLIGIBLE = 1e-200
 

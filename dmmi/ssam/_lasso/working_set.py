@@ -1,4 +1,4 @@
-"""The working-set solver: a pass finds the columns that violate Theorem 3, and a small lasso takes them in."""
+"""The working-set solver: a pass finds columns that violate Theorem 3, and a small lasso takes them in."""
 
 import numpy as np
 
@@ -8,8 +8,8 @@ from dmmi.ssam._lasso.operator import Operator
 from dmmi.ssam._lasso.solution import Solution, objective_and_gap
 
 MAX_COLUMNS = 4000
-_FEWEST_OFFERS = 48
-_OFFERS_PER_COLUMN = 0.5
+_FEWEST_OFFERS = 32
+_OFFERS_PER_COLUMN = 0.25
 # A zero column whose score is this near alpha is likely to enter soon, and cheaper to keep than to find.
 _NEARLY_ACTIVE = 0.97
 

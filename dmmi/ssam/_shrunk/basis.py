@@ -1,5 +1,6 @@
 """What the factored and the tiled basis share: columns centred on a fold's training rows."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -85,7 +86,7 @@ class ShrunkBasis(ABC):
         work = self._block_work()
         middles = np.cumsum(work) - work / 2
         cuts = np.unique(np.searchsorted(middles, np.linspace(0, work.sum(), parts + 1))) + self.first
-        return [replace(self, first=int(a), stop=int(b)) for a, b in zip(cuts, cuts[1:], strict=False)]
+        return [replace(self, first=int(a), stop=int(b)) for a, b in itertools.pairwise(cuts)]
 
     def _eligible(self, piece: Piece) -> Bools:
         return piece.chunk.training_weight(self.fold) > 0

@@ -1,0 +1,112 @@
+"""The experiments of Liu, Chen and Huang (2020), beside their published figures."""
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from benchmarks._harness import Benchmark, benchmark, geometric_mean
+from dmmi import SSAMRegressor
+from dmmi.datasets import make_additive
+
+FIRST_TAU = {"a": 4, "b": 1, "c": 4, "e": 2, "f": 2, "g": 3}
+# Precision at three consecutive τ, by function and η. Table 6 repeats Table 2's figures for this model.
+TABLE_2 = {
+    ("a", 0): (3.88, 3.92, 3.93),
+    ("a", 1): (3.37, 3.68, 3.82),
+    ("b", 0): (0.97, 0.97, 0.97),
+    ("b", 1): (0.95, 0.95, 0.98),
+    ("c", 0): (3.94, 3.97, 3.97),
+    ("c", 1): (3.69, 3.87, 3.92),
+    ("e", 0): (1.05, 1.13, 1.20),
+    ("e", 1): (1.04, 1.10, 1.12),
+    ("f", 0): (0.72, 0.93, 1.23),
+    ("f", 1): (1.90, 1.94, 1.95),
+    ("g", 0): (2.94, 2.94, 2.94),
+    ("g", 1): (2.85, 2.85, 2.85),
+}
+TABLE_4 = {
+    ("a", 0): (3.95, 4.00, 4.00),
+    ("a", 1): (3.90, 3.90, 4.00),
+    ("c", 0): (3.90, 4.00, 4.00),
+    ("c", 1): (3.70, 4.00, 4.00),
+    ("g", 0): (2.90, 2.95, 3.00),
+    ("g", 1): (2.85, 2.85, np.nan),
+}
+
+
+def _precisions(function: str, eta: float, n_rows: int, seed: int, shuffle: bool = True) -> list[int]:
+    data = make_additive(function, n_rows, eta=eta, shuffle=shuffle, random_state=seed)
+    terms = SSAMRegressor("shrunk", scheduler="sync").fit(data.X, data.y).terms_
+    tops = [terms[: FIRST_TAU[function] + more] for more in range(3)]
+    if function in "ac":
+        return [len(set(data.features) & {feature for term in top for feature in term}) for top in tops]
+    return [len(set(data.pairs) & set(top)) for top in tops]
+
+
+def _selection(bench: Benchmark, name: str, published: dict, n_rows: int, repeats: int, theirs: int) -> None:
+    bench.section(
+        f"{name}: Precision@τ at {n_rows:,} rows",
+        f"The mean of {repeats} repeats with cross-validated alpha and shuffled columns; the paper has "
+        f"{theirs}. It counts the true pairs among the top τ blocks, or for functions a and c the true "
+        "features in them. The error is the standard error of the difference, taking the paper's repeats to "
+        "vary as ours do, and no less than whole counts with its mean must.",
+    )
+    rows = []
+    for (function, eta), figures in list(published.items())[: bench.size(None, quick=1)]:
+        jobs = (delayed(_precisions)(function, eta, n_rows, seed) for seed in range(repeats))
+        counts = np.array(Parallel(bench.size(-1, quick=1))(jobs))
+        for more, (ours, paper) in enumerate(zip(counts.T, figures, strict=True)):
+            variance = max(ours.var(ddof=1), (paper % 1) * (1 - paper % 1))
+            error = np.sqrt(variance * (1 / repeats + 1 / theirs))
+            difference = np.nan_to_num(ours.mean() - paper)
+            verdict = "" if abs(difference) <= 2 * error + 1e-9 else "higher" if difference > 0 else "lower"
+            setting = {"Function": function, "η": eta, "τ": FIRST_TAU[function] + more}
+            rows.append(
+                setting | {"dmmi": ours.mean(), "Paper": paper, "Error": error, "Beyond 2 errors": verdict}
+            )
+    bench.table(rows)
+    lower = sum(row["Beyond 2 errors"] == "lower" for row in rows)
+    bench.check(
+        f"{name}: entries below the paper's by more than sampling error",
+        lower == 0,
+        measured=f"{lower} of {len(rows)}",
+        goal="none, or [explained](../additive-method.md#the-papers-experiments)",
+    )
+
+
+def table_2(bench: Benchmark) -> None:
+    _selection(bench, "Tables 2 and 6", TABLE_2, 100, bench.size(100, quick=2), 100)
+
+
+def table_4(bench: Benchmark) -> None:
+    _selection(bench, "Table 4", TABLE_4, bench.size(20_000, quick=120), bench.size(6, quick=2), 20)
+    bench.text(
+        "Our text of the paper has lost this table's function names and its last entry. The values of τ fit "
+        "functions a, c and g."
+    )
+
+
+def table_3(bench: Benchmark) -> None:
+    bench.section(
+        "Table 3: test MSE on real tables",
+        'One fit of `SSAMRegressor("shrunk", clip=True)` on the published split. '
+        "The noise columns of airfoil and ccpp are other draws than the authors'.",
+    )
+    published, rows = bench.published()["SSAM"], []
+    for name, table in bench.tables("paper").items():
+        model = SSAMRegressor("shrunk", clip=True).fit(table.X_train, table.y_train)
+        mse = table.test_mse(model.predict(table.X_test))
+        rows.append({"Table": name, "dmmi": mse, "Paper": published[name], "Ratio": mse / published[name]})
+    bench.table(rows)
+    bench.target(
+        "Table 3: test MSE over the paper's", geometric_mean(row["Ratio"] for row in rows), at_most=1
+    )
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (table_3, table_2, table_4)}
+    with benchmark("shrunk_paper", "The additive paper's experiments", parts=list(parts)) as bench:
+        bench.run_parts(parts)
+
+
+if __name__ == "__main__":
+    main()
