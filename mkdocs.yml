@@ -5,7 +5,12 @@ nav:
   - index.md
   - Models:
       - which-model.md
-      - "*.md" # every page that is not named elsewhere
+      - additive.md
+      - additive-method.md
+      - monotone.md
+      - monotone-method.md
+      - near-net.md
+      - isotonic.md
   - Data and results:
       - input.md
       - xarray.md
@@ -17,7 +22,18 @@ nav:
       - sizing.md
       - cache.md
   - Benchmarks:
-      - benchmarks/*.md
+      - benchmarks/additive.md
+      - benchmarks/additive_synthetic.md
+      - benchmarks/shrunk_paper.md
+      - benchmarks/shrunk_speed.md
+      - benchmarks/monotone.md
+      - benchmarks/near_net.md
+      - benchmarks/isotonic.md
+      - benchmarks/intervals.md
+      - benchmarks/cluster.md
+      - benchmarks/sizing.md
+      - benchmarks/storage.md
+      - benchmarks/startup.md
   - Reference:
       - api.md
       - limits.md
@@ -42,7 +58,6 @@ markdown_extensions:
 
 plugins:
   - search
-  - literate-nav # for the wildcards in nav
   - mkdocstrings:
       handlers:
         python:
