@@ -108,7 +108,10 @@ def spline_formula(task: Task, state: State) -> Formula:
     gradient = state.link.expand(mapped @ state.loadings.T, with_basis=False)[1]
     order = np.argsort(-np.round(weight @ gradient**2 / weight.sum(), 7), kind="stable")
     coefficients = np.ascontiguousarray(state.link.coefficients.transpose(order))
-    curve = Spline(knots[order], coefficients, target.mean, target.sd)
+    # Where several features are extreme at once no row guides the link, so it stops at y's own extremes.
+    seen = (target.low, target.high) if task.fold is None else task.sample.y[task.sample.train[task.fold]]
+    bounds = (float(np.min(seen)), float(np.max(seen)))
+    curve = Spline(knots[order], coefficients, target.mean, target.sd, bounds)
     return Formula(_with_averages(calibrations, task.problem.features), (loadings / norms)[order], curve)
 
 

@@ -21,7 +21,7 @@ MAX_BENT = 48
 """Only so many features, the strongest, have their calibrations fitted."""
 LEAST_NOISE = 1e-8
 
-_LINK_SLOPE = 0.01
+_LINK_SLOPE = 1.0
 _MISSING = 0.05
 # A prior's strength, in degrees of freedom: of the usual weight, and of the other features' weights.
 _USUAL = 2.0

@@ -24,6 +24,8 @@ class Spline:
     offset: float = 0.0
     unit: float = 1.0
     """A call gives `offset + unit` times the spline, so that y's units cost it no digits."""
+    bounds: tuple[float, float] | None = None
+    """The least and the most that a call gives."""
 
     @staticmethod
     def flat(indices: Floats, weight: Floats, size: int) -> "Spline":
@@ -38,7 +40,8 @@ class Spline:
         return Spline(np.array(knots), np.zeros((size,) * len(knots)))
 
     def __call__(self, indices: Floats) -> Floats:
-        return self.offset + self.unit * self.expand(indices, with_basis=False)[0]
+        values = self.offset + self.unit * self.expand(indices, with_basis=False)[0]
+        return values if self.bounds is None else np.clip(values, *self.bounds)
 
     def expand(self, indices: Floats, with_basis: bool = True) -> tuple[Floats, Floats, Ints, Floats]:
         """At each row: the value, the gradient, and the nonzero basis functions' positions and values."""

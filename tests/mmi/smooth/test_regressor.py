@@ -195,6 +195,12 @@ def test_a_missing_value_is_learned(calibrate, observed):
     assert residual.std() < 1.1 * noise.std()
 
 
+def test_predictions_stay_within_the_range_of_y():
+    total = X.sum(axis=1)
+    corners = pd.DataFrame([X.min(), X.max()])
+    assert quick().fit(X, total).predict(corners).tolist() == [total.min(), total.max()]
+
+
 def test_a_new_missing_value_is_the_average(default):
     with pytest.warns(UserWarning, match="'a'"):
         assert_allclose(default.predict(X.assign(a=np.nan)), default.predict(X.assign(a=X.a.mean())))
