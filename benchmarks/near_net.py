@@ -162,6 +162,7 @@ def scaling(bench: Benchmark) -> None:
     needed = pd.Series(needed, by_features.index).replace(np.inf, np.nan)
 
     figure, axes = plt.subplots(1, 3, figsize=(12, 3.4), layout="constrained")
+    axes[1].sharey(axes[0])
     by_rows.plot(ax=axes[0], loglog=True, marker="o", ylabel="Error", title="20 features")
     by_features.plot(ax=axes[1], loglog=True, marker="o", ylabel="Error", title=f"{fixed} rows")
     needed.plot(
@@ -175,7 +176,6 @@ def scaling(bench: Benchmark) -> None:
     if len(known := needed.dropna()) > 1:
         slope, intercept = np.polyfit(np.log(known.index), known, 1)
         axes[2].plot(ds, slope * np.log(ds) + intercept, "k:", label=f"{slope:.0f}·log d {intercept:+.0f}")
-    axes[1].set_ylim(axes[0].get_ylim())
     axes[2].set_ylim(bottom=0)
     axes[2].legend()
     bench.plot(

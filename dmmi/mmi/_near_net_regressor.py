@@ -47,8 +47,8 @@ class NearNetMMIRegressor(Regressor):
     lipschitz : float, optional
         A limit on f's slope, in y's units per unit of index. Indices combine standardised features.
     variant : {"repaired", "paper"}, default="repaired"
-        "paper" is Algorithm 3, or with `lipschitz` Algorithm 7, which does little better than the mean
-        of y. "repaired" screens features and judges candidates on held-out rows.
+        "paper" is Algorithm 3, or with `lipschitz` Algorithm 7, which often does no better than the
+        mean of y. "repaired" screens features and judges candidates on held-out rows.
     solver : {"auto", "mip", "enumerate", "swap"}, default="auto"
         For each candidate, as in `sparse_isotonic_regression`.
     time_limit : float or None, default=60.0

@@ -22,6 +22,7 @@ from dmmi.mmi._paper.subsets import Search, Subset
 from dmmi.runtime import check_cancelled
 
 _GAP = 1e-5  # of the constant fit's loss
+_STEEPEST = 100.0  # ranges of F that one feature's rise may allow
 
 
 def prove(search: Search) -> bool:
@@ -72,6 +73,7 @@ class _Program:
         errors = map(self._squared_error, self.F, ((problem.y - low) / unit).tolist())
         self.model.minimize(mathopt.fast_sum(map(mul, problem.weight.tolist(), errors)))
         pairs = combinations(range(len(self.v)), 2) if problem.lipschitz is not None else ()
+        self._widest_rise = _STEEPEST * float(unit) / (problem.lipschitz or np.inf)
         self._both = {pair: self._product(*pair) for pair in pairs}
 
     def _variable(self, start: float, is_integer: bool = False) -> Any:
@@ -107,7 +109,8 @@ class _Program:
         rises = problem.M[problem.active].T * (problem.X[i] - problem.X[j])[problem.active]
         claims = [(self._claim(rise), rise) for rise in rises if rise.max() > 0]
         add(self.F[i] - self.F[j] <= mathopt.fast_sum(q for q, _ in claims))
-        if problem.lipschitz is not None and claims:
+        # A steeper pair would swamp SCIP's tolerances. Without its limit, the optimum is still a lower bound.
+        if problem.lipschitz is not None and claims and np.abs(rises).max() <= self._widest_rise:
             squares = [self._square(q, rise * (problem.lipschitz / self.unit)) for q, rise in claims]
             excess = self._variable(max(self._fitted[i] - self._fitted[j], 0))
             add(self.F[i] - self.F[j] <= excess)

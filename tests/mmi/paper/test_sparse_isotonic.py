@@ -62,6 +62,18 @@ def test_the_program_finds_the_optimum_from_the_worst_start(seed, n, lipschitz, 
     assert search.loss == pytest.approx(min(losses.values()), abs=1e-6)
 
 
+@pytest.mark.parametrize("lipschitz", [1e7, 1e200])
+def test_a_steep_limit_does_not_fool_the_program(lipschitz):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(6, 4))
+    y, M = X[:, 1] + rng.normal(size=6), rng.uniform(size=(4, 2))
+    losses = brute_force(X, y, M, 2, isotonic_regression, lipschitz=lipschitz)
+    search = Search(Problem(X, y, np.ones(6), M, 2, lipschitz=lipschitz), None)
+    search.attempt(max(losses, key=losses.get))
+    assert prove(search)
+    assert search.loss == pytest.approx(min(losses.values()), abs=1e-6)
+
+
 @pytest.mark.parametrize("gap", [0.1, 1e-9])
 def test_features_that_nearly_cancel_still_order_their_rows(gap):
     """The paper's margin is 0.9 here, which forbids the best support."""

@@ -108,6 +108,11 @@ def test_the_papers_penalty_leaves_single_features():
     assert stein_subspace(data.X, data.y, penalty="paper").any(axis=1).sum() == 2
 
 
+def test_extreme_units_do_not_matter():
+    data = make_monotone(n_features=6)
+    assert distance(stein_subspace(1e200 * data.X, 1e-200 * data.y), stein_subspace(data.X, data.y)) < 1e-4
+
+
 def test_a_users_score_is_in_the_users_units():
     data, unit = make_monotone("softplus", 3000, 6), np.array([1e-3, 1, 50, 1, 2, 1e4])
     X = data.X * unit + 7
