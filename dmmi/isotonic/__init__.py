@@ -1,6 +1,6 @@
 """Exact least squares under the coordinate-wise order, and monotone interpolation of the result."""
 
-from dmmi.isotonic._interpolation import Interpolant, interpolate
-from dmmi.isotonic._regression import fit_isotonic, isotonic_regression, max_points
+from dmmi.isotonic._interpolation import interpolate
+from dmmi.isotonic._regression import isotonic_regression
 
-__all__ = ["Interpolant", "fit_isotonic", "interpolate", "isotonic_regression", "max_points"]
+__all__ = ["interpolate", "isotonic_regression"]

@@ -1,5 +1,6 @@
-"""Checks of the arrays that the public functions take."""
+"""The arrays that the public functions take: their checks, and their units."""
 
+import math
 from numbers import Real
 from typing import Any
 
@@ -10,6 +11,11 @@ from dmmi._types import Floats
 
 Bounds = tuple[float, float]
 UNBOUNDED: Bounds = (-np.inf, np.inf)
+
+
+def power_of_two(size: float) -> float:
+    """A unit near `size`. Dividing by it keeps sums and squares in range, and changes no digit."""
+    return math.ldexp(1.0, math.frexp(size)[1] - 1)
 
 
 def as_floats(name: str, values: Any) -> Floats:

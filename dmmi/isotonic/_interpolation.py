@@ -1,6 +1,5 @@
 """Monotone functions through given values: the paper's two, and the midpoint of the envelopes."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from dmmi._parameters import check_choice, check_positive
 from dmmi._records import record
 from dmmi._types import Floats
 from dmmi.isotonic._envelope import lower_envelope, tree_order
-from dmmi.isotonic._inputs import UNBOUNDED, Bounds, as_bounds, as_floats, as_matrix, as_vector
+from dmmi.isotonic._inputs import UNBOUNDED, Bounds, as_bounds, as_floats, as_matrix, as_vector, power_of_two
 
 METHODS = ("midpoint", "step", "lipschitz")
 _BATCH = 262_144
@@ -85,7 +84,7 @@ class Interpolant:
         if self.lipschitz is None:
             return side * lower_envelope(points, values, queries, np.inf, floor)
         # Distances are squared in units of the values, so those are first brought near 1.
-        unit = math.ldexp(1.0, math.frexp(max(abs(self.low), abs(self.high)))[1] - 1)
+        unit = power_of_two(max(abs(self.low), abs(self.high)))
         slope = self.lipschitz / unit
         return side * unit * lower_envelope(points, values / unit, queries, slope, floor / unit)
 

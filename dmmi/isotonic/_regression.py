@@ -1,6 +1,5 @@
 """Isotonic regression: merging of ties, and the choice of algorithm."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from dmmi._parameters import check_positive
 from dmmi._types import Floats, Ints
 from dmmi.isotonic import _lipschitz, _min_cut
-from dmmi.isotonic._inputs import UNBOUNDED, Bounds, as_bounds, as_matrix, as_vector, as_weights
+from dmmi.isotonic._inputs import UNBOUNDED, Bounds, as_bounds, as_matrix, as_vector, as_weights, power_of_two
 from dmmi.isotonic._interpolation import Interpolant
 from dmmi.isotonic._staircase import fit_plane
 
@@ -74,9 +73,8 @@ def fit_isotonic(
 ) -> Floats:
     """`isotonic_regression` without its checks, for finite (n, k) points and positive weights."""
     bounds = bounds or UNBOUNDED
-    # Powers of two keep sums from overflowing, and change no digit.
-    unit = _power_of_two(np.abs(y).max())
-    y, weight = y / unit, np.maximum(weight / _power_of_two(weight.max()), 1e-150)
+    unit = power_of_two(np.abs(y).max())
+    y, weight = y / unit, np.maximum(weight / power_of_two(weight.max()), 1e-150)
     points, group = _distinct(points)
     mass = _totals(group, weight)
     mean = _totals(group, y) if len(points) == len(y) else _totals(group, weight * y) / mass
@@ -104,10 +102,6 @@ def fit_isotonic(
 
 def _totals(group: Ints, values: Floats) -> Floats:
     return np.asarray(np.bincount(group, values), dtype=np.float64)
-
-
-def _power_of_two(size: float) -> float:
-    return math.ldexp(1.0, math.frexp(size)[1] - 1)
 
 
 def _distinct(points: Floats) -> tuple[Floats, Ints]:

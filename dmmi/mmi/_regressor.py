@@ -141,7 +141,7 @@ class MMIRegressor(Regressor):
 
     def _fit_model(self, table: Table) -> tuple[SmoothModel, HeldOut | None]:
         settings = Settings(
-            directions=resolve_directions(self.directions, [feature.label for feature in table.features]),
+            directions=resolve_directions(self.directions, table),
             n_indices=None if self.n_indices == "auto" else int(self.n_indices),
             calibrate=None if self.calibrate == "auto" else bool(self.calibrate),
             max_features=None if self.max_features is None else int(self.max_features),

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dmmi.isotonic import Interpolant, interpolate, isotonic_regression
+from dmmi.isotonic import interpolate, isotonic_regression
+from dmmi.isotonic._interpolation import Interpolant
 
 KINDS = [("step", None), ("lipschitz", 0.8), ("midpoint", None), ("midpoint", 0.8)]
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from dmmi._types import Ints
 from dmmi.data.table import Chunk, Feature, HeldOut, Table
+from dmmi.mmi._indices import project
 from dmmi.mmi._paper.candidates import Settings, evaluate
 from dmmi.mmi._paper.fantope import sparse_subspace
 from dmmi.mmi._paper.fit import Fit, first_least, keep_rows, pad_columns, scaling_of, varying_features
@@ -18,7 +19,6 @@ from dmmi.mmi._paper.model import NearNetModel, Scaling
 from dmmi.mmi._paper.net import distinct_vectors, near_net
 from dmmi.mmi._paper.scores import ScoreFunction, standard_scores
 from dmmi.mmi._paper.stein import Terms, check_width, stein_matrix
-from dmmi.mmi._paper.subsets import project
 
 _HELD_OUT_CELLS = 2_000_000
 
@@ -43,7 +43,7 @@ def fit_as_published(table: Table, settings: Settings, score: ScoreFunction) -> 
     settings = replace(settings, sparsity=min(settings.sparsity, len(features)))
     fit = Fit(second, settings, scaling, features)
 
-    columns = np.maximum(project(near_net(k, settings.net_size, 1.0, table.seed), Q.T, range(k)), 0)
+    columns = np.maximum(project(near_net(k, settings.net_size, 1.0, table.seed), Q.T), 0)
     sample, key = fit.standardise(fit.draw(settings.search_rows)), ("paper", features)
     candidates, timed_out = evaluate(
         table, settings, Q, columns, distinct_vectors(columns, 0.0), sample, None, key

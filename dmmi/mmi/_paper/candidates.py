@@ -8,11 +8,12 @@ import numpy as np
 
 from dmmi._types import Bools, Floats, Ints
 from dmmi.data.table import Table
-from dmmi.isotonic import Interpolant
+from dmmi.isotonic._interpolation import Interpolant
+from dmmi.mmi._indices import project
 from dmmi.mmi._paper.model import Candidates
 from dmmi.mmi._paper.net import candidate_batches, count_candidates, largest_net
 from dmmi.mmi._paper.sparse_isotonic import MAX_SECONDS, Size, solve
-from dmmi.mmi._paper.subsets import Problem, project
+from dmmi.mmi._paper.subsets import Problem
 from dmmi.runtime import Resident, Rows
 
 _BATCH_SECONDS = 0.25

@@ -7,18 +7,21 @@ import numpy as np
 
 from dmmi._types import Floats, Ints
 from dmmi.data.table import Chunk, Table
-from dmmi.isotonic import Interpolant, fit_isotonic, max_points
+from dmmi.isotonic._interpolation import Interpolant
+from dmmi.isotonic._regression import fit_isotonic, max_points
+from dmmi.mmi._indices import importances, project
 from dmmi.mmi._paper.candidates import Sample, Settings
 from dmmi.mmi._paper.model import Candidates, NearNetModel, Scaling
-from dmmi.mmi._paper.subsets import project
 
 _IMPORTANCE_ROWS = 2_000
 
 
 def scaling_of(table: Table, hold_edges: bool) -> Scaling:
     mean, sd, low, high = np.array([(f.mean, f.sd or 1.0, f.low, f.high) for f in table.features]).T.copy()
-    free = np.full(len(mean), np.inf)
-    return Scaling(mean, sd, low, high) if hold_edges else Scaling(mean, sd, -free, free)
+    if not hold_edges:  # far enough to change no prediction, and near enough that no index overflows
+        reach = 1e100 * np.minimum(sd, 1e208)
+        low, high = np.minimum(low, -reach), np.maximum(high, reach)
+    return Scaling(mean, sd, low, high)
 
 
 def varying_features(table: Table) -> Ints:
@@ -54,7 +57,7 @@ class Fit:
     def link(self, sample: Sample, M: Floats, method: str, prune: bool = True) -> Interpolant:
         """The isotonic fit on the indices that M gives, in y's units."""
         target, slope = self.table.target, self.settings.lipschitz
-        points = project(sample.X, M, range(len(M)))
+        points = project(sample.X, M)
         fitted = fit_isotonic(points, sample.y, sample.weight, None, slope)
         values = np.clip(target.mean + target.sd * fitted, target.low, target.high)
         # The paper's functions fall to the bottom of f's range where no point lies under the query.
@@ -65,13 +68,14 @@ class Fit:
         self, M: Floats, method: str, Q: Floats, candidates: Candidates, best: int | None, timed_out: int
     ) -> NearNetModel:
         sample = self.standardise(self.draw(self.link_rows))
-        link, points = self.link(sample, M, method), project(sample.X, M, range(len(M)))
+        link, points = self.link(sample, M, method), project(sample.X, M)
+        few = sample.take(slice(None, None, 1 + len(sample.y) // _IMPORTANCE_ROWS))
         return NearNetModel(
             self.scaling,
             np.ascontiguousarray(self._widen(M).T),
             link,
             np.column_stack([points.min(axis=0), points.max(axis=0)]),
-            self._widen(self._importances(sample, M, link)),
+            self._widen(importances(link, few.X, M, few.weight, self.table.target.sd)),
             self._widen(Q),
             replace(candidates, support=np.sort(self.features[candidates.support], axis=1)),
             best,
@@ -82,16 +86,6 @@ class Fit:
         wide = np.zeros((len(self.table.features), *values.shape[1:]))
         wide[self.features] = values
         return wide
-
-    def _importances(self, sample: Sample, M: Floats, link: Interpolant) -> Floats:
-        """Shares of the root mean square change in the prediction when a feature is held at its mean."""
-        used = np.flatnonzero(M.any(axis=1))
-        sample = sample.take(slice(None, None, 1 + len(sample.y) // _IMPORTANCE_ROWS))
-        whole, changes = link(project(sample.X, M, used)), np.zeros(len(M))
-        for feature in used:
-            change = (whole - link(project(sample.X, M, used[used != feature]))) / self.table.target.sd
-            changes[feature] = max(np.sqrt(np.average(change**2, weights=sample.weight)), 1e-12)
-        return changes / (changes.sum() or 1.0)
 
 
 def constant_model(table: Table, settings: Settings) -> NearNetModel:

@@ -4,8 +4,8 @@ import numpy as np
 
 from dmmi._records import record
 from dmmi._types import Bools, Floats, Ints
-from dmmi.isotonic import Interpolant
-from dmmi.mmi._paper.subsets import project
+from dmmi.isotonic._interpolation import Interpolant
+from dmmi.mmi._indices import project
 
 
 @record("near_net_candidates")
@@ -43,13 +43,12 @@ class Scaling:
     high: Floats
 
     def __call__(self, values: Floats, features: Ints | int) -> Floats:
-        return (np.clip(values, self.low[features], self.high[features]) - self.mean[features]) / self.sd[
-            features
-        ]
+        held = np.clip(values, self.low[features], self.high[features])
+        return (held - self.mean[features]) / self.sd[features]
 
     def indices(self, values: Floats, features: Ints, M: Floats) -> Floats:
         """`values` and M hold only the columns and rows of `features`."""
-        return project(self(values, features), M, range(len(features)))
+        return project(self(values, features), M)
 
 
 @record("near_net_model")

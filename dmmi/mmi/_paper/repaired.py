@@ -7,12 +7,12 @@ rows that they were not fitted on, and the link lies midway between its envelope
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from dmmi._types import Bools, Floats, Ints
 from dmmi.data.table import Chunk, Feature, HeldOut, Table
+from dmmi.mmi._indices import project
 from dmmi.mmi._paper.candidates import Settings, evaluate
 from dmmi.mmi._paper.fantope import sparse_subspace
 from dmmi.mmi._paper.fit import Fit, first_least, keep_rows, pad_columns, scaling_of
@@ -20,7 +20,6 @@ from dmmi.mmi._paper.model import NearNetModel, Scaling
 from dmmi.mmi._paper.net import distinct_vectors, near_net
 from dmmi.mmi._paper.scores import ScoreFunction, standard_scores
 from dmmi.mmi._paper.stein import Terms, stein_matrix
-from dmmi.mmi._paper.subsets import project
 from dmmi.mmi._screening import Screening, screen_features, standardiser
 
 _PENALTY = 0.02
@@ -103,7 +102,7 @@ def _screen_and_estimate(
     covariance = table.rows.sum(residuals.products) / table.effective_rows
     matrix = 2 * np.outer(slope, slope) / (slope @ slope or 1.0)
     if (variance := covariance[-1, -1]) > 1e-12:
-        precision: Any = np.linalg.inv(covariance[:-1, :-1] + _RIDGE * np.eye(len(slope)))
+        precision = np.linalg.inv(covariance[:-1, :-1] + _RIDGE * np.eye(len(slope))).astype(np.float64)
         terms = partial(residuals.terms, score, precision, np.sqrt(variance))
         values, vectors = np.linalg.eigh(stein_matrix(table.rows, terms, truncation).matrix)
         # Scaled down to 1 but never up, since under a straight link the matrix is all noise.
@@ -115,7 +114,7 @@ def _screen_and_estimate(
 
 def _directions(Q: Floats, net: Floats) -> Floats:
     """`(Qr)⁺` at norm 1. A true index has no negative part, so r gives way to −r where that has less."""
-    spans = project(net, Q.T, range(Q.shape[1]))
+    spans = project(net, Q.T)
     spans *= np.where((spans * np.abs(spans)).sum(axis=1) < 0, -1.0, 1.0)[:, None]
     columns = np.maximum(spans, 0)
     return columns / np.linalg.norm(columns, axis=1, keepdims=True)

@@ -8,9 +8,10 @@ import numpy as np
 
 from dmmi._parameters import check_choice, check_integer, check_positive
 from dmmi._types import Floats, Ints
-from dmmi.isotonic import Interpolant
-from dmmi.isotonic._inputs import as_bounds, as_matrix, as_vector
-from dmmi.mmi._paper.subsets import Problem, Search, project, swap, try_all
+from dmmi.isotonic._inputs import as_bounds, as_matrix, as_vector, power_of_two
+from dmmi.isotonic._interpolation import Interpolant
+from dmmi.mmi._indices import project
+from dmmi.mmi._paper.subsets import Problem, Search, swap, try_all
 
 SOLVERS = ("auto", "mip", "enumerate", "swap")
 MAX_SECONDS = 3_600
@@ -162,7 +163,7 @@ def sparse_isotonic_regression(
     check_integer("sparsity", sparsity)
     check_sparsity(sparsity, X.shape[1])
 
-    unit = math.ldexp(1.0, math.frexp(np.abs(y).max())[1] - 1)  # so that squares stay in range
+    unit = power_of_two(np.abs(y).max())  # so that squares stay in range
     slope = None if lipschitz is None else lipschitz / unit
     problem = Problem(X, y / unit, np.ones(len(y)), M, int(sparsity), (low / unit, high / unit), slope)
     search, optimal = solve(problem, Size.of(problem).choose(solver, _CHEAP_SECONDS), time_limit)

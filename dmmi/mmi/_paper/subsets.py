@@ -13,21 +13,14 @@ from itertools import chain, combinations
 import numpy as np
 
 from dmmi._types import Floats, Ints
-from dmmi.isotonic import fit_isotonic
 from dmmi.isotonic._inputs import UNBOUNDED, Bounds
+from dmmi.isotonic._regression import fit_isotonic
+from dmmi.mmi._indices import project
 from dmmi.runtime import check_cancelled
 
 Subset = tuple[int, ...]
 
 _TIE = 1e-12
-
-
-def project(X: Floats, M: Floats, features: Iterable[int]) -> Floats:
-    """`X[:, features] @ M[features]`, summed in one order: BLAS may round equal rows differently."""
-    indices = np.zeros((M.shape[1], len(X)))
-    for feature in features:
-        indices += M[feature, :, None] * X[:, feature]
-    return indices.T
 
 
 @dataclass(frozen=True)

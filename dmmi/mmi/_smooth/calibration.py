@@ -116,5 +116,7 @@ def _locate(used: Floats, sizes: Ints, knots: Floats, values: Floats) -> tuple[F
                     left -= half
                 share = min(max((x - knots[j, cell]) / (knots[j, cell + 1] - knots[j, cell]), 0.0), 1.0)
             cells[row, j], shares[row, j] = cell, share
-            mapped[row, j] = values[j, cell] + share * (values[j, cell + 1] - values[j, cell])
+            # Rounding must not carry a value past the next knot's.
+            here, there = values[j, cell], values[j, cell + 1]
+            mapped[row, j] = min(max(here + share * (there - here), min(here, there)), max(here, there))
     return mapped, cells, shares

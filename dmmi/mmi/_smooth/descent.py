@@ -55,7 +55,7 @@ def start(task: Task, shapes: Shapes, loadings: Floats, like: State | None = Non
     for _ in range(2 if like is None else 1):  # the link enters linearly, so one pass serves them all
         precision = prior.precision(state, equations, prior.penalty(state))
         vector = solve_ordered(precision, equations.moment / state.noise, zero, prior.order)
-        rss = equations.rss - vector @ (2 * equations.moment - equations.gram @ vector)
+        rss = equations.rss - float(vector @ (2 * equations.moment - equations.gram @ vector))
         state = prior.retune(prior.unpack(state, vector), equations, precision, rss)
     return state
 
@@ -78,16 +78,16 @@ def descend(
             damped, equations.moment / state.noise - penalty @ here, here, prior.order, 0.02
         )
 
-        before = equations.rss / state.noise + here @ penalty @ here
+        before = equations.rss / state.noise + float(here @ penalty @ here)
         for length in (1.0, 0.4, 0.1):
             trial = prior.unpack(state, here + length * (there - here))
             rss, vector = residual_squares(task, trial), prior.pack(trial)
-            gain = before - rss / state.noise - vector @ penalty @ vector
+            gain = before - rss / state.noise - float(vector @ penalty @ vector)
             if gain > 0:
                 state = prior.retune(replace(trial, n_steps=state.n_steps + 1), equations, precision, rss)
                 break
-        state = replace(state, last_gain=float(max(gain, 0.0) / max(before, equations.n)))
+        state = replace(state, last_gain=max(gain, 0.0) / max(before, equations.n))
         damping = max(damping / 4, _LEAST_DAMPING) if length == 1 else max(damping, 1e-3) * 2 / length
         if gain < 0.3 + _TOL * before and step > 0 and (length == 1 or damping > 0.1):
-            break
+            return replace(state, last_gain=0.0)
     return state

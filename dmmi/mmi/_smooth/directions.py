@@ -8,6 +8,7 @@ import numpy as np
 
 from dmmi._parameters import is_integer, is_number, refuse
 from dmmi._types import Ints
+from dmmi.data.table import Table
 from dmmi.mmi._smooth.problem import LEARNED
 
 _WORDS = {"auto": LEARNED, "increasing": 1, "decreasing": -1}
@@ -18,7 +19,7 @@ def _code(where: str, direction: Any) -> int:
         return _WORDS[direction]
     if is_number(direction) and direction in (-1, 0, 1):
         return int(direction)
-    raise refuse(where, direction, "+1, -1, 0", list(_WORDS))
+    raise refuse(where, direction, "+1, -1, 0", ["auto"])
 
 
 def parse_directions(directions: Any) -> int | list[int] | dict[Any, int]:
@@ -30,15 +31,16 @@ def parse_directions(directions: Any) -> int | list[int] | dict[Any, int]:
         return {key: _code(f"directions[{key!r}]", value) for key, value in directions.items()}
     elif isinstance(directions, Sequence) or np.ndim(directions) == 1:
         return [_code(f"directions[{place}]", value) for place, value in enumerate(directions)]
-    raise refuse("directions", directions, "a sequence or mapping of +1, -1, 0 and 'auto'", list(_WORDS))
+    raise refuse("directions", directions, "a sequence or mapping of signs", list(_WORDS))
 
 
-def resolve_directions(directions: Any, labels: Sequence[Any]) -> Ints:
+def resolve_directions(directions: Any, table: Table) -> Ints:
     """A mapping's key is a feature's label or, unless some labels are integers, its position."""
-    parsed = parse_directions(directions)
+    parsed, labels = parse_directions(directions), [feature.label for feature in table.features]
     if isinstance(parsed, int):
         return np.full(len(labels), parsed, dtype=np.int64)
     if isinstance(parsed, list):
+        table.check_positions("directions")
         if len(parsed) != len(labels):
             raise ValueError(
                 f"directions has {len(parsed)} entries, but X has {len(labels)} features. "
@@ -53,6 +55,8 @@ def resolve_directions(directions: Any, labels: Sequence[Any]) -> Ints:
     for key, code in parsed.items():
         if key not in places:
             raise ValueError(f"directions names {key!r}, which is not a feature of X.{_hint(key, labels)}")
+        if key != labels[places[key]]:
+            table.check_positions("directions")
         if codes.setdefault(places[key], code) != code:
             raise ValueError(
                 f"directions gives {labels[places[key]]!r} two directions, by name and by position."

@@ -71,7 +71,7 @@ def _gather(X: Floats, rows: Ints, columns: Ints) -> Floats:
 def _squares(chunk: Chunk, target: Feature, fold: int | None, state: State) -> float:
     total, calibrations = 0.0, state.shapes.calibrations
     for used, y, weight in training_tiles(chunk, target, fold, calibrations.columns):
-        total += weight @ (y - state.link(calibrations.locate(used)[0] @ state.loadings.T)) ** 2
+        total += float(weight @ (y - state.link(calibrations.locate(used)[0] @ state.loadings.T)) ** 2)
     return total
 
 
@@ -98,11 +98,8 @@ def _products(
         n += weight.sum()
     products = np.empty((layout.size + 1, layout.size + 1))
     products[:split, :split] = sparse[:-1, :-1] + sparse[:-1, :-1].T
-    products[:split, split:], products[split:, :split], products[split:, split:] = (
-        mixed[:-1],
-        mixed[:-1].T,
-        dense,
-    )
+    products[:split, split:], products[split:, :split] = mixed[:-1], mixed[:-1].T
+    products[split:, split:] = dense
     return products, n
 
 

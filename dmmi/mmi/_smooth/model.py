@@ -7,7 +7,9 @@ import numpy as np
 from dmmi._records import record
 from dmmi._types import Floats, Ints
 from dmmi.data.table import Chunk, Feature
-from dmmi.isotonic import Interpolant, fit_isotonic, max_points
+from dmmi.isotonic._interpolation import Interpolant
+from dmmi.isotonic._regression import fit_isotonic, max_points
+from dmmi.mmi._indices import importances, project
 from dmmi.mmi._smooth.calibration import Calibrations
 from dmmi.mmi._smooth.problem import Task
 from dmmi.mmi._smooth.spline import Spline
@@ -30,7 +32,7 @@ class Formula:
     curve: Spline | Interpolant
 
     def indices(self, X: Floats) -> Floats:
-        return self.calibrations(X) @ self.loadings.T
+        return project(self.calibrations(X), self.loadings.T)
 
     def predict(self, X: Floats) -> Floats:
         prediction = np.empty(len(X))
@@ -137,21 +139,16 @@ def with_isotonic_link(formula: Formula, rows: Chunk, lipschitz: float | None, s
     limit = max_points(len(formula.loadings), lipschitz is not None)
     if len(rows.y) > limit:
         rows = rows.take(np.sort(np.random.default_rng(seed).choice(len(rows.y), limit, replace=False)))
-    points = formula.calibrations.locate(rows.X)[0] @ formula.loadings.T
+    points = project(formula.calibrations.locate(rows.X)[0], formula.loadings.T)
     values = fit_isotonic(points, rows.y, rows.weight, None, lipschitz)
     return replace(formula, curve=Interpolant.through(points, values, lipschitz))
 
 
-def importances(formula: Formula, sample: Chunk, unit: float) -> Floats:
-    """Shares of the root mean square change in the prediction when a feature is held at its average."""
-    columns, shares = formula.calibrations.columns, np.zeros(sample.X.shape[1])
-    mapped = formula.calibrations(sample.X)
-    indices = mapped @ formula.loadings.T
-    prediction = formula.curve(indices)
-    for j, column in enumerate(columns):
-        change = (prediction - formula.curve(indices - np.outer(mapped[:, j], formula.loadings[:, j]))) / unit
-        shares[column] = max(np.sqrt(np.average(change**2, weights=sample.weight)), 1e-12)
-    return shares / (shares.sum() or 1.0)
+def feature_importances(formula: Formula, sample: Chunk, unit: float) -> Floats:
+    shares, mapped = np.zeros(sample.X.shape[1]), formula.calibrations(sample.X)
+    used = formula.calibrations.columns
+    shares[used] = importances(formula.curve, mapped, formula.loadings.T, sample.weight, unit)
+    return shares
 
 
 def index_range(formula: Formula, rows: Rows[Chunk]) -> Floats:

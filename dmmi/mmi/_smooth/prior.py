@@ -5,6 +5,7 @@ marginal likelihood, under a weak prior that keeps it finite.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri
@@ -56,7 +57,7 @@ class Prior:
         size = n_curves + int(free_loadings.sum())
         self.layout = Layout(_number(is_free, self._link.stop), _number(free_loadings, n_curves), size)
         self._slope, self._curvatures = state.link.roughness()
-        self._bent = np.flatnonzero(is_bent)
+        self._bent = np.flatnonzero(is_bent).tolist()
         self._curves = {
             j: (
                 slice(self.layout.shapes[j, 0], self.layout.shapes[j, 0] + shapes.sizes[j]),
@@ -174,7 +175,7 @@ class Prior:
         return replace(state, shapes=shapes, link_smoothing=link_smoothing, ridge=ridge, noise=float(noise))
 
 
-def _update(freedom: Floats | float, rough: Floats, usual: Floats | float, strength: float) -> Floats:
+def _update(freedom: Any, rough: Any, usual: Floats | float, strength: float) -> Floats:
     return (freedom + strength) / (rough + strength / usual)
 
 

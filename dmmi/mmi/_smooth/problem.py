@@ -16,6 +16,8 @@ LEARNED = 2
 
 SHAPE_SMOOTHING = np.array([1.0, 0.03])
 _FENCE = 3.0
+_WILDEST = 1e6  # even the logarithm of a fill value, such as 1e38, would outweigh all other rows
+_DECILES = np.array([0.1, 0.5, 0.9])
 _DECILES_APART = 2.563  # in standard deviations of a Gaussian
 
 
@@ -45,9 +47,9 @@ class Problem:
 
     def scores(self, X: Floats) -> Floats:
         """All features on their base scales, with zero where they are missing."""
-        scores = (X - self.centre) / self.spread
+        scores = _base(X, self.centre, self.spread, bool(self.calibrate))
         scores[np.isnan(scores)] = 0.0
-        return _tame(scores) if self.calibrate else scores
+        return scores
 
     def shape(self, sample: Chunk, column: int, sign: int) -> Shapes:
         """A feature's calibration before any fitting: its base scale, rising or falling."""
@@ -56,8 +58,8 @@ class Problem:
         knots = np.array([feature.low, feature.high if feature.sd else np.inf])
         if self.bends(column) and feature.sd:
             knots = np.union1d(knots, _knots(x[present], sample.weight[present], self.n_knots)[1:-1])
-        base = (knots - self.centre[column]) / self.spread[column] if feature.sd else np.zeros(2)
-        base = _tame(base) if self.bends(column) else base
+        centre, spread = self.centre[column], self.spread[column]
+        base = _base(knots, centre, spread, self.bends(column)) if feature.sd else np.zeros(2)
         size, width = len(knots), self.n_knots
         base = np.r_[base, np.full(width - size, base[-1]), 0.0][None]
         is_free = self.directions[column] == 0
@@ -74,11 +76,11 @@ class Problem:
         )
         _, cells, shares = (part[:, 0] for part in shape.calibrations.locate(x[:, None]))
         weight = sample.weight / sample.weight.sum()
-        mass = np.bincount(cells, weight * (1 - shares), width + 1)
+        mass = np.bincount(cells, weight * (1 - shares), width + 1).astype(np.float64)
         mass += np.bincount(cells + 1, weight * shares, width + 1)
         mass[:size] = np.maximum(mass[:size], 1e-7)  # a sample may miss rare values
         mass[-1] = max(mass[-1], 1e-7 * (feature.missing > 0))
-        overlap = np.bincount(cells, weight * shares * (1 - shares), width)
+        overlap = np.bincount(cells, weight * shares * (1 - shares), width).astype(np.float64)
         return replace(shape, mass=mass[None], overlap=overlap[None]).standardised()
 
 
@@ -119,16 +121,20 @@ def robust_scales(sample: Chunk, features: tuple[Feature, ...]) -> tuple[Floats,
         x = np.ascontiguousarray(sample.X[:, column])
         present = ~np.isnan(x)
         if present.any():
-            low, centre[column], high = quantiles(x[present], sample.weight[present], np.r_[0.1, 0.5, 0.9])
+            low, centre[column], high = quantiles(x[present], sample.weight[present], _DECILES)
             spread[column] = (high - low) / _DECILES_APART or spread[column]
     return centre, spread
 
 
-def _tame(scores: Floats) -> Floats:
-    """Overwrite scores beyond the fence with ones that grow only as their logarithm."""
+def _base(X: Floats, centre: Floats, spread: Floats, tame: bool) -> Floats:
+    """Robust scores. Tamed ones grow only as their logarithm beyond the fence, and in the end not at all."""
+    with np.errstate(over="ignore"):
+        scores = (X - centre) / spread
+    if not tame:
+        return np.clip(scores, -1e100, 1e100, out=scores)  # so that squares are finite
     wild = np.abs(scores) > _FENCE
     far = scores[wild]
-    scores[wild] = np.sign(far) * (_FENCE + np.log1p(np.abs(far) - _FENCE))
+    scores[wild] = np.sign(far) * (_FENCE + np.log1p(np.minimum(np.abs(far), _WILDEST) - _FENCE))
     return scores
 
 
@@ -137,7 +143,7 @@ def _knots(x: Floats, weight: Floats, count: int) -> Floats:
     values, group = np.unique(x, return_inverse=True)
     if len(values) <= count:
         return values
-    mass = np.bincount(group, weight)
+    mass = np.bincount(group, weight).astype(np.float64)
     for _ in range(3):  # a value that many rows share needs only one knot
         mass = np.minimum(mass, mass.sum() / (count - 1))
     even = np.linspace(0, 1, count)

@@ -11,13 +11,13 @@ import numpy as np
 from dmmi._records import record
 from dmmi._types import Ints
 from dmmi.data.table import Chunk, HeldOut, Table
-from dmmi.isotonic import max_points
+from dmmi.isotonic._regression import max_points
 from dmmi.mmi._smooth import stages
 from dmmi.mmi._smooth.model import (
     Formula,
     SmoothModel,
     constant_formula,
-    importances,
+    feature_importances,
     index_range,
     spline_formula,
     with_isotonic_link,
@@ -99,7 +99,7 @@ def fit_smooth(table: Table, settings: Settings) -> tuple[SmoothModel, HeldOut |
     model = SmoothModel(
         formula,
         directions,
-        importances(formula, search.sample, table.target.sd),
+        feature_importances(formula, search.sample, table.target.sd),
         index_range(formula, task.rows),
         contradicted(task, state),
         search.results(),

@@ -82,7 +82,7 @@ def _score_sums(
     odd = np.flatnonzero(is_free | [feature.missing > 0 for feature in problem.features])
     totals, lines, binned = np.zeros((3, k, 2)), np.zeros((3, k, d)), np.zeros((2, d * (_BINS + 1)))
     for X, y, weight in training_tiles(chunk, problem.target, fold, np.arange(d), max(16, _TILE_CELLS // d)):
-        fitted, gradient = 0.0, np.ones((len(y), 1))
+        fitted, gradient = np.zeros(len(y)), np.ones((len(y), 1))
         if state is not None:
             fitted, gradient, _, _ = state.link.expand(state.indices(X), with_basis=False)
         residual, scores = y - fitted, problem.scores(X)

@@ -95,7 +95,8 @@ def _splits(task: Task, state: State) -> list[Floats]:
     share, n_used = weight / weight.sum(), mapped.shape[1]
     hessian = (mapped.T * (share * (residual - share @ residual))) @ mapped
     curvature, directions = eigh(hessian, (mapped.T * share) @ mapped + 0.1 * np.eye(n_used))
-    loadings, splits = state.loadings, []
+    loadings = state.loadings
+    splits: list[Floats] = []
 
     def split(side: Floats, stays: Floats) -> None:
         """Part the index that has the most weight on both sides."""

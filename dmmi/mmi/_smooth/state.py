@@ -24,7 +24,7 @@ class State:
     """The residuals' variance."""
     n_steps: int = 0
     last_gain: float = 0.0
-    """The share by which the last step lowered the objective."""
+    """The share by which the last step lowered the objective, or 0 if the descent then ended by itself."""
 
     def indices(self, X: Floats) -> Floats:
         return self.shapes.calibrations(X) @ self.loadings.T

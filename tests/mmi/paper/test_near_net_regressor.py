@@ -133,6 +133,13 @@ def test_holds_its_edge_value(data):
     assert_array_equal(model.predict(far), model.predict(edge))
 
 
+@pytest.mark.filterwarnings("error")
+def test_the_papers_variant_does_not_overflow_far_from_its_rows(data):
+    model = fit(1e-20 * data.X, data.y, variant="paper")
+    far = np.array([[-1.0] * 8, [1.0] * 8, [1.0, -1.0] * 4])
+    assert_array_equal(model.predict(1e300 * far), model.predict(far))
+
+
 @both_variants
 def test_weights_count_and_zero_weights_drop_rows(data, variant):
     y, weight = data.y.copy(), np.ones(300)

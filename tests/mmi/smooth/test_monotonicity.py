@@ -70,6 +70,19 @@ def test_those_models_are_not_flat(variant):
     assert assert_monotone(model, 0, 1, 1).mean() > 0.3
 
 
+@pytest.mark.parametrize("k", [1, 2])
+def test_rounding_never_moves_a_prediction_over_a_step_of_the_isotonic_link(k):
+    """Training rows lie exactly on the steps, and with discrete features so do new rows."""
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 6, (151, 7)) / 10
+    y = X.sum(axis=1) + X[:, 0] * X[:, 1] + 0.03 * rng.normal(size=151)
+    model = MMIRegressor(k, directions="increasing", calibrate=True, link="isotonic").fit(X, y)
+    together = model.predict(X)
+    assert together.tolist() == [model.predict(row[None])[0] for row in X]
+    assert (model.predict(np.nextafter(X, -1)) <= together).all()
+    assert (model.predict(np.nextafter(X, 1)) >= together).all()
+
+
 def test_the_lipschitz_link_keeps_to_its_slope():
     a, b = np.random.default_rng(0).normal(size=(2, 2000, 2))
     link = fitted("lipschitz").link_

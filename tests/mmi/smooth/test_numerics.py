@@ -11,7 +11,7 @@ from scipy.interpolate import NdBSpline
 from scipy.optimize import isotonic_regression, nnls
 
 from dmmi.data import Accepts, read_table
-from dmmi.mmi._smooth.calibration import Shapes
+from dmmi.mmi._smooth.calibration import Calibrations, Shapes
 from dmmi.mmi._smooth.descent import descend, start
 from dmmi.mmi._smooth.equations import normal_equations, residual_squares
 from dmmi.mmi._smooth.order_program import ZERO, solve_ordered
@@ -95,6 +95,7 @@ def started(k, heteroscedastic=False):
     """A task with weights, missing values and a falling feature, and a state before any descent."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(400, 3))
+    X[::7, 2] = 0.5  # to be hidden: one value, so that those rows are no noisier than the rest
     signal = np.exp(X[:, 0] / 2) - np.tanh(X[:, 1]) + 0.3 * X[:, 2]
     y = signal + 0.1 * rng.normal(size=400) * (signal + 2 if heteroscedastic else 1)
     X[::7, 2] = np.nan
@@ -141,6 +142,13 @@ def test_calibrations_are_interpolants_of_mean_0_and_variance_1():
     x, size = np.linspace(-9, 9, 200), shapes.sizes[1]
     expected = np.interp(x, shapes.knots[1, :size], shapes.values[1, :size])
     assert_allclose(shapes.calibrations(np.tile(x[:, None], 3))[:, 1], expected, atol=1e-12)
+
+
+def test_a_calibration_does_not_overshoot_a_knot():
+    # At 1 − 2⁻⁵³ the share of the way rounds to 1, and −1 + (0.1 + 1) exceeds 0.1.
+    knots, values = np.array([[-3.0, 1, 2]]), np.array([[-1, 0.1, 1, 0]])
+    calibrations = Calibrations(np.array([0]), np.array([3]), knots, values)
+    assert calibrations(np.array([[np.nextafter(1, 0)], [1]])).ravel().tolist() == [0.1, 0.1]
 
 
 def test_a_descent_reaches_the_noise():

@@ -37,12 +37,13 @@ def test_six_features_are_found_among_a_thousand(link):
 
 
 def test_three_indices():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(2000, 6))
+    # 1,800 rows earn 8 basis functions an axis. No monotone spline of 7 comes within 0.01 of this link.
+    rng, n = np.random.default_rng(0), 1800
+    X = rng.normal(size=(3000, 6))
     signal = (1 / (1 + np.exp(-X[:, :3] - X[:, 3:]))).prod(axis=1) + np.tanh(X[:, 0] + X[:, 3]) / 9
-    model = MMIRegressor(cv=2, calibrate=False).fit(X[:1000], signal[:1000] + 0.02 * rng.normal(size=1000))
+    model = MMIRegressor(cv=2, calibrate=False).fit(X[:n], signal[:n] + 0.02 * rng.normal(size=n))
     assert model.n_indices_ == 3
-    assert error(model, X[1000:], signal[1000:]) < 0.01
+    assert error(model, X[n:], signal[n:]) < 0.004
 
 
 @pytest.mark.parametrize(("seed", "noise"), [(0, 0.0), (1, 0.3), (2, 1.0)])
@@ -89,7 +90,9 @@ def test_a_feature_that_others_mask_is_found():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(500, 30))
     X[:, 1] = 0.9 * X[:, 0] + np.sqrt(0.19) * X[:, 1]
-    y = X[:, 0] - 0.9 * X[:, 1] + 0.1 * rng.normal(size=500)  # uncorrelated with the second column
+    noise = 0.1 * rng.normal(size=500)
+    noise -= X @ np.linalg.lstsq(X, noise)[0]  # so that no other column fits by chance
+    y = X[:, 0] - 0.9 * X[:, 1] + noise  # uncorrelated with the second column
     assert MMIRegressor(1, calibrate=False).fit(X, y).selected_features_ == [0, 1]
 
 

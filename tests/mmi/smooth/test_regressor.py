@@ -64,6 +64,14 @@ def test_directions_by_name_or_position(directions):
     assert quick(directions=directions).fit(X, y).directions_.tolist() == [1, -1, -1]
 
 
+@pytest.mark.parametrize("directions", [[1, -1, 1], {1: -1}])
+def test_a_datasets_variables_have_names_but_no_positions(directions):
+    dataset = X.assign(y=y).to_xarray()
+    assert quick(directions={"c": -1}).fit(dataset, "y").directions_.tolist() == [1, -1, -1]
+    with pytest.raises(ValueError, match="directions gives features by position"):
+        quick(directions=directions).fit(dataset, "y")
+
+
 def test_integer_column_names_are_names():
     assert quick(directions={0: -1}).fit(X.set_axis([2, 1, 0], axis=1), y).directions_.tolist() == [1, -1, -1]
 
@@ -176,6 +184,23 @@ def test_heavy_tails():
     truth = np.arctan(wild[:, 0]) - np.arctan(wild[:, 1])
     model = quick().fit(wild[:300], truth[:300] + 0.1 * rng.standard_t(2.5, 300))
     assert model.score(wild[300:], truth[300:]) > 0.99
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("fill", [9.97e36, -1e300])
+def test_a_fill_value_in_a_feature_does_little_harm(fill):
+    model = MMIRegressor(1, cv=2).fit(X.assign(a=X.a.mask(X.index == 0, fill))[:100], y[:100])
+    assert model.score(X[100:], signal[100:]) > 0.95
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(4))
+def test_a_tiny_table_converges_and_is_not_overfitted(seed):
+    rng = np.random.default_rng(seed)
+    table = rng.normal(size=(508, 4))
+    response = table[:, 0] + table[:, 1] + rng.normal(size=508)
+    error = MMIRegressor().fit(table[:8], response[:8]).predict(table[8:]) - response[8:]
+    assert np.mean(error**2) < 1.1 * np.mean((response[:8].mean() - response[8:]) ** 2)
 
 
 @pytest.mark.parametrize("calibrate", [True, False])
