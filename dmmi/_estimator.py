@@ -1,5 +1,6 @@
 """What the three estimators share: the course of a fit, prediction, reports and saving."""
 
+import inspect
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -77,10 +78,11 @@ class Regressor(ReportMixin, RegressorMixin, BaseEstimator, ABC):
         ----------
         X : array, DataFrame, Dataset or DataArray
             In memory or chunked with Dask.
-        y : array, Series, DataArray, or the name of a variable of X
-        sample_weight : array, Series or DataArray, optional
+        y : array, Series, DataArray or str
+            A string names a column or variable of X, which is then not a feature.
+        sample_weight : as y, optional
             Nonnegative. A row of weight zero is left out.
-        groups : array, optional
+        groups : as y, optional
             Rows of one group stay together in cross-validation.
         """
         self._check_nothing_was_lost()
@@ -152,7 +154,7 @@ class Regressor(ReportMixin, RegressorMixin, BaseEstimator, ABC):
 
     def _parameters_to_save(self, seed: int) -> dict[str, Any]:
         # A cache's URL may hold credentials, and a shared model must not write to its author's cache.
-        names = [name for name in self._own_class()._get_param_names() if name != "cache"]
+        names = sorted(inspect.signature(self._own_class()).parameters.keys() - {"cache"})
         parameters = {name: getattr(self, name) for name in names}
         if isinstance(self.random_state, np.random.RandomState):
             parameters["random_state"] = seed

@@ -51,11 +51,18 @@ def as_matrix(X: Any) -> Any:
         X = X.collect()
     if is_a(X, "pyarrow", "Table", "RecordBatch"):
         X = X.to_pandas()
+    if isinstance(X, dict) and all(map(pd.api.types.is_scalar, X.values())):
+        X = [X]
     is_records = isinstance(X, list) and X and isinstance(X[0], dict)
     if is_records or isinstance(X, dict) or (isinstance(X, np.ndarray) and X.dtype.names):
         X = pd.DataFrame(X)
     if is_a(X, "polars", "DataFrame"):
         return X
+    if isinstance(X, pd.Series):
+        raise ValueError(
+            "X must be a table of rows by features; got a Series. Reshape your data with X.to_frame() "
+            "for a single feature, or X.to_dict() for a single row."
+        )
     if not (isinstance(X, pd.DataFrame) or is_lazy(X)):
         given, X = X, _as_array(X, "X")
         if X.ndim == 0 and not isinstance(given, Number | np.ndarray):
@@ -92,7 +99,8 @@ def select_columns(X: Any, places: Sequence[int] | None) -> Any:
 def as_vector(values: Any, what: str) -> Any:
     """One value a row, as a NumPy or Dask array or a pandas or Dask Series."""
     if is_a(values, "xarray", "DataArray"):
-        values = values.data
+        is_indexed = values.ndim == 1 and values.indexes and not is_lazy(values.data)
+        values = values.to_series() if is_indexed else values.data
     _refuse_sparse(values, what)
     if is_a(values, "polars", "LazyFrame"):
         values = values.collect()
@@ -103,7 +111,11 @@ def as_vector(values: Any, what: str) -> Any:
     if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
         values = pd.Series(values)
     if not (isinstance(values, pd.Series | pd.DataFrame) or is_lazy(values)):
-        values = _as_array(values, what)
+        given, values = values, _as_array(values, what)
+        if values.ndim == 0:
+            raise ValueError(
+                f"{what} should be a 1d array, or a string that names a column; got {reprlib.repr(given)}."
+            )
     if is_a(values, "dask.array", "Array"):
         values = fresh(values)
     if values.ndim == 2 and width_of(values) == 1:

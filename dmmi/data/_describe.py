@@ -1,6 +1,5 @@
 """From the survey of a table to its schema, refusing what the estimator does not take."""
 
-import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -8,16 +7,16 @@ import numpy as np
 
 from dmmi.data._columns import Column
 from dmmi.data._inputs import Layout
-from dmmi.data._labels import listing, name_columns, sort_key
+from dmmi.data._labels import name_columns, sort_key
+from dmmi.data._mistakes import warn_if_misread, warn_if_target
 from dmmi.data._moments import Moments
 from dmmi.data._schema import Accepts, Schema
 from dmmi.data._survey import MAX_LEVELS, Survey, common_kind
 from dmmi.data._warnings import warn
 from dmmi.data.table import Feature
 
-_MANY_LEVELS = 30
-_NUMBER = re.compile(r"\s*[-+]?[$€£]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?%?\s*")
-_DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)([ T].*)?")
+# Within these, a difference of values and its reciprocal have room to spare in a float.
+_LARGEST, _LEAST_RANGE = 1e305, 1e-305
 
 
 def describe(survey: Survey, layout: Layout, accepts: Accepts) -> Schema:
@@ -40,7 +39,7 @@ def describe(survey: Survey, layout: Layout, accepts: Accepts) -> Schema:
             kind, statistics, missing = "number", [0.0] * 4, 0.0
         elif tally:
             if kind == "levels":
-                _warn_if_misread(labels[j], sorted(tally, key=sort_key))
+                warn_if_misread(labels[j], sorted(tally, key=sort_key))
                 tally = _without_twins(tally)
             levels = _level_order(tally, survey.columns[j] if kind == "ordered" else (), accepts)
             codes, weights = np.array([(c, tally[x]) for c, x in enumerate(levels) if x in tally]).T
@@ -61,6 +60,10 @@ def describe(survey: Survey, layout: Layout, accepts: Accepts) -> Schema:
         )
     mean, sd, low, high, _ = _statistics(survey.y)[0]
     target = Feature(layout.target, "number", mean, sd, low, high, units=layout.target_units)
+    _check_magnitude("y", target)
+    for feature in features:
+        _check_magnitude(f"Column {feature.label!r} of X", feature)
+        warn_if_target(feature, target)
     dims = () if layout.grid is None else (layout.grid.feature_dim, layout.grid.sample_dims)
     return Schema(tuple(features), target, accepts, layout.named, tuple(zones), tuple(ignored), *dims)
 
@@ -70,6 +73,19 @@ def _statistics(moments: Moments) -> list[list[float]]:
     low, high = (np.where(moments.present > 0, end, 0.0) for end in (moments.low, moments.high))
     missing = moments.absent / (moments.absent + moments.present)
     return np.array([moments.mean.clip(low, high), moments.sd, low, high, missing]).T.tolist()
+
+
+def _check_magnitude(what: str, feature: Feature) -> None:
+    if abs(extreme := max(feature.low, feature.high, key=abs)) > _LARGEST:
+        raise ValueError(
+            f"{what} holds {extreme:.3g}, which is too large to compute with. If it marks missing values, "
+            "replace it with NaN. Otherwise change the units."
+        )
+    if 0 < feature.high - feature.low < _LEAST_RANGE:
+        raise ValueError(
+            f"{what} varies by only {feature.high - feature.low:.3g}, which is too small to compute with. "
+            "Change the units, or round it to a constant."
+        )
 
 
 def _without_twins(tally: dict[Any, float]) -> dict[Any, float]:
@@ -87,30 +103,6 @@ def _level_order(seen: Collection[Any], declared: Sequence[Column], accepts: Acc
         return tuple(sorted(seen, key=sort_key))
     # Where codes count as numbers, a declared level that never occurs still has its place in the order.
     return tuple(label for label in longest if label in seen or not accepts.levels)
-
-
-def _warn_if_misread(label: Any, levels: Sequence[Any]) -> None:
-    """Numbers and dates that arrive as text, as from a CSV file with one odd cell, make poor levels."""
-    text = [level for level in levels if isinstance(level, str)]
-    if text and isinstance(levels[0], int | float):
-        warn(
-            f"Column {label!r} of X mixes numbers with text ({listing(text)}), so each value is a level. "
-            'If the text marks missing values, convert the column with pd.to_numeric(errors="coerce").'
-        )
-    if len(text) < _MANY_LEVELS:
-        return
-    numbers = list(filter(_NUMBER.fullmatch, text))
-    # Nothing but digits is a code, such as a postcode, and is meant as a level.
-    if len(numbers) >= 0.9 * len(text) and not all(map(str.isdigit, text)):
-        found, example, way = "numbers", numbers[0], "pd.to_numeric"
-    elif len(dates := list(filter(_DATE.fullmatch, text))) >= 0.9 * len(text):
-        found, example, way = "dates", dates[0], "pd.to_datetime"
-    else:
-        return
-    warn(
-        f"Column {label!r} of X holds {found} as text, such as {example!r}, so each of its {len(levels):,} "
-        f'values is a level of its own. To use their order, convert it with {way}(errors="coerce").'
-    )
 
 
 def _check_kinds(kinds: Sequence[str], labels: Sequence[Any], accepts: Accepts) -> None:

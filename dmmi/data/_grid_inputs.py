@@ -10,7 +10,7 @@ import xarray as xr
 
 from dmmi.data._cells import Field, cell_source
 from dmmi.data._containers import as_vector, is_lazy
-from dmmi.data._inputs import ROLES, Grid, Inputs, Layout, check_shape
+from dmmi.data._inputs import ROLES, Grid, Inputs, Layout, check_index, check_shape
 from dmmi.data._labels import listing, plain
 from dmmi.data._schema import Schema
 from dmmi.data._sources import chunk_rows
@@ -90,6 +90,8 @@ def _labelled(X: Any, values: Any, role: str, y: xr.DataArray | None) -> xr.Data
         name = values.name
         if values.index.name in sizes:
             coords = {values.index.name: values.index}
+        elif [len(values)] == list(sizes.values()):
+            check_index(X.indexes.get(*sizes), values, role)
     if hasattr(values, "to_dask_array"):
         values = values.to_dask_array()
     if not is_lazy(values):

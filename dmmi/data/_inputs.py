@@ -1,9 +1,8 @@
-"""X, y, weights and groups of any kind, checked against each other and lined up row by row."""
+"""X, y, weights and groups once they are lined up, and the reading of one span of their rows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,19 +12,10 @@ from dask.delayed import Delayed
 from dmmi._types import Floats, Ints
 from dmmi.data._columns import as_numbers, parse_column
 from dmmi.data._containers import (
-    as_matrix,
-    as_vector,
-    column_names,
-    is_a,
-    is_lazy,
-    select_columns,
     take_rows,
-    width_of,
 )
-from dmmi.data._labels import listing, plain
-from dmmi.data._schema import Schema
-from dmmi.data._sources import Source, open_sources, task
-from dmmi.data._warnings import warn
+from dmmi.data._labels import listing
+from dmmi.data._sources import Source, task
 
 Compute = Callable[[list[Delayed]], list[Any]]
 ROLES = ("y", "sample_weight", "groups")
@@ -89,75 +79,31 @@ class Inputs:
         return task(call, *(c if isinstance(c, Delayed) else None for c in cuts)) if self.X.is_lazy else call
 
 
-def table_inputs(X: Any, others: Sequence[Any], compute: Compute, schema: Schema | None) -> Inputs:
-    """Line up arrays and frames. With a schema, X's columns are those of the fitted model."""
-    X = as_matrix(X)
-    if is_a(X, "dask.dataframe", "DataFrame") and not any(map(is_lazy, others)):
-        X = X.optimize()  # once for all the columns named, so that a file's other columns are not read
-    names, vectors = column_names(X), []
-    for role, values in zip(ROLES, others, strict=True):
-        if isinstance(values, str):
-            if names is None or values not in names:
-                raise ValueError(f"{role}={values!r} is not the name of a column of X.")
-            values = X[values]
-        if role == "sample_weight" and isinstance(values, Real):
-            raise ValueError(f"sample_weight must hold one weight a row; got the single number {values!r}.")
-        vector = None if values is None else as_vector(values, role)
-        vectors.append(
-            vector.compute() if vector is not None and is_lazy(vector) and not is_lazy(X) else vector
-        )
-    if schema is not None:
-        X = select_columns(X, schema.locate(names, width_of(X)))
-    elif names is not None and (taken := {values for values in others if isinstance(values, str)}):
-        X = select_columns(X, [place for place, name in enumerate(names) if name not in taken])
-    names, positions = column_names(X), list(range(width_of(X)))
-    layout = Layout(names or positions, names not in (None, positions), *_target(others[0], vectors[0]))
-    rows, y, weight, groups = open_sources([X, *vectors], compute)
-    assert rows is not None
-    assert y is not None
-    for role, vector, source in zip(ROLES, vectors, (y, weight, groups), strict=True):
-        if source is not None and len(source) != len(rows):
-            raise ValueError(
-                f"X and {role} have inconsistent numbers of samples: X has {len(rows)} rows "
-                f"and {role} has {len(source)}."
-            )
-        _check_index(X, vector, role)
-    return Inputs(rows, y, weight, groups, layout)
-
-
 def check_shape(n_rows: int, n_features: int) -> None:
     if n_rows == 0 or n_features == 0:
         what = "feature" if n_rows else "sample"
         raise ValueError(f"X has 0 {what}(s) (shape={n_rows, n_features}) while a minimum of 1 is required.")
 
 
-def _target(given: Any, vector: Any) -> tuple[Any, str | None]:
-    """The name and units of y."""
-    name, units = None, None
-    if is_a(given, "xarray", "DataArray"):
-        name, units = given.name, given.attrs.get("units")
-    elif not is_a(vector, "dask.array", "Array"):  # whose name is a key
-        name = getattr(vector, "name", None)
-    return "y" if name is None or name == "" else plain(name), None if units is None else str(units)
-
-
-def _check_index(X: Any, values: Any, role: str) -> None:
-    """Rows pair by position, which is unlikely to be meant if the same labels come in another order."""
-    if not (isinstance(X, pd.DataFrame) and isinstance(values, pd.Series)) or X.index.equals(values.index):
+def check_index(index: Any, values: Any, role: str) -> None:
+    """The same labels in another order leave it open whether rows should pair by label or by position."""
+    if not (isinstance(index, pd.Index) and isinstance(values, pd.Series)) or index.equals(values.index):
         return
-    if X.index.nlevels == values.index.nlevels and (
-        X.index.isin(values.index).all() and values.index.isin(X.index).all()
-    ):
-        warn(
-            f"The index of {role} holds the labels of X's index in another order, and rows are paired by "
-            f"position. Pass {role}.loc[X.index] to pair them by label, or {role}.values to silence this."
+    codes, _ = index.append(values.index).factorize()
+    if np.array_equal(*np.sort(codes.reshape(2, -1))) and not np.array_equal(*codes.reshape(2, -1)):
+        raise ValueError(
+            f"The index of {role} holds the labels of X's index in another order. Pass {role}.loc[X.index] "
+            f"to pair the rows by label, or {role}.values to pair them by position."
         )
 
 
 def _numbers(values: Any, what: str) -> Floats:
     numbers, column = as_numbers(*parse_column(values, what), what)
     if column.kind not in ("number", "boolean") and not np.isnan(numbers).all():
-        found = f"text such as {listing(column.labels[:3])}" if column.labels else f"{column.kind}s"
+        # One odd cell makes a reader leave the whole column as text, so show those first.
+        odd = np.isnan(pd.to_numeric([str(label) for label in column.labels], errors="coerce"))
+        examples = [column.labels[place] for place in np.argsort(~odd, kind="stable")[:3]]
+        found = f"text such as {listing(examples)}" if examples else f"{column.kind}s"
         raise ValueError(f"{what} must hold numbers; it holds {found}.")
     return numbers
 
@@ -168,7 +114,7 @@ def _read_span(
     X, y, weight, groups = (h if r is None else r for h, r in zip(held, read or held, strict=True))
     if read:
         for role, values in zip(ROLES, (y, weight, groups), strict=True):
-            _check_index(X, values, role)
+            check_index(getattr(X, "index", None), values, role)
     what = "y" if target == "y" else f"y ({target!r})"
     y = _numbers(y, what)
     weight = np.ones(len(y)) if weight is None else _numbers(weight, "sample_weight")

@@ -4,9 +4,10 @@ from collections import Counter
 from typing import Any
 
 from dmmi.data._containers import is_xarray
-from dmmi.data._inputs import Compute, Inputs, check_shape, table_inputs
+from dmmi.data._inputs import Compute, Inputs, check_shape
 from dmmi.data._labels import name_columns
 from dmmi.data._schema import Schema
+from dmmi.data._table_inputs import table_inputs
 
 
 def open_inputs(

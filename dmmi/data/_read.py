@@ -69,7 +69,14 @@ def read_table(
         if parts.runtime is not runtime:
             handles = runtime.share(handles)
     table = Table(
-        Rows(runtime, handles), schema.features, schema.target, n_rows, effective_rows, folds.count, seed
+        Rows(runtime, handles),
+        schema.features,
+        schema.target,
+        n_rows,
+        effective_rows,
+        folds.count,
+        seed,
+        has_positions=schema.has_positions,
     )
     return table, schema
 

@@ -47,6 +47,12 @@ class Schema:
     def labels(self) -> list[Any]:
         return [feature.label for feature in self.features]
 
+    @property
+    def has_positions(self) -> bool:
+        """Whether the user chose the features' order. A Dataset's variables are put in order of name."""
+        was_dataset = bool(self.sample_dims) and self.feature_dim is None
+        return not (was_dataset and self.named and len(self.features) > 1)
+
     def locate(self, names: Sequence[Any] | None, width: int) -> list[int] | None:
         """Where each feature is among these columns, or None if they are the features, in order."""
         labels = self.labels
@@ -62,6 +68,11 @@ class Schema:
                 raise ValueError(f"X has the {name_columns(repeated)} more than once.")
             places = {name: place for place, name in enumerate(names)}
             return [places[label] for label in labels]
+        if not self.has_positions:
+            raise ValueError(
+                "X has no column names, and the model was fitted on a Dataset, whose variables have no "
+                f"order. Pass a Dataset or a DataFrame with the {name_columns(labels)}."
+            )
         if width != len(labels):
             raise ValueError(
                 f"X has {width} features, but dmmi is expecting {len(labels)} features as input."

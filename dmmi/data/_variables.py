@@ -10,7 +10,7 @@ import xarray as xr
 
 from dmmi.data._cells import Field
 from dmmi.data._containers import is_lazy
-from dmmi.data._labels import listing, plain
+from dmmi.data._labels import listing, plain, sort_key
 from dmmi.data._schema import Schema
 from dmmi.data._warnings import warn
 
@@ -85,7 +85,13 @@ def fitted_features(X: Any, schema: Schema) -> Variables:
         found = _along(X if places is None else X.isel({dim: places}), dim)
     else:
         names = list(X.variables) if schema.named else _data_names(X)
-        places = schema.locate([plain(name) for name in names], len(names))
+        labels = [plain(name) for name in names]
+        if not schema.named and len(labels) > 1 and labels != list(range(len(labels))):
+            raise ValueError(
+                "The model was fitted on columns without names, and a Dataset's variables have no order. "
+                "List them in the order of training: X[[...]].to_dataarray()."
+            )
+        places = schema.locate(labels, len(names))
         found = _named(X, names if places is None else [names[place] for place in places])
     changes = [
         f"{feature.label!r} is in {units!r} and was in {feature.units!r}"
@@ -98,10 +104,13 @@ def fitted_features(X: Any, schema: Schema) -> Variables:
 
 
 def _data_names(X: xr.Dataset) -> list[Hashable]:
-    """The data variables, but for those that the CF conventions mark as describing the grid."""
+    """The data variables, but for those that the CF conventions mark as describing the grid.
+
+    They are sorted, since a Zarr store lists them in no fixed order.
+    """
     keys = ("bounds", "climatology", "grid_mapping")
     helpers = {str(v.attrs[key]) for v in X.variables.values() for key in keys if key in v.attrs}
-    return [name for name in X.data_vars if name not in helpers]
+    return sorted(set(X.data_vars) - helpers, key=lambda name: sort_key(plain(name)))
 
 
 def _named(X: xr.Dataset, names: Sequence[Hashable]) -> Variables:

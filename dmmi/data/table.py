@@ -101,6 +101,15 @@ class Table:
     """Each has training and held-out rows. 0 if none were asked for, or there are too few rows."""
     seed: int
     memo: Memo | None = None
+    has_positions: bool = True
+
+    def check_positions(self, parameter: str) -> None:
+        """To be called where a parameter gives a feature by its position."""
+        if not self.has_positions:
+            raise ValueError(
+                f"{parameter} gives features by position, but a Dataset's variables have no order. "
+                "Give them by name."
+            )
 
     def sample(self, max_rows: int, columns: Sequence[int] | None = None) -> Chunk:
         """All rows if they are at most `max_rows`, else a seeded sample of that many, in table order."""

@@ -15,6 +15,7 @@ _MAX_COLUMNS = 12
 _MAX_CURVES = 12
 _MAX_LEVELS = 12
 _QUANTILES = np.array([0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99])
+_LEAST_GAP = 1e-307  # between closer knots, as among p-values that underflow, a slope is infinite
 _MIN_ROWS = 30
 _SCORING_STEPS = 4
 
@@ -112,7 +113,8 @@ def _curves(column: int, x: Floats, has_levels: bool) -> list[Curve]:
         common = codes[np.argsort(-counts, kind="stable")[:_MAX_LEVELS]]
         spike = np.array([0.0, 1.0, 0.0])
         return curves + [Curve(column, code + np.array([-0.5, 0.0, 0.5]), spike) for code in common]
-    knots = np.unique(np.quantile(known, _QUANTILES))
+    knots = np.quantile(known, _QUANTILES)
+    knots = knots[np.diff(knots, prepend=-np.inf) > _LEAST_GAP]
     if len(knots) < 2:
         return curves
     rank = np.linspace(0, 1, len(knots))

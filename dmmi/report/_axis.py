@@ -21,6 +21,7 @@ SMALL: dict[str, Any] = {"fontsize": "small", **PLAIN}
 _LEAST = 7  # characters to which a name may shrink
 _ROW_INCHES = 0.17
 _CHARACTERS_AN_INCH = 12
+_YEAR_SECONDS = 365.2425 * 86400
 
 
 @dataclass(frozen=True)
@@ -122,11 +123,19 @@ class NumberAxis:
 
     scale: Scale
 
+    @property
+    def is_calendar(self) -> bool:
+        """Whether ticks are dates. matplotlib's end in the years 1 and 9999, which tables use for "never"."""
+        first, last = (1970 + seconds / _YEAR_SECONDS for seconds in self.scale.span)
+        return self.scale.feature.kind == "datetime" and first > 1000 and last < 4000
+
     def place(self, values: Any) -> Floats:
         """Where encoded values lie on the axis."""
         values = np.asarray(values, dtype=np.float64)
-        if self.scale.feature.kind == "datetime":
+        if self.is_calendar:
             return dates.date2num(self.scale.decode(values))
+        if self.scale.feature.kind == "datetime":
+            return 1970 + values / _YEAR_SECONDS
         return values / TIME_UNITS[self.scale.time_unit] if self.scale.feature.kind == "timedelta" else values
 
     @property
@@ -145,7 +154,7 @@ class NumberAxis:
         axis, feature = ax.xaxis if which == "x" else ax.yaxis, self.scale.feature
         low, high = self.ends
         pad = margin * (high - low)
-        if feature.kind == "datetime":
+        if self.is_calendar:
             axis.axis_date()
             locator = dates.AutoDateLocator(minticks=3, maxticks=max(7, width // 9))
             axis.set_major_locator(locator)
@@ -157,11 +166,12 @@ class NumberAxis:
         set_limits = ax.set_xlim if which == "x" else ax.set_ylim
         set_limits(low - pad, high + pad)
         if self.scale.has_missing:
-            if feature.kind == "datetime":
+            if self.is_calendar:
                 axis.set_ticks([tick for tick in axis.get_majorticklocs() if low - pad <= tick <= high + pad])
             axis.set_ticks([np.mean(self.slot)], ["missing"], minor=True, fontsize="small")
             set_limits(low - pad, self.slot[1] + pad)
-        units = {"timedelta": self.scale.time_unit, "datetime": None}.get(feature.kind, feature.units)
+        times = {"timedelta": self.scale.time_unit, "datetime": None if self.is_calendar else "year"}
+        units = times.get(feature.kind, feature.units)
         title = wrap(with_units(self.scale.name, units), width)
         if self.scale.span != (feature.low, feature.high):
             title += f"\n(all rows: {self.scale.text(feature.low)} to {self.scale.text(feature.high)})"

@@ -10,8 +10,8 @@ import pandas as pd
 
 from dmmi._types import Floats
 from dmmi.data import Schema, encode
+from dmmi.report._models import is_additive
 from dmmi.report._view import View
-from dmmi.report.views import is_additive
 
 _ORDERS = 64
 

@@ -6,11 +6,11 @@ from matplotlib.axes import Axes
 from dmmi._types import Floats
 from dmmi.report._axis import PLAIN, SMALL, Room, join_names, with_units, wrap
 from dmmi.report._breakdown import break_down
+from dmmi.report._models import is_additive
 from dmmi.report._names import counted, number, shorten
 from dmmi.report._shapes import FALL, INK, RISE, label_rows
 from dmmi.report._summary import constant
 from dmmi.report._view import View
-from dmmi.report.views import is_additive
 
 _ARROWS = {1: " ↑", -1: " ↓", 0: " ↕"}
 _SERIES = [INK, "#e0912f", "#4c9f70"]

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dmmi._types import Floats
+from dmmi.report._models import is_additive
 from dmmi.report._names import distinct, shorten
 from dmmi.report._scale import Scale
 from dmmi.report._summary import constant
 from dmmi.report._view import Shape, View
-from dmmi.report.views import is_additive
 
 if TYPE_CHECKING:
     import xarray as xr

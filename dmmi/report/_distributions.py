@@ -8,7 +8,7 @@ import numpy as np
 from dmmi._records import record
 from dmmi._types import Bools, Floats, Ints
 from dmmi.data.table import Feature, Table
-from dmmi.report.views import is_additive
+from dmmi.report._models import is_additive
 
 _BINS = 32
 _CELLS = 20

@@ -16,11 +16,11 @@ from dmmi.report import _charts
 from dmmi.report._axis import PLAIN, with_units
 from dmmi.report._breakdown import encode_row
 from dmmi.report._cv import draw_search, read_search
+from dmmi.report._models import is_additive
 from dmmi.report._names import shorten
 from dmmi.report._shapes import draw_shape
 from dmmi.report._summary import headline
 from dmmi.report._view import Shape, View
-from dmmi.report.views import is_additive
 
 _ADDITIVE_KINDS = ("overview", "importances", "term", "row", "cv")
 _MONOTONE_KINDS = ("overview", "importances", "loadings", "calibration", "link", "row", "cv")
@@ -39,7 +39,10 @@ class Panel:
 
 
 def plot(view: View, kind: str, of: Any, ax: Any, estimator: Any) -> Any:
-    check_choice("kind", kind, _ADDITIVE_KINDS if is_additive(view.model) else _MONOTONE_KINDS)
+    kinds, shape = (_ADDITIVE_KINDS, "term") if is_additive(view.model) else (_MONOTONE_KINDS, "calibration")
+    if isinstance(kind, str) and kind not in kinds and kind in view.names:
+        raise ValueError(f"The first argument is the kind of plot. Call plot({shape!r}, {kind!r}).")
+    check_choice("kind", kind, kinds)
     if of is not None and kind in ("overview", "importances", "loadings", "cv"):
         raise ValueError(f"plot({kind!r}) takes no second argument. Pass axes as ax=.")
     if kind == "overview":
@@ -75,7 +78,7 @@ def _overview(view: View, ax: Any) -> Any:
         width = _PANEL_INCHES[0] + 0.7 * any(panel.is_map for panel in panels)
         axes = _new_axes(rows, columns, columns * width, rows * _PANEL_INCHES[1] + 0.3)
         if view.features:
-            title = headline(view) + (f" ({left_out} weaker ones not drawn)" if left_out else "")
+            title = headline(view) + (f" ({left_out:,} not drawn)" if left_out else "")
             axes[0].figure.suptitle(shorten(title, 46 * columns), **PLAIN)
     for panel, one in zip(panels, axes, strict=False):
         panel.draw(one)

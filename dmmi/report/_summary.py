@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dmmi.report._models import is_additive
 from dmmi.report._names import counted, number, shorten
 from dmmi.report._view import View
-from dmmi.report.views import is_additive
 
 DIRECTIONS = {1: "increasing", -1: "decreasing", 0: "free"}
 _TEXT_ROWS = 10

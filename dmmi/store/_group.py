@@ -83,7 +83,7 @@ def read_group(attributes: dict[str, Any], read: Callable[[str], bytes]) -> Enco
 
 def _read_pool(name: str, dtype: str, read: Callable[[str], bytes]) -> np.ndarray:
     import zarr
-    from zarr.core.buffer import default_buffer_prototype
+    from zarr.buffer import default_buffer_prototype
 
     try:  # Zarr itself would read a missing chunk as zeros
         chunk, metadata = map(read, array_files(name))

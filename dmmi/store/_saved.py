@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from dmmi._version import __version__
-from dmmi.store._codec import decode, encode
+from dmmi.store._codec import Encoded, decode, encode
 from dmmi.store._folder import Folder, is_draft
 from dmmi.store._group import (
     ARRAY_NAME,
@@ -93,21 +93,37 @@ def _remove_arrays(folder: Folder, names: Iterable[str]) -> None:
 
 def read_model(folder: Folder) -> Any:
     try:
-        attributes = read_attributes(_read_root(folder))
-        if attributes.get("dmmi") != _KIND:
-            raise ValueError(f"{folder} is not a dmmi model: it is some other Zarr store.")
-        version = attributes.get("format_version")
-        if type(version) is not int or version < 1:
-            raise DamagedError(f"its format_version is {version!r}")
-        if version > FORMAT_VERSION:
-            raise _newer(folder, attributes, f"has format_version {version}, newer than {FORMAT_VERSION}")
-        encoded = read_group(attributes, folder.read)
+        attributes, encoded = _read_current(folder)
     except DamagedError as error:
         raise ValueError(f"The model in {folder} is damaged: {error}. Restore it from a copy.") from error
     try:
         return decode(encoded)
     except (KeyError, TypeError, ValueError) as error:
         raise _newer(folder, attributes, f"holds something unknown ({error})") from error
+
+
+def _read_current(folder: Folder) -> tuple[dict[str, Any], Encoded]:
+    root = _read_root(folder)
+    while True:
+        attributes = read_attributes(root)
+        _check_format(folder, attributes)
+        try:
+            return attributes, read_group(attributes, folder.read)
+        except DamagedError:
+            # A save may have replaced the model, and deleted these arrays, since the root was read.
+            earlier, root = root, _read_root(folder)
+            if root == earlier:
+                raise
+
+
+def _check_format(folder: Folder, attributes: dict[str, Any]) -> None:
+    if attributes.get("dmmi") != _KIND:
+        raise ValueError(f"{folder} is not a dmmi model: it is some other Zarr store.")
+    version = attributes.get("format_version")
+    if type(version) is not int or version < 1:
+        raise DamagedError(f"its format_version is {version!r}")
+    if version > FORMAT_VERSION:
+        raise _newer(folder, attributes, f"has format_version {version}, newer than {FORMAT_VERSION}")
 
 
 def _read_root(folder: Folder) -> bytes:

@@ -1,3 +1,4 @@
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -7,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
+from dmmi.data import encode
 from tests.data.tables import NUMBERS, ORDERED, assert_same_table, chunks_of, read
 
 X = pd.DataFrame({"a": [1.0, 2, 3, 4], "b": [0.0, 1, 0, 2]})
@@ -17,6 +19,11 @@ y = pd.Series([1.0, 0, 3, 2], name="price")
     ("arguments", "message"),
     [
         (("houses.csv", y), "got 'houses.csv'. Load files"),
+        ((X.iloc[0], y), "X.to_dict.. for a single row"),
+        ((X, 1), "string that names a column; got 1"),
+        ((X.assign(b=[0, 1, 2, -1.79e308]), y), "'b' of X holds -1.79e.308"),
+        ((X.assign(b=X.b * 1e-310), y), "'b' of X varies by only"),
+        ((X, y * 1e307), "y holds 3e.307"),
         (([[1, 2], [3]], y), "X is not a rectangular array"),
         ((X.a, y), "Reshape your data"),
         ((np.ones((4, 2, 2)), y), "3 dimension"),
@@ -104,9 +111,44 @@ def test_arguments_may_name_columns_which_are_then_not_features(convert):
     assert_same_table(found, read(X, y, weight, groups))
 
 
-def test_rows_pair_by_position_with_a_warning_if_the_labels_say_otherwise():
-    with pytest.warns(UserWarning, match=r"y.loc\[X.index\]"):
-        assert_array_equal(read(X, y[::-1])[0].y, y[::-1])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        (X, y[::-1]),
+        (X, y, y[::-1]),
+        (X, y, None, y[::-1]),
+        (X, y[::-1].to_xarray()),
+        (X.to_xarray(), y[::-1]),
+        (dd.from_pandas(X, npartitions=2), y[::-1]),
+        (X.set_axis(list("aabb")), y.set_axis(list("abab"))),
+        (X.set_index(["a", "b"], drop=False), y.set_axis(pd.MultiIndex.from_frame(X))[::-1]),
+    ],
+)
+def test_the_same_labels_in_another_order_are_refused(arguments):
+    with pytest.raises(ValueError, match=r"another order.*\.loc\[X.index\]"):
+        read(*arguments)
+
+
+@pytest.mark.parametrize("index", [[3, 2, 1, 9], [0, 0, 0, 1], pd.date_range("2020", periods=4)])
+def test_rows_with_other_labels_pair_by_position(index):
+    assert_array_equal(read(X, y.set_axis(index))[0].y, y)
+
+
+def test_y_left_among_the_features_gets_a_warning(recwarn):
+    read(X.assign(price=y.shift()), y)
+    assert not recwarn
+    for table in (X.assign(price=y), X.assign(price=y).to_xarray()):
+        with pytest.warns(UserWarning, match="'price' of X appears to be y itself"):
+            read(table, y)
+
+
+def test_the_odd_cell_of_a_y_left_as_text_is_shown():
+    with pytest.raises(ValueError, match="text such as 'n/a', '1'"):
+        read(X, ["1", "2", "3", "n/a"])
+
+
+def test_a_dict_of_single_values_is_one_row():
+    assert_array_equal(encode({"b": 2, "a": 1}, read(X, y)[1]), [[1, 2]])
 
 
 def test_small_integer_weights_describe_the_table_as_repeated_rows_do():

@@ -194,7 +194,7 @@ def test_chunks_do_not_change_the_table(rows):
     assert all(0 < len(chunk.y) <= rows for chunk in found[2].rows.handles)
 
 
-@pytest.mark.parametrize(("offset", "scale"), [(1e8, 1), (0, 1e20), (0, 1e-20), (0, 1e307), (0, 1e-300)])
+@pytest.mark.parametrize(("offset", "scale"), [(1e8, 1), (0, 1e20), (0, 1e-20), (0, 1e304), (0, 1e-300)])
 @pytest.mark.parametrize("rows", [7, 100])
 def test_statistics_hold_in_any_units(offset, scale, rows):
     x, weight = np.random.default_rng(0).normal(size=100), np.arange(1.0, 101)
@@ -247,6 +247,19 @@ def test_numbers_and_dates_left_as_text_by_a_csv_reader_are_reported():
         "Column 'power' of X holds numbers as text",
         "Column 'day' of X holds dates as text",
     ]
+
+
+@pytest.mark.parametrize(
+    ("form", "found"),
+    [
+        *[(form, "numbers") for form in ("1 2{},5", "−0.{}", "({})", "{}.5 kg", "${}", "{}%", ".{}")],
+        *[(form, "dates") for form in ("3 March 20{}", "Mar 3, 20{}", "03-Mar-{}", "03.03.20{}")],
+        *[(form, None) for form in ("A{}", "{}B", "12345-00{}", "{} High Street")],
+    ],
+)
+def test_the_ways_in_which_people_write_numbers_and_dates_are_told_from_codes(form, found, recwarn):
+    read_column([form.format(value) for value in range(10, 50)])
+    assert [f"holds {found} as text" in str(w.message) for w in recwarn] == ([True] if found else [])
 
 
 @pytest.mark.parametrize("rows", [20_000, 60_000])

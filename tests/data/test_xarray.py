@@ -14,7 +14,6 @@ from tests.data.tables import (
     NUMBERS,
     assert_same_table,
     chunks_of,
-    first_feature,
     messy_frame,
     no_computing,
     read,
@@ -22,7 +21,11 @@ from tests.data.tables import (
 )
 
 DIMS = ("time", "lat", "lon")
-FEATURES = ["rain", "height", "co2"]
+FEATURES = ["co2", "height", "rain"]
+
+
+def last_feature(X):
+    return X[:, -1]
 
 
 def grid(start="2020-01-01", days=6):
@@ -90,7 +93,28 @@ def test_a_dataarray_holds_its_features_along_the_dimension_that_y_lacks(lazy):
     found = read(X, ds.growth)
     assert_same_table(found, read(ds, "growth"))
     for given_ in (X, X.isel(band=[2, 0, 1]), X.rename(band="other"), X.drop_vars("band"), ds):
-        assert_array_equal(apply_to_rows(first_feature, given_, found[1]), ds.rain)
+        assert_array_equal(apply_to_rows(last_feature, given_, found[1]), ds.rain)
+
+
+def test_the_order_of_variables_does_not_matter():
+    ds = grid()
+    assert_same_table(read(ds[list(ds)[::-1]], "growth"), read(ds, "growth"))
+
+
+def test_variables_are_never_matched_by_position():
+    ds = grid()
+    _, schema, table = read(ds, "growth")
+    values = as_frame(ds)[FEATURES].to_numpy()
+    with pytest.raises(ValueError, match="directions gives features by position"):
+        table.check_positions("directions")
+    with pytest.raises(ValueError, match="X has no column names"):
+        apply_to_rows(last_feature, values, schema)
+    _, unnamed, table = read(values)
+    table.check_positions("directions")
+    with pytest.raises(ValueError, match="to_dataarray"):
+        apply_to_rows(last_feature, ds[FEATURES], unnamed)
+    stacked = ds[FEATURES].to_dataarray().isel(time=0, lon=0).T
+    assert_array_equal(apply_to_rows(last_feature, stacked, unnamed), stacked[:, -1])
 
 
 def test_a_2d_dataarray_and_a_1d_dataset_take_plain_vectors():
@@ -99,7 +123,7 @@ def test_a_2d_dataarray_and_a_1d_dataset_take_plain_vectors():
     expected = read(X, y, weight)
     assert_same_table(read(xr.DataArray(X), y, weight), expected)
     assert_same_table(read(pd.DataFrame(X).to_xarray(), pd.Series(y), list(weight)), expected)
-    assert_array_equal(apply_to_rows(first_feature, xr.DataArray(X), expected[1]), X[:, 0])
+    assert_array_equal(apply_to_rows(last_feature, xr.DataArray(X), expected[1]), X[:, -1])
 
 
 @pytest.mark.parametrize("lazy", [False, True])
@@ -109,7 +133,7 @@ def test_variables_of_every_dtype_are_read_as_in_pandas(lazy):
     ds = ds.assign(size=ds["size"].chunk(50)) if lazy else ds
     with chunks_of(40):
         found = read(ds, np.arange(120.0))
-    assert_same_table(found, read(frame))
+    assert_same_table(found, read(frame.sort_index(axis=1)))
     assert_array_equal(encode(ds, found[1]), found[0].X)
 
 
@@ -119,7 +143,7 @@ def test_bounds_and_grid_mappings_are_not_features():
     ds.rain.attrs["grid_mapping"] = "crs"
     _, schema, _ = read(ds, "growth")
     assert schema.labels == FEATURES
-    assert apply_to_rows(first_feature, ds, schema).dims == DIMS
+    assert apply_to_rows(last_feature, ds, schema).dims == DIMS
 
 
 @pytest.mark.parametrize(
@@ -141,7 +165,7 @@ def test_bounds_and_grid_mappings_are_not_features():
         ),
         (lambda ds: (ds, "growth", np.ones(4)), r"sample_weight has the shape \(4,\)"),
         (lambda ds: (ds, "growth", -ds.lat), "sample_weight must be finite and not negative"),
-        (lambda ds: (ds, ds.growth.mean("time")), "'rain' of X has the dimension 'time'"),
+        (lambda ds: (ds, ds.growth.mean("time")), "'co2' of X has the dimension 'time'"),
         (lambda ds: (ds, "grwth"), "'grwth' names no variable.*'rain'"),
         (lambda ds: (ds, ds.growth.values), "y must be a DataArray"),
         (lambda ds: (ds, ds), "y must be one variable"),
@@ -169,7 +193,7 @@ def test_scalar_coordinates_may_differ_and_masked_cells_may_hold_anything():
 def test_a_time_series_splitter_splits_the_grid_in_time():
     ds = grid().assign(co2=("time", np.arange(6.0)))
     rows, _, _ = read(ds, "growth", cv=TimeSeriesSplit(2))
-    steps = rows.X[:, 2]
+    steps = rows.X[:, 0]
     assert_array_equal(rows.train, [steps < 2, steps < 4])
     assert_array_equal(rows.test, [np.isin(steps, [2, 3]), steps >= 4])
     with pytest.raises(ValueError, match="which of the dimensions"):
@@ -178,7 +202,7 @@ def test_a_time_series_splitter_splits_the_grid_in_time():
 
 def test_groups_may_be_a_coordinate():
     rows, _, _ = read(grid().chunk(lat=1), "growth", None, "time", cv=LeaveOneGroupOut())
-    assert [len(set(rows.X[test, 2])) for test in rows.test] == [1] * 6
+    assert [len(set(rows.X[test, 0])) for test in rows.test] == [1] * 6
 
 
 @pytest.mark.parametrize("lazy", [False, True])
@@ -218,7 +242,7 @@ def test_results_follow_the_dimensions_of_new_input(change, lazy):
 def test_a_dimension_that_no_feature_has_is_broadcast(lazy):
     ds = grid()[["height", "growth"]]
     ds = ds.chunk(2) if lazy else ds
-    found = apply_to_rows(first_feature, ds, read(ds, "growth")[1])
+    found = apply_to_rows(last_feature, ds, read(ds, "growth")[1])
     xr.testing.assert_equal(found, ds.height.broadcast_like(ds.growth).transpose(*DIMS))
 
 
@@ -226,7 +250,7 @@ def test_a_dimension_that_no_feature_has_is_broadcast(lazy):
 def test_columns_lie_along_a_new_dimension(lazy):
     ds = grid().chunk(time=4) if lazy else grid()
     _, schema, _ = read(ds, "growth")
-    terms = apply_to_rows(lambda X: X[:, :2], ds, schema, columns=["a", "a × b"], dim="term")
+    terms = apply_to_rows(lambda X: X[:, :0:-1], ds, schema, columns=["a", "a × b"], dim="term")
     assert (terms.dims, terms.units) == ((*DIMS, "term"), "kg")
     assert_array_equal(terms.sel(term="a"), ds.rain)
     assert apply_to_rows(None, ds, schema, columns=[], dim="term").values.shape == (6, 4, 5, 0)
@@ -237,10 +261,10 @@ def test_columns_lie_along_a_new_dimension(lazy):
 def test_a_cell_with_no_feature_is_nan_and_one_with_some_is_filled():
     ds = grid()
     _, schema, _ = read(ds, "growth")
-    assert_array_equal(apply_to_rows(first_feature, ds.where(ds.lat > 0), schema), ds.rain.where(ds.lat > 0))
+    assert_array_equal(apply_to_rows(last_feature, ds.where(ds.lat > 0), schema), ds.rain.where(ds.lat > 0))
     assert apply_to_rows(None, ds.where(ds.lat < 0), schema).isnull().all()
     with pytest.warns(UserWarning, match="missing values.*'rain'"):
-        found = apply_to_rows(first_feature, ds.assign(rain=ds.rain.where(ds.lat > 0)), schema)
+        found = apply_to_rows(last_feature, ds.assign(rain=ds.rain.where(ds.lat > 0)), schema)
     assert_allclose(found.sel(lat=0), float(ds.rain.mean()))
 
 
@@ -248,17 +272,17 @@ def test_a_model_without_missing_values_predicts_on_the_masked_grid_that_it_was_
     ds = masked_grid()
     ds["rain"] = ds.rain.where(ds.growth.notnull())
     _, schema, _ = read(ds, "growth", accepts=NUMBERS)
-    assert_array_equal(apply_to_rows(first_feature, ds, schema), ds.rain)
+    assert_array_equal(apply_to_rows(last_feature, ds, schema), ds.rain)
     with pytest.raises(ValueError, match="NaN in the column 'co2'"):
-        apply_to_rows(first_feature, ds.assign(co2=np.nan), schema)
+        apply_to_rows(last_feature, ds.assign(co2=np.nan), schema)
 
 
 def test_units_are_kept_and_a_change_is_reported():
     ds = grid()
     _, schema, _ = read(ds, "growth")
-    assert [feature.units for feature in schema.features] == ["mm", "m", None]
+    assert [feature.units for feature in schema.features] == [None, "m", "mm"]
     with pytest.warns(UserWarning, match="'height' is in 'km' and was in 'm'"):
-        apply_to_rows(first_feature, ds.assign(height=ds.height.assign_attrs(units="km")), schema)
+        apply_to_rows(last_feature, ds.assign(height=ds.height.assign_attrs(units="km")), schema)
 
 
 def test_a_missing_feature_is_named():
@@ -266,7 +290,7 @@ def test_a_missing_feature_is_named():
     _, schema, _ = read(ds, "growth")
     for X in (ds.drop_vars("co2"), ds[["rain", "height"]].to_dataarray(), ds.rain):
         with pytest.raises(ValueError, match="'co2'"):
-            apply_to_rows(first_feature, X, schema)
+            apply_to_rows(last_feature, X, schema)
 
 
 @pytest.mark.parametrize("lazy", [False, True])
@@ -276,7 +300,7 @@ def test_the_score_is_that_of_the_unmasked_cells(lazy):
     expected = r2_score(frame.growth, frame.rain, sample_weight=frame.area)
     with chunks_of(25):
         assert_allclose(
-            score_rows(first_feature, ds.chunk(2) if lazy else ds, "growth", "area", schema), expected
+            score_rows(last_feature, ds.chunk(2) if lazy else ds, "growth", "area", schema), expected
         )
 
 
@@ -285,7 +309,7 @@ def test_from_zarr_to_zarr_on_a_cluster(client, tmp_path):
     ds.chunk(time=2).to_zarr(tmp_path / "in.zarr", consolidated=False)
     stored = xr.open_zarr(tmp_path / "in.zarr", consolidated=False)
     with chunks_of(50):
-        found = read(stored[[*FEATURES, "growth"]], "growth", "area", scheduler="distributed")
+        found = read(stored, "growth", "area", scheduler="distributed")
     assert_same_table(found, read(ds, "growth", "area"))
-    apply_to_rows(first_feature, stored, found[1]).to_zarr(tmp_path / "out.zarr", consolidated=False)
+    apply_to_rows(last_feature, stored, found[1]).to_zarr(tmp_path / "out.zarr", consolidated=False)
     assert_array_equal(xr.open_zarr(tmp_path / "out.zarr", consolidated=False).growth, ds.rain)

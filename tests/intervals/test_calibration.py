@@ -99,3 +99,12 @@ def test_a_coverage_beyond_the_rows_names_the_most_that_they_support():
     assert calibration.multiplier(0.9) == 8
     with pytest.raises(ValueError, match=r"9 residuals.*at most 0\.9\."):
         calibration.multiplier(0.91)
+
+
+def test_a_feature_that_underflows_still_sets_the_width():
+    rng = np.random.default_rng(0)
+    size = rng.random(1000)
+    X = np.exp(-740 * size**0.1)[:, None]
+    widths = half_widths(calibrated(X, (0.1 + size) * rng.normal(size=1000)), X)
+    assert np.isfinite(widths).all()
+    assert widths[size > 0.8].mean() > 2 * widths[size < 0.2].mean()

@@ -68,6 +68,15 @@ def test_times_are_shown_as_times(mixed, table):
     assert_allclose(ax.lines[0].get_ydata(), ax.lines[0].get_xdata() - 5, atol=1e-12)
 
 
+@pytest.mark.parametrize(("never", "year"), [("9999-12-31", 10_000), ("0001-01-01", 1)])
+def test_dates_at_the_ends_of_the_calendar_are_shown_as_years(never, year):
+    days = np.array(["2020-01-01", "2021-01-01", never, "NaT"] * 5, dtype="datetime64[s]")
+    ax = additive(pd.DataFrame({"until": days}), {(0,): np.nan_to_num}).plot("term", "until")
+    ax.figure.draw_without_rendering()
+    assert ax.get_xlabel() == "until [year]"
+    assert_allclose(ax.lines[0].get_xdata(), sorted([2020, 2021, year]), atol=0.01)
+
+
 def test_levels_are_bars_with_their_shares():
     table = pd.DataFrame({"colour": ["red"] * 5 + ["green"] * 3 + ["blue", None]})
     ax = additive(table, {(0,): lambda code: np.nan_to_num(code - 1, nan=3)}).plot("term")
@@ -180,6 +189,7 @@ def test_plots_draw_on_the_axes_given(mixed):
     ("arguments", "message"),
     [
         (["link"], "kind must be one of .*'term'.*got 'link'"),
+        (["age"], r"Call plot\('term', 'age'\)"),
         (["term", "height"], "no term 'height'. Its terms: 'age', 'dose'"),
         (["term", ("age", "day")], "no term"),
         (["term", ("age", "height")], "no term"),

@@ -249,6 +249,18 @@ def test_saves_at_the_same_time_leave_one_whole_model(place):
     assert saved_number(place) in range(1, 9)
 
 
+def test_a_load_that_a_save_overtakes_gives_the_new_model(place):
+    class Overtaken(Folder):
+        def read(self, name):
+            data = super().read(name)
+            if saved_number(place) == 1:
+                save(place, 2, overwrite=True)
+            return data
+
+    save(place, 1)
+    np.testing.assert_equal(read_model(Overtaken(place.url)), model(2))
+
+
 def test_storage_options_reach_the_file_system(s3_options):
     folder = Folder("s3://bucket/with-options", s3_options)
     write_model(folder, "model", False)
