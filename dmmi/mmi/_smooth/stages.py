@@ -17,6 +17,7 @@ _TRIAL_ROWS = 3000
 _TRIAL_STEPS = 6
 _STEPS = 16
 _ROUNDS = 3
+_SAME_INDEX = 0.97  # the cosine between two indices' loadings
 
 
 def one_index(task: Task) -> State | None:
@@ -53,8 +54,15 @@ def one_more_index(task: Task, state: State) -> State:
         descend(quick, start(quick, state.shapes, loadings, state), _TRIAL_STEPS, free_shapes=False)
         for loadings in _splits(task, state)
     ]
+    trials = [trial for trial in trials if not _repeats_an_index(trial)] or trials
     best = trials[int(np.argmin([np.round(np.log(trial.noise), 5) for trial in trials]))]
     return _settle(task, start(task, best.shapes, best.loadings, best))
+
+
+def _repeats_an_index(state: State) -> bool:
+    """A repeat only refines a trial's coarse link, and that gain is gone once the link is finer."""
+    unit = state.loadings / np.linalg.norm(state.loadings, axis=1, keepdims=True)
+    return bool(np.triu(unit @ unit.T, 1).max() > _SAME_INDEX)
 
 
 def straightened(task: Task, state: State) -> State:

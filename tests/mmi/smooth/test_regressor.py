@@ -1,6 +1,7 @@
 """The estimator on tables as users have them."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import dask.dataframe as dd
 import numpy as np
@@ -259,6 +260,24 @@ def test_rows_of_no_weight_are_dropped():
 @pytest.mark.parametrize("unit", [1e-6, 2.5, 1e6])
 def test_the_weights_unit_does_not_matter(unit):
     assert_allclose(quick().fit(X, y, np.full(N, unit)).predict(X), quick().fit(X, y).predict(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("link", ["spline", "isotonic"])
+def test_a_fold_never_sees_its_held_out_rows(link, monkeypatch):
+    scored, score = [], search.held_out_errors
+    monkeypatch.setattr(search, "held_out_errors", lambda *args: scored.append(args[1][0]) or score(*args))
+    cv = [(np.arange(120), np.arange(120, N))]
+    for response in (y, np.r_[y[:120], y[:119:-1]]):
+        MMIRegressor(2, link=link, cv=cv).fit(X, response)
+    predictions = [formula.predict(X.to_numpy() + 0.001) for formula in scored]
+    assert len(predictions) == 6
+    assert_allclose(predictions[:3], predictions[3:], atol=1e-6)
+
+
+def test_concurrent_fits_are_identical(default):
+    with ThreadPoolExecutor(2) as threads:
+        for model in threads.map(lambda _: MMIRegressor(cv=3).fit(X, y), range(2)):
+            assert_array_equal(model.predict(X), default.predict(X))
 
 
 def test_intervals_come_from_held_out_rows(default):
