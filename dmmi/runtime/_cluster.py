@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 from dask.utils import funcname
 from distributed import Client, Future, Reschedule, get_worker
@@ -116,7 +116,7 @@ class ClusterRuntime(Runtime):
 
     def _gather(self, batches: Sequence[list[Future]]) -> Iterator[tuple[int, list[Any]]]:
         """Each batch's index and results, as it ends. Unlike Dask's own waits, this one can be cancelled."""
-        loop = self._client.loop.asyncio_loop
+        loop = cast(Any, self._client.loop).asyncio_loop
         waiting = {
             asyncio.run_coroutine_threadsafe(self._client.gather(batch, asynchronous=True), loop): index
             for index, batch in enumerate(batches)

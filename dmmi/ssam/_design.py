@@ -66,4 +66,6 @@ def shrunk_design(
     coordinates = Kernel.of(kernel, table.features, len(X), bandwidth).coordinates(X)
     data = dask.delayed((coordinates, blocks), traverse=False)
     meta = np.empty((0, 0))
-    return da.blockwise(partial(_tile, kernel), "ij", rows, "i", columns, "j", data, None, meta=meta)
+    # Aligning would warn that there are more chunks in K than in its inputs.
+    tile = partial(_tile, kernel)
+    return da.blockwise(tile, "ij", rows, "i", columns, "j", data, None, meta=meta, align_arrays=False)

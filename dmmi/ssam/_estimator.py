@@ -138,7 +138,7 @@ class SSAMRegressor(Regressor):
 
     def _fit_model(self, table: Table) -> tuple[SSAMModel, HeldOut | None]:
         anova = self.basis == "anova"
-        terms = locate_terms(self.terms, [feature.label for feature in table.features], 2 if anova else None)
+        terms = locate_terms(self.terms, table, 2 if anova else None)
         order = int(self.order) if terms is None else 2
         request = Request(
             alphas=stage_alphas(self.alpha, order if anova else 1),
@@ -176,8 +176,9 @@ class SSAMRegressor(Regressor):
         self.n_iter_ = report.n_iter
 
     def _warn(self, model: SSAMModel) -> None:
-        if model.report.worst_gap > self.tol:
-            advice = 'Use solver="working-set", or raise' if self.solver == "apg" else "Raise alpha, or"
+        if not model.report.worst_gap <= self.tol:
+            apg = self.solver == "apg"
+            advice = 'Use solver="working-set", or raise' if apg else "Raise alpha (it is in y's units),"
             warnings.warn(
                 f"The solver stopped with a relative duality gap of {model.report.worst_gap:.2g}, above "
                 f"tol={self.tol:g}. {advice} max_iter or tol.",

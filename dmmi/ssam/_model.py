@@ -1,12 +1,13 @@
 """A fitted additive model, in either basis."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from dmmi._records import record
 from dmmi._types import Floats, Ints
+from dmmi.ssam._fit_report import FitReport
 
 
 class Shapes(Protocol):
@@ -22,19 +23,6 @@ class Shapes(Protocol):
         """(rows, terms)."""
 
     def total(self, X: Floats) -> Floats: ...
-
-
-@record("ssam.fit")
-class FitReport:
-    """How a fit went, in y's own units."""
-
-    stage_alphas: tuple[float, ...]
-    objective: float
-    gap: float
-    n_iter: int
-    worst_gap: float
-    """Over all stages, since each steers the next."""
-    cv_results: dict[str, Any]
 
 
 @record("ssam.model")

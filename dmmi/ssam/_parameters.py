@@ -1,6 +1,6 @@
 """Checks of the additive model's parameters."""
 
-from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from dmmi._parameters import (
     refuse,
 )
 from dmmi.data import Accepts
+from dmmi.data.table import Table
 from dmmi.ssam._lasso.path import SOLVERS
 from dmmi.ssam._shrunk.kernels import KERNELS
 
@@ -54,7 +55,7 @@ def check_parameters(estimator: Any) -> None:
     check_integer("max_iter", estimator.max_iter)
     check_flag("clip", estimator.clip)
     terms = estimator.terms
-    if terms is not None and (not isinstance(terms, Sequence | np.ndarray | set) or isinstance(terms, str)):
+    if terms is not None and not (_is_list(terms) or isinstance(terms, set | range)):
         raise refuse("terms", terms, "a list of tuples of features", [None])
     if terms is not None and len(terms) == 0:
         raise refuse("terms", terms, "a list of at least one tuple of features", [None])
@@ -73,24 +74,23 @@ def stage_alphas(alpha: Any, stages_of_a_float: int) -> tuple[float, ...] | None
     return tuple(map(float, alpha)) if _is_list(alpha) else (float(alpha),) * stages_of_a_float
 
 
-def locate_terms(
-    terms: Any, labels: Sequence[Any], longest: int | None
-) -> tuple[tuple[int, ...], ...] | None:
+def locate_terms(terms: Any, table: Table, longest: int | None) -> tuple[tuple[int, ...], ...] | None:
     """Each distinct term as ascending positions. A feature is given by its name, or else its position."""
     if terms is None:
         return None
-    places = {label: place for place, label in enumerate(labels)}
+    places = {feature.label: place for place, feature in enumerate(table.features)}
 
     def locate(feature: Any) -> int:
-        if not isinstance(feature, list | dict | set | np.ndarray) and feature in places:
+        with suppress(KeyError, TypeError):  # not a name, or not even hashable
             return places[feature]
-        if is_integer(feature) and 0 <= feature < len(labels):
+        if is_integer(feature) and 0 <= feature < len(places):
+            table.check_positions("terms")
             return int(feature)
-        raise ValueError(f"terms names {feature!r}, which is not among the {len(labels)} features of X.")
+        raise ValueError(f"terms names {feature!r}, which is not among the {len(places)} features of X.")
 
     located = set()
     for term in terms:
-        several = isinstance(term, Iterable) and not isinstance(term, str)
+        several = np.iterable(term) and not isinstance(term, str)
         features = [locate(feature) for feature in (term if several else [term])]
         if not features or len(set(features)) < len(features):
             raise ValueError(f"Each of terms needs one or more distinct features; got {term!r}.")

@@ -141,8 +141,8 @@ def test_a_fold_learns_nothing_from_its_held_out_rows(monkeypatch):
         return result
 
     monkeypatch.setattr(schedule, "_run", recording)
-    monkeypatch.setattr("dmmi.ssam._lasso.path.Curve.best_step", 5)
-    monkeypatch.setattr("dmmi.ssam._lasso.path._PATIENCE", 9)
+    monkeypatch.setattr("dmmi.ssam._lasso.cross_validation.Curve.best_step", 5)
+    monkeypatch.setattr("dmmi.ssam._lasso.path.PATIENCE", 9)
     shuffled = y.copy()
     shuffled[splits[0][1]] = y[splits[0][1]][::-1]
     for response in (y, shuffled):
@@ -163,6 +163,16 @@ def test_pure_noise_gives_no_terms():
     assert counts.count(0) >= 9
 
 
+def test_repeating_the_splits_adds_no_evidence():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 1))
+    y, splits = 0.7 * X[:, 0] + rng.normal(size=60), list(KFold(3).split(X))
+    once, often = (SSAMRegressor(order=1, cv=splits * times).fit(X, y) for times in (1, 6))
+    errors = once.cv_results_["mean_test_mse"]
+    assert errors.min() < 0.93 * errors[0]
+    assert often.terms_ == once.terms_ == []
+
+
 def test_a_pure_interaction_is_found_among_many_features():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(400, 150))
@@ -177,6 +187,27 @@ def test_an_identifier_is_ignored_but_many_real_levels_are_learned():
     model = SSAMRegressor().fit(frame, effect[shop] + 0.5 * rng.normal(size=3000))
     assert model.terms_ == [("shop",)]
     assert np.mean((model.predict(frame) - effect[shop]) ** 2) < 0.025
+
+
+@pytest.mark.parametrize("weight", [np.full(200, 100.0), np.linspace(1, 5, 200)], ids=["large", "fractional"])
+def test_weights_do_not_make_an_identifier_a_feature(weight):
+    X, y = problem(200)
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(id=[f"row {i}" for i in range(200)])
+    assert "id" not in SSAMRegressor(alpha=0.003).fit(frame, y, weight).selected_features_
+
+
+def test_counts_as_weights_teach_levels_that_have_one_row_each():
+    frame, y = pd.DataFrame({"state": [f"s{i}" for i in range(20)]}), np.arange(20.0)
+    model = SSAMRegressor(alpha=1e-3).fit(frame, y, np.full(20, 3))
+    np.testing.assert_allclose(model.predict(frame), y, atol=0.05)
+
+
+def test_an_ordered_level_on_one_row_follows_the_trend():
+    rng = np.random.default_rng(0)
+    grade = np.r_[rng.integers(0, 19, 200), 19]
+    frame = pd.DataFrame({"grade": pd.Categorical(grade, ordered=True)})
+    model = SSAMRegressor().fit(frame, grade + 0.3 * rng.normal(size=201))
+    assert model.predict(frame)[-1] == pytest.approx(19, abs=1)
 
 
 def test_a_missing_value_has_its_own_effect_beside_the_trend():

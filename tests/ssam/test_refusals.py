@@ -42,12 +42,20 @@ def no_solving(monkeypatch):
             ("terms", {"terms": bad})
             for bad in ("age", [], [()], [("age", "age")], [(0, 1, 2)], [(4,)], [(-1,)])
         ],
+        *[("terms", {"terms": bad}) for bad in (np.array(1), [np.array(1)], [((0, [1]),)])],
         ("weight", {"terms": [("age", "weight")]}),
     ],
 )
 def test_a_bad_parameter_is_named(name, parameters):
     with pytest.raises(ValueError, match=name):
         SSAMRegressor(**parameters).fit(FRAME, y)
+
+
+def test_a_datasets_terms_must_be_named():
+    dataset = FRAME.assign(y=y).to_xarray()
+    with pytest.raises(ValueError, match=r"terms.*by name"):
+        SSAMRegressor(terms=[(0,)]).fit(dataset, "y")
+    assert SSAMRegressor(terms=["mass"], alpha=0.01).fit(dataset, "y").terms_ == [("mass",)]
 
 
 @pytest.mark.usefixtures("no_solving")
@@ -88,7 +96,11 @@ def test_a_request_too_large_is_refused_with_its_size(shape, parameters, message
 
 @pytest.mark.parametrize(
     ("kernel", "message"),
-    [(lambda U, V: U[:, 0], "shape"), (lambda U, V: np.full((len(U), len(V)), np.nan), "NaN")],
+    [
+        (lambda U, V: U[:, 0], "shape"),
+        (lambda U, V: np.full((len(U), len(V)), np.nan), "NaN"),
+        (lambda U, V: 1e200 * U @ V.T, "beyond"),
+    ],
 )
 def test_a_kernel_that_returns_nonsense_is_named(kernel, message):
     with pytest.raises(ValueError, match=f"kernel.*{message}"):

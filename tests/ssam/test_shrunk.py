@@ -185,7 +185,8 @@ def test_shrunk_design_is_the_dense_matrix(kernel):
 
 def test_shrunk_design_is_lazy_and_no_chunk_crosses_a_block():
     X = make_additive("g", 20_000).X
-    K = shrunk_design(X)
+    with warnings.catch_warnings(action="error"):
+        K = shrunk_design(X)
     assert K.shape == (20_000, 900_000)
     assert set(range(20_000, 900_001, 20_000)) <= set(np.cumsum(K.chunks[1]))
     expected = dense_design(X, blocks=[(8, 9)], at=X[4100:4102])[:, -3:]

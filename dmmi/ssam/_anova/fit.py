@@ -8,10 +8,12 @@ from dmmi.ssam._anova.schedule import Schedule
 from dmmi.ssam._anova.shapes import TableShapes
 from dmmi.ssam._anova.stages import Fold, Setting
 from dmmi.ssam._anova.support import nearest_rows
+from dmmi.ssam._fit_report import report_fit
 from dmmi.ssam._lasso.basis import Piece
 from dmmi.ssam._lasso.operator import Response
+from dmmi.ssam._limits import refuse_if_too_large
 from dmmi.ssam._model import SSAMModel, share_among_features
-from dmmi.ssam._request import Request, refuse_if_too_large, report_fit
+from dmmi.ssam._request import Request
 
 # Knots come from a sample of this size.
 _SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 20_000_000
@@ -23,7 +25,7 @@ def _piece(chunk: Chunk, axes: Axes) -> Piece:
 
 
 def _setting(table: Table, request: Request, sample: Chunk) -> Setting:
-    axes = choose_axes(sample, table.features, table.effective_rows, len(sample.y) == table.n_rows)
+    axes = choose_axes(sample, table)
     mains, pairs = np.arange(len(table.features)), None
     if request.terms is not None:
         mains = np.array([term[0] for term in request.terms if len(term) == 1], dtype=np.int64)

@@ -11,10 +11,11 @@ import numpy as np
 from dmmi._jit import compiled
 from dmmi._records import record
 from dmmi._types import Bools, Floats, Ints
-from dmmi.data.table import Chunk, Feature
+from dmmi.data.table import Chunk, Feature, Table
 
 # Each is for a main effect and for a pair.
 _MOST_LEVELS, _FEWEST_KNOTS, _MOST_KNOTS = (2000, 64), (32, 16), (128, 40)
+_FEW_LEVELS = 12
 # An axis has about as many atoms as knots, so their values grow as the knots' square. This bounds the sum.
 _KNOTS_SQUARED, _LEVELS_SQUARED = 3e6, 2e7
 # Keeps the knots off the round shares at which rounding would decide between two values.
@@ -99,29 +100,31 @@ def _spread_out(distinct: Floats, weight: Floats, count: int) -> Floats:
     return distinct[chosen]
 
 
-def _commonest(codes: Floats, weight: Floats, count: int, n_levels: int, complete: bool) -> Floats:
-    """A level on a single row has no effect to learn, which leaves an identifier with no knots."""
-    if not complete and n_levels <= count:
+def _commonest(codes: Floats, rows: Floats, count: int, feature: Feature, complete: bool) -> Floats:
+    """Among many unordered levels, one on a single row has no effect to learn. So an id has no knots."""
+    n_levels = len(feature.levels)
+    if n_levels <= count and (n_levels <= _FEW_LEVELS or feature.kind == "ordered" or not complete):
         return np.arange(float(n_levels))
-    order = np.argsort(-weight.astype(np.float32), kind="stable")[:count]
-    return np.sort(codes[order[(weight[order] > 1.5) | (n_levels <= 12)]])
+    order = np.argsort(-rows, kind="stable")[:count]
+    return np.sort(codes[order[rows[order] > 1]])
 
 
-def choose_axes(sample: Chunk, features: Sequence[Feature], n_rows: float, complete: bool) -> Axes:
-    """Axis `2a` serves feature a's main effect, and the coarser `2a + 1` its pairs.
-
-    `complete` says whether the sample is the whole table.
-    """
+def choose_axes(sample: Chunk, table: Table) -> Axes:
+    """Axis `2a` serves feature a's main effect, and the coarser `2a + 1` its pairs."""
+    features, n_rows, complete = table.features, table.effective_rows, len(sample.y) == table.n_rows
+    # Small whole weights stand for repeated rows. Others, such as a survey's, make no level commoner.
+    repeated = n_rows < 10 * table.n_rows and (sample.weight % 1 == 0).all()
+    repeats = sample.weight if repeated else np.ones(len(sample.y))
     counts = np.clip([2 * np.sqrt(n_rows), np.sqrt(n_rows)], _FEWEST_KNOTS, _MOST_KNOTS)
     counts = np.minimum(counts, max(12, np.sqrt(_KNOTS_SQUARED / len(features)))).astype(int)
     crowded = max(1, sum(len(feature.levels) > 100 for feature in features))
     levels = np.minimum(_MOST_LEVELS, max(100, int(np.sqrt(_LEVELS_SQUARED / crowded))))
     knots = []
     for column, feature in zip(sample.X.T, features, strict=True):
-        distinct, weight = _tally(column, sample.weight, feature)
+        distinct, weight = _tally(column, repeats if feature.has_levels else sample.weight, feature)
         for count, most in zip(counts, levels, strict=True):
             if feature.has_levels:
-                knots.append(_commonest(distinct, weight, most, len(feature.levels), complete))
+                knots.append(_commonest(distinct, weight, most, feature, complete))
             else:
                 knots.append(_spread_out(distinct, weight, count))
     owners = np.repeat(np.arange(len(features)), 2).tolist()

@@ -14,7 +14,8 @@ from dmmi.ssam._anova.basis import Plan
 from dmmi.ssam._anova.shapes import TableShapes
 from dmmi.ssam._anova.stages import Fold, Found, Setting, Terms
 from dmmi.ssam._lasso.basis import Piece
-from dmmi.ssam._lasso.path import Curve, Effort, Path, complete
+from dmmi.ssam._lasso.cross_validation import Curve, complete
+from dmmi.ssam._lasso.path import Effort, Path
 from dmmi.ssam._request import Request
 
 # Stages are compared by held-out rows × log(error), plus these charges. Near ties so go to the model
@@ -100,7 +101,8 @@ class Schedule:
 
     def _best_stage(self) -> int | None:
         """None if no stage clearly beats the mean."""
-        rows = self.curves[0].weights.sum() * self._table.n_rows / self._table.effective_rows
+        # A row that repeated splits hold out many times is still one row's evidence.
+        rows = self._table.n_rows * min(1.0, self.curves[0].weights.sum() / self._table.effective_rows)
         losses = [self.curves[0].mean[0], *(curve.best_loss for curve in self.curves)]
         mean_only, *scores = rows * np.log(np.maximum(losses, 1e-300))
         if min(scores) + _CHARGE_FOR_ANY_TERM >= mean_only:
@@ -118,7 +120,7 @@ class Schedule:
         if stage is None:
             self.whole.clear()
             self.solve_next(None)
-            found = self._found(0, self.curves[0].steps[0])
+            found = self._found(0, int(self.curves[0].steps[0]))
         else:
             if stage == len(self.whole):
                 self.solve_next(self.curves[stage].best_alpha)

@@ -72,7 +72,9 @@ def best_pairs(
         rest = slice(first * each, None)
         strip = AtomProducts(probes.grid, probes.term[rest], probes.spans[rest], probes.atoms)
         sums = rows.sum(_correlations, residual, strip, leading * each)
-        norms = np.triu((sums.reshape(leading, each, partners, each) ** 2).sum(axis=(1, 3)), 1)
+        by_leader = sums.reshape(leading, each, -1)
+        squares = np.einsum("lpq,lpq->lq", by_leader, by_leader)
+        norms = np.triu(squares.reshape(leading, partners, each) @ np.ones(each), 1)
         best = np.argpartition(-norms, min(count, norms.size - 1), axis=None)[:count]
         found = np.column_stack(np.unravel_index(best[norms.flat[best] > 0], norms.shape))
         pairs, scores = np.vstack([pairs, found + first]), np.r_[scores, norms[tuple(found.T)]]

@@ -42,4 +42,4 @@ def objective_and_gap(residual: Residual, norm: float, alpha: float, largest: fl
     shrink = 1.0 if largest <= alpha else alpha / largest
     objective = residual.square / 2 + alpha * norm
     gap = (1 - shrink) ** 2 * residual.square / 2 + alpha * norm - shrink * residual.times_fit
-    return float(objective), float(max(gap, 0.0) / objective) if objective > 0 else 0.0
+    return float(objective), float(max(gap, 0.0) / objective) if objective else 0.0

@@ -15,6 +15,8 @@ from dmmi.ssam._shrunk.kernels import KernelColumns, KernelFunction
 
 # With few blocks, each is cut into orthants that offer their own columns, up to about so many slots.
 _SLOTS = 1024
+# Cuts a double to single precision, but keeps its range: a kernel may have any units.
+_COARSE = -(1 << 29)
 
 
 @compiled
@@ -48,8 +50,9 @@ def _keep_strongest(
                 slot = int(values[i] > 0)
                 for place in range(cuts):
                     slot += (coordinates[members[block, place], first_row + i] > 0) << (place + 1)
-                if np.float32(size - threshold) > excess[block, slot]:
-                    excess[block, slot], row[block, slot] = np.float32(size - threshold), first_row + i
+                over = np.int64(np.float64(size - threshold).view(np.int64) & _COARSE).view(np.float64)
+                if over > excess[block, slot]:
+                    excess[block, slot], row[block, slot] = over, first_row + i
     return largest
 
 

@@ -10,16 +10,19 @@ import numpy as np
 from dmmi._types import Floats, Ints
 from dmmi.data.table import Chunk, HeldOut, Table
 from dmmi.runtime import Rows
+from dmmi.ssam._fit_report import report_fit
 from dmmi.ssam._lasso.basis import Piece
+from dmmi.ssam._lasso.cross_validation import Curve, complete
 from dmmi.ssam._lasso.operator import Operator, Response
-from dmmi.ssam._lasso.path import Curve, Effort, Path, complete
+from dmmi.ssam._lasso.path import Effort, Path
 from dmmi.ssam._lasso.solution import Solution
+from dmmi.ssam._limits import refuse_if_too_large
 from dmmi.ssam._model import SSAMModel, share_among_features
-from dmmi.ssam._request import Request, refuse_if_too_large, report_fit
+from dmmi.ssam._request import Request
 from dmmi.ssam._shrunk.blocks import list_blocks
 from dmmi.ssam._shrunk.factored import FactoredBasis, block_sizes
 from dmmi.ssam._shrunk.factors import MAX_RANK, find_factors
-from dmmi.ssam._shrunk.kernels import Kernel
+from dmmi.ssam._shrunk.kernels import Kernel, check_linear_range
 from dmmi.ssam._shrunk.shapes import KernelShapes
 from dmmi.ssam._shrunk.tiled import TiledBasis
 
@@ -44,7 +47,7 @@ def _cheaper_basis(
     if factors.ranks.max() > MAX_RANK or sizes.max() > _MAX_BLOCK_SIZE or sizes.sum() > _MAX_SUMS:
         return tiled
     factored = FactoredBasis(*common, factors, len(table.features))
-    return min(factored, tiled, key=lambda basis: basis.work_per_row)
+    return factored if factored.work_per_row <= tiled.work_per_row else tiled
 
 
 def _plain_piece(chunk: Chunk, kernel: Kernel) -> Piece:
@@ -100,6 +103,8 @@ def _shapes(solution: Solution, kernel: Kernel, blocks: Ints, scale: float) -> t
 def fit_shrunk(table: Table, request: Request) -> tuple[SSAMModel, HeldOut | None]:
     blocks = list_blocks(len(table.features), request.order, request.terms)
     kernel = Kernel.of(request.kernel, table.features, table.effective_rows, request.bandwidth)
+    if kernel.name == "linear":
+        check_linear_range(table.features, blocks)
     basis = _cheaper_basis(table, request, kernel, blocks)
     hint = "Lower order, list fewer terms"
     if isinstance(basis, TiledBasis):

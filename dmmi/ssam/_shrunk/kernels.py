@@ -15,6 +15,8 @@ KERNELS = ("gaussian", "laplacian", "linear")
 KernelFunction = Callable[[Floats, Floats], Any]
 
 _TILE_CELLS = 1 << 16
+# The solvers square K's entries, which must neither overflow nor vanish.
+_DIGITS = 100
 
 
 @record("ssam.kernel")
@@ -42,6 +44,18 @@ class Kernel:
         """(features, rows), given those features' columns."""
         with np.errstate(over="ignore"):
             return np.ascontiguousarray(((X - self.origin[features]) / self.width[features]).T)
+
+
+def check_linear_range(features: Sequence[Feature], blocks: Ints) -> None:
+    """The linear kernel multiplies a block's features in their own units."""
+    with np.errstate(divide="ignore"):
+        digits = np.log10([*(max(-feature.low, feature.high) for feature in features), 1.0])[blocks].sum(1)
+    if np.isfinite(digits.max()) and abs(digits.max()) > _DIGITS:
+        labels = [features[feature].label for feature in blocks[digits.argmax()] if feature >= 0]
+        raise ValueError(
+            f'kernel="linear" reaches about 1e{digits.max():.0f} on the features {labels}, outside the '
+            f"range from 1e-{_DIGITS} to 1e{_DIGITS}. Rescale X."
+        )
 
 
 @compiled
@@ -101,8 +115,8 @@ class KernelColumns:
                     f"kernel(U, V) must return a matrix of shape (len(U), len(V)), here {(len(U), len(V))}; "
                     f"got shape {tile.shape}."
                 )
-            if not np.isfinite(tile).all():
-                raise ValueError("kernel(U, V) returned NaN or inf.")
+            if not np.abs(tile).max(initial=0) <= 10.0**_DIGITS:
+                raise ValueError(f"kernel(U, V) returned NaN, inf or a value beyond 1e{_DIGITS}.")
             values[here] = tile.T
         return values
 
