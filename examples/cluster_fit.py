@@ -18,17 +18,15 @@ def main() -> None:
     )
     with cluster, Client(cluster):
         rng = da.random.default_rng(0)
-        X = rng.uniform(-1, 1, (40_000, 8), chunks=(10_000, 8))
+        X = rng.uniform(-1, 1, (8000, 6), chunks=(2000, 6))
         signal = da.sin(3 * X[:, 0]) + X[:, 1] ** 2 + 2 * X[:, 2] * X[:, 3]
-        y = signal + rng.normal(0, 0.3, len(X), chunks=10_000)
+        y = signal + rng.normal(0, 0.3, len(X), chunks=2000)
 
         model = dmmi.SSAMRegressor().fit(X, y)  # runs on the active client's workers
         print(model)
 
         error = model.predict(X) - signal  # a lazy Dask array
-        print(
-            f"Root mean squared distance from the true function: {da.sqrt((error**2).mean()).compute():.3f}"
-        )
+        print(f"Mean distance from the true function: {abs(error).mean().compute():.3f}")
 
 
 if __name__ == "__main__":  # worker processes import this file

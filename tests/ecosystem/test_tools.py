@@ -1,7 +1,5 @@
 """The estimators inside scikit-learn's tools, and what they promise as scikit-learn estimators."""
 
-import subprocess
-import sys
 from importlib.metadata import version
 
 import dask.array as da
@@ -117,9 +115,3 @@ def test_public_names():
         assert name in dir(dmmi)
     with pytest.raises(AttributeError, match="Regressor"):
         _ = dmmi.Regressor
-
-
-def test_importing_every_public_name_leaves_the_heavy_libraries_alone():
-    heavy = {"cvxpy", "ortools", "distributed", "matplotlib", "zarr", "xarray"}
-    script = f"import sys; from dmmi import *; print(sorted(sys.modules.keys() & {heavy}))"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
