@@ -25,6 +25,8 @@ def as_floats(name: str, values: Any) -> Floats:
         array = np.asarray(values)
         if array.dtype.kind in "cSU":
             raise TypeError(f"got values of type {array.dtype}")
+        if array.dtype == object and any(isinstance(value, str | bytes) for value in array.flat):
+            raise TypeError("got text")
         if array.dtype.kind in "mM":
             array = np.where(np.isnat(array), np.nan, array.astype(np.float64))
         return np.asarray(array, dtype=np.float64, order="C")
@@ -77,10 +79,10 @@ def as_bounds(bounds: Any) -> Bounds:
     """`(low, high)`, with infinities for None."""
     if bounds is None:
         return UNBOUNDED
-    if isinstance(bounds, tuple | list | np.ndarray) and np.shape(bounds) == (2,):
+    if isinstance(bounds, tuple | list | np.ndarray) and len(np.array(bounds, dtype=object, ndmin=1)) == 2:
         low, high = (free if end is None else end for end, free in zip(bounds, UNBOUNDED, strict=True))
         if isinstance(low, Real) and isinstance(high, Real):
             ends = float(low), float(high)
             if ends[0] <= ends[1] and ends[0] < np.inf and ends[1] > -np.inf:
                 return ends
-    raise refuse("bounds", bounds, "a pair (low, high) with low <= high, of which either may be None", [None])
+    raise refuse("bounds", bounds, "a pair (low, high) with low <= high, of which either may be None")

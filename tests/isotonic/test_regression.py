@@ -115,6 +115,8 @@ def test_takes_pandas_columns():
     [
         ({"points": [0, np.nan, 2]}, "points contains NaN, first at row 1"),
         ({"points": ["a", "b", "c"]}, "points must be a dense array of real numbers"),
+        ({"points": pd.Series(["8", "9", "10"])}, "got text"),
+        ({"bounds": ([0, 1], 2)}, "bounds must be"),
         ({"points": [], "y": []}, "too few rows"),
         ({"y": [0, 1, np.inf]}, "y contains inf"),
         ({"y": [0, 1]}, "y must hold one value for each of 3 rows"),

@@ -39,6 +39,8 @@ def near_net(
     check_integer("n_indices", n_indices, high=_MAX_CELLS)
     check_integer("size", size, high=_MAX_CELLS // n_indices)
     check_positive("radius", radius)
+    if not isinstance(random_state, np.random.Generator):
+        check_integer("random_state", random_state, low=0, also=[None])
     draws = np.random.default_rng(random_state).standard_normal((size, n_indices))
     return radius * draws / np.linalg.norm(draws, axis=1, keepdims=True)
 

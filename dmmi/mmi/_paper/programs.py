@@ -29,7 +29,9 @@ def prove(search: Search) -> bool:
     """Improve on the search's best subset, which is the warm start. Return whether the result is optimal."""
     problem = search.problem
     low, high = np.clip([problem.y.min(), problem.y.max()], *problem.bounds)
-    if low == high or not problem.active:
+    gap = _GAP * problem.fit(())[0]
+    unavoidable = problem.weight @ (problem.y - np.clip(problem.y, low, high)) ** 2
+    if low == high or not problem.active or search.loss <= unavoidable + gap:
         return True
     program = _Program(search, low, high - low)
     for i in range(len(problem.y)):
@@ -38,7 +40,7 @@ def prove(search: Search) -> bool:
         for j in range(len(problem.y)):
             program.order(i, j)
 
-    tolerance = _GAP * problem.fit(())[0] / program.unit**2
+    tolerance = gap / program.unit**2
     start = list(program.start.values())
     while (seconds := search.seconds_left) > 0:
         reason, v, bound = scip.solve(

@@ -160,6 +160,9 @@ def sparse_isotonic_regression(
         raise ValueError(f"M must have a row for each of the {X.shape[1]} columns of X; got shape {M.shape}.")
     if M.min() < 0:
         raise ValueError(f"M must be nonnegative; got a negative entry, {M.min()}. Pass np.maximum(M, 0).")
+    with np.errstate(over="ignore"):
+        if np.isinf(np.abs(X).max(axis=0) @ M).any():
+            raise ValueError("X @ M is too large for a float. Scale X or M down.")
     check_integer("sparsity", sparsity)
     check_sparsity(sparsity, X.shape[1])
 

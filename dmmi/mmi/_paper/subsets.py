@@ -98,11 +98,15 @@ def swap(search: Search) -> None:
     losses: dict[Subset, float] = {}
 
     def best_of(subsets: Iterable[Iterable[int]]) -> Subset:
-        ordered = [tuple(sorted(subset)) for subset in subsets]
-        for subset in ordered:
-            if subset not in losses and search.seconds_left > 0:
+        best: Subset = ()
+        for subset in map(tuple, map(sorted, subsets)):
+            if subset not in losses:
+                if search.seconds_left <= 0:
+                    return best or subset
                 losses[subset] = search.attempt(subset)
-        return min(ordered, key=lambda subset: losses.get(subset, math.inf))
+            if not best or losses[subset] < losses[best]:
+                best = subset
+        return best
 
     # Features of large weight go first, so that they are the ones taken when time runs out.
     ranked = sorted(problem.active, key=lambda feature: -problem.M[feature].sum())
@@ -116,5 +120,5 @@ def swap(search: Search) -> None:
     while centre != search.subset:
         centre = search.subset
         kept = [centre, *combinations(centre, max(len(centre) - 1, 0))]
-        moves = kept + [(*rest, feature) for rest in kept for feature in ranked if feature not in centre]
-        best_of(move for move in moves if len(move) in problem.sizes)
+        added = ((*rest, feature) for rest in kept for feature in ranked if feature not in centre)
+        best_of(move for move in chain(kept, added) if len(move) in problem.sizes)

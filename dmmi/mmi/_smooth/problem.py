@@ -81,6 +81,7 @@ class Problem:
         mass[:size] = np.maximum(mass[:size], 1e-7)  # a sample may miss rare values
         mass[-1] = max(mass[-1], 1e-7 * (feature.missing > 0))
         overlap = np.bincount(cells, weight * shares * (1 - shares), width).astype(np.float64)
+        overlap *= 1 - 1e-7  # leaves some variance where the sample holds only one value
         return replace(shape, mass=mass[None], overlap=overlap[None]).standardised()
 
 

@@ -134,7 +134,8 @@ def first_features(task: Task) -> tuple[Shapes, Floats] | None:
     allowed = np.maximum(scores.allowed(problem.directions), 0.0)
     best, n = int(np.round(allowed, 6).argmax()), scores.n
     explained = min(allowed[best] ** 2 / n, 1 - 1e-12)
-    if -(n - 2) * np.log1p(-explained) <= 2 * np.log(len(allowed)) + np.log(n):
+    # Under uneven weights, a fold or a sample may count for less than one row.
+    if n <= 2 or -(n - 2) * np.log1p(-explained) <= 2 * np.log(len(allowed)) + np.log(n):
         return None
     found = screened(task, n)
     if scores.bends[best] >= allowed[best] or not len(found.features):

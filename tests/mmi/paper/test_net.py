@@ -54,6 +54,7 @@ def test_a_net_of_that_size_comes_near_as_often_as_promised():
     [
         (lambda: near_net(2, 0), "size must be"),
         (lambda: near_net(2, 10**12), "size must be"),
+        (lambda: near_net(2, 3, random_state="a"), "random_state must be"),
         (lambda: near_net_size(2, 0), "epsilon must be"),
         (lambda: near_net_size(2, 0.1, delta=1), "delta must be"),
         (lambda: near_net_size(9, 1e-99), "Use a larger epsilon"),

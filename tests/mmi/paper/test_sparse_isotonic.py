@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from dmmi.isotonic import isotonic_regression
 from dmmi.mmi import sparse_isotonic_regression
-from dmmi.mmi._paper import scip
+from dmmi.mmi._paper import programs, scip
 from dmmi.mmi._paper.programs import prove
 from dmmi.mmi._paper.subsets import Problem, Search
 from tests.isotonic.oracle import solve_qp
@@ -53,7 +53,9 @@ def test_program_enumeration_and_brute_force_agree(n, options, tied, capfd):
 @pytest.mark.parametrize("tied", [False, True])
 @pytest.mark.parametrize(("n", "lipschitz"), [(10, None), (6, 0.8)])
 @pytest.mark.parametrize("seed", range(2))
-def test_the_program_finds_the_optimum_from_the_worst_start(seed, n, lipschitz, tied):
+def test_the_program_finds_the_optimum_from_the_worst_start(seed, n, lipschitz, tied, monkeypatch):
+    if not tied:  # the program alone must then be exact: ruling supports out would hide a missing constraint
+        monkeypatch.delattr(programs._Program, "rule_out")
     X, y, M = problem(seed, n, d=5, tied=tied)
     losses = brute_force(X, y, M, 2, isotonic_regression, lipschitz=lipschitz)
     search = Search(Problem(X, y, np.ones(n), M, 2, lipschitz=lipschitz), None)
@@ -72,6 +74,11 @@ def test_a_steep_limit_does_not_fool_the_program(lipschitz):
     search.attempt(max(losses, key=losses.get))
     assert prove(search)
     assert search.loss == pytest.approx(min(losses.values()), abs=1e-6)
+
+
+def test_bounds_far_narrower_than_y_do_not_swamp_the_program():
+    X, y, M = problem(0, 7)
+    assert sparse_isotonic_regression(X, 1e6 * y, M, 2, "mip", bounds=(0, 1e-6)).optimal
 
 
 @pytest.mark.parametrize("gap", [0.1, 1e-9])
@@ -154,6 +161,7 @@ def test_a_time_limit_returns_the_best_found_unproved(solver, n, d, seconds):
         (10, 6, {"M": -np.ones((6, 2))}, "M must be nonnegative"),
         (10, 6, {"M": np.ones((5, 2))}, "M must have a row for each of the 6 columns"),
         (10, 6, {"y": np.full(10, np.nan)}, "y contains NaN"),
+        (10, 6, {"M": np.full((6, 2), 1e308)}, "too large for a float"),
         (10, 6, {"solver": "greedy"}, "solver must be one of"),
         (10, 6, {"time_limit": 0}, "time_limit must be"),
     ],

@@ -71,6 +71,13 @@ def test_the_spline_and_its_gradient_match_scipy(k):
     assert_allclose(gradient.T, [oracle(points, nu=axis) for axis in np.eye(k, dtype=int)], atol=1e-11)
     assert_allclose((spline.coefficients.ravel()[places] * basis).sum(axis=1), values, atol=1e-12)
     assert_allclose(spline(np.full((1, k), 1e300)), spline.coefficients.ravel()[-1])
+    assert not spline.expand(np.full((1, k), 1e300))[1].any()
+
+
+def test_falls_within_the_solvers_tolerance_are_removed():
+    rng = np.random.default_rng(0)
+    coefficients = random_spline(rng, 3).with_coefficients(1e-9 * rng.normal(size=216)).coefficients
+    assert all(np.diff(coefficients, axis=axis).min() >= 0 for axis in range(3))
 
 
 def test_a_plane_has_slope_but_no_curvature():
@@ -130,6 +137,15 @@ def test_normal_equations_over_chunks_match_a_numerical_jacobian(k):
     assert_allclose(found.gram, (J * weight) @ J.T, atol=1e-5)
     assert_allclose(found.moment, J @ (weight * residual), atol=1e-5)
     assert_allclose([found.rss, residual_squares(chunked, state)], weight @ residual**2)
+
+
+def test_a_step_is_constrained_in_every_direction():
+    _, state = started(2)
+    prior = Prior(state, np.ones((2, 3), dtype=bool), free_shapes=True)
+    size = len(state.link.coefficients)
+    assert len(prior.order) == 2 * size * (size - 1) + (state.shapes.sizes - 1).sum() + 6
+    upper, lower = np.append(prior.pack(state), 0)[prior.order.T]
+    assert (upper >= lower).all()
 
 
 def test_calibrations_are_interpolants_of_mean_0_and_variance_1():

@@ -106,6 +106,25 @@ def test_all_rows_reveal_a_feature_that_the_sample_hides(monkeypatch):
     assert model.fit(X, y - X[:, 0]).selected_features_ == [9]
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_feature_that_is_constant_in_the_sample(monkeypatch):
+    monkeypatch.setattr(search, "SEARCH_ROWS", 100)
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=4000), np.zeros(4000)])
+    rare = np.setdiff1d(np.arange(30), np.random.default_rng(0).choice(4000, 100, replace=False))
+    X[rare, 1] = np.resize([-1, 1], len(rare))
+    signal = X[:, 0] + X[:, 1]
+    model = MMIRegressor(1, calibrate=False).fit(X, signal + 0.1 * rng.normal(size=4000))
+    assert np.abs(model.predict(X[rare]) - signal[rare]).max() < 0.2
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_sample_that_holds_almost_none_of_the_weight(monkeypatch):
+    monkeypatch.setattr(search, "SEARCH_ROWS", 10)
+    X, weight = np.arange(400.0)[:, None], np.r_[1e9, np.ones(399)]
+    assert MMIRegressor(1, calibrate=False).fit(X, np.ones(400), weight).selected_features_ == []
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("link", ["softplus", "min", "sigmoid"])
 def test_the_defaults_at_4000_rows_by_1000_features(link):
