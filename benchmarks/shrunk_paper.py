@@ -1,12 +1,17 @@
 """The experiments of Liu, Chen and Huang (2020), beside their published figures."""
 
+import warnings
+from functools import partial
+
 import numpy as np
 from joblib import Parallel, delayed
+from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks._harness import Benchmark, benchmark, geometric_mean
 from dmmi import SSAMRegressor
 from dmmi.datasets import make_additive
 
+EARLY_STEPS = 100
 FIRST_TAU = {"a": 4, "b": 1, "c": 4, "e": 2, "f": 2, "g": 3}
 # Precision at three consecutive τ, by function and η. Table 6 repeats Table 2's figures for this model.
 TABLE_2 = {
@@ -33,52 +38,70 @@ TABLE_4 = {
 }
 
 
-def _precisions(function: str, eta: float, n_rows: int, seed: int, shuffle: bool = True) -> list[int]:
-    data = make_additive(function, n_rows, eta=eta, shuffle=shuffle, random_state=seed)
-    terms = SSAMRegressor("shrunk", scheduler="sync").fit(data.X, data.y).terms_
-    tops = [terms[: FIRST_TAU[function] + more] for more in range(3)]
-    if function in "ac":
-        return [len(set(data.features) & {feature for term in top for feature in term}) for top in tops]
-    return [len(set(data.pairs) & set(top)) for top in tops]
+def _precisions(function: str, eta: float, n_rows: int, seed: int, early: bool) -> list[list[int]]:
+    """At three τ: of the exact fit and, if `early`, of the paper's solver stopped early at its alpha."""
+    data = make_additive(function, n_rows, eta=eta, shuffle=True, random_state=seed)
+    make = partial(SSAMRegressor, "shrunk", scheduler="sync")
+    models = [make().fit(data.X, data.y)]
+    if early:
+        stopped = make(alpha=models[0].alpha_, solver="apg", max_iter=EARLY_STEPS, fit_intercept=False)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            models.append(stopped.fit(data.X, data.y))
+
+    def count(top: list[tuple[int, ...]]) -> int:
+        if function in "ac":
+            return len(set(data.features) & {feature for term in top for feature in term})
+        return len(set(data.pairs) & set(top))
+
+    return [[count(model.terms_[: FIRST_TAU[function] + more]) for more in range(3)] for model in models]
 
 
-def _selection(bench: Benchmark, name: str, published: dict, n_rows: int, repeats: int, theirs: int) -> None:
+def _against_paper(ours: np.ndarray, paper: float, their_repeats: int) -> str:
+    variance = max(ours.var(ddof=1), (paper % 1) * (1 - paper % 1))
+    error = np.sqrt(variance * (1 / len(ours) + 1 / their_repeats))
+    difference = np.nan_to_num(ours.mean() - paper)
+    mark = "" if abs(difference) <= 2 * error + 1e-9 else " ↑" if difference > 0 else " ↓"
+    return f"{ours.mean():.2f}{mark}"
+
+
+def _selection(
+    bench: Benchmark, name: str, published: dict, n_rows: int, repeats: int, theirs: int, early: bool
+) -> None:
+    stopped = f" Early is `apg` at the same alpha, with no intercept, stopped after {EARLY_STEPS} steps."
     bench.section(
         f"{name}: Precision@τ at {n_rows:,} rows",
         f"The mean of {repeats} repeats with cross-validated alpha and shuffled columns; the paper has "
         f"{theirs}. It counts the true pairs among the top τ blocks, or for functions a and c the true "
-        "features in them. The error is the standard error of the difference, taking the paper's repeats to "
-        "vary as ours do, and no less than whole counts with its mean must.",
+        f"features in them. Exact is the default solver.{stopped * early} An arrow marks a difference from "
+        "the paper of over two standard errors, taking the paper's repeats to vary as ours do, and no less "
+        "than whole counts with its mean must.",
     )
-    rows = []
+    rows, fits = [], ["Exact", "Early"][: 1 + early]
     for (function, eta), figures in list(published.items())[: bench.size(None, quick=1)]:
-        jobs = (delayed(_precisions)(function, eta, n_rows, seed) for seed in range(repeats))
+        jobs = (delayed(_precisions)(function, eta, n_rows, seed, early) for seed in range(repeats))
         counts = np.array(Parallel(bench.size(-1, quick=1))(jobs))
-        for more, (ours, paper) in enumerate(zip(counts.T, figures, strict=True)):
-            variance = max(ours.var(ddof=1), (paper % 1) * (1 - paper % 1))
-            error = np.sqrt(variance * (1 / repeats + 1 / theirs))
-            difference = np.nan_to_num(ours.mean() - paper)
-            verdict = "" if abs(difference) <= 2 * error + 1e-9 else "higher" if difference > 0 else "lower"
-            setting = {"Function": function, "η": eta, "τ": FIRST_TAU[function] + more}
+        for more, paper in enumerate(figures):
+            ours = {fit: _against_paper(counts[:, i, more], paper, theirs) for i, fit in enumerate(fits)}
             rows.append(
-                setting | {"dmmi": ours.mean(), "Paper": paper, "Error": error, "Beyond 2 errors": verdict}
+                {"Function": function, "η": eta, "τ": FIRST_TAU[function] + more, "Paper": paper} | ours
             )
     bench.table(rows)
-    lower = sum(row["Beyond 2 errors"] == "lower" for row in rows)
-    bench.check(
-        f"{name}: entries below the paper's by more than sampling error",
-        lower == 0,
-        measured=f"{lower} of {len(rows)}",
-        goal="none, or [explained](../additive-method.md#the-papers-experiments)",
-    )
+    for fit in fits:
+        lower = sum(row[fit].endswith("↓") for row in rows)
+        bench.check(
+            f"{name}, {fit.lower()}: entries below the paper's by more than sampling error",
+            lower == 0,
+            measured=f"{lower} of {len(rows)}",
+            goal="none, or [explained](../additive-method.md#the-papers-experiments)",
+        )
 
 
 def table_2(bench: Benchmark) -> None:
-    _selection(bench, "Tables 2 and 6", TABLE_2, 100, bench.size(100, quick=2), 100)
+    _selection(bench, "Tables 2 and 6", TABLE_2, 100, bench.size(100, quick=2), 100, early=True)
 
 
 def table_4(bench: Benchmark) -> None:
-    _selection(bench, "Table 4", TABLE_4, bench.size(20_000, quick=120), bench.size(6, quick=2), 20)
+    _selection(bench, "Table 4", TABLE_4, *bench.size((20_000, 6), quick=(120, 2)), 20, early=False)
     bench.text(
         "Our text of the paper has lost this table's function names and its last entry. The values of τ fit "
         "functions a, c and g."
