@@ -16,6 +16,9 @@ from dmmi.runtime._progress import Verbose, progress_bar
 Call = tuple[Any, ...]
 OnResult = Callable[[int, Any], None]
 
+# How often a wait looks for Ctrl-C or a cancellation.
+POLL_SECONDS = 0.1
+
 _task = threading.local()
 
 

@@ -15,13 +15,12 @@ from typing import Any, cast
 from dask.utils import funcname
 from distributed import Client, Future, Reschedule, get_worker
 
-from dmmi.runtime._base import Call, OnResult, Runtime, cancellable, check_cancelled
+from dmmi.runtime._base import POLL_SECONDS, Call, OnResult, Runtime, cancellable, check_cancelled
 from dmmi.runtime._blas import one_blas_thread
 from dmmi.runtime._memory import local_memory
 from dmmi.runtime._progress import Verbose
 
 _FAN_IN = 16
-_POLL_SECONDS = 0.1
 
 # For all fits of the process, since warning filters are global.
 _submitting = threading.Lock()
@@ -127,7 +126,7 @@ class ClusterRuntime(Runtime):
         while waiting:
             check_cancelled()
             try:
-                arrival = arrivals.get(timeout=_POLL_SECONDS)
+                arrival = arrivals.get(timeout=POLL_SECONDS)
             except queue.Empty:
                 continue
             yield waiting.pop(arrival), arrival.result()

@@ -1,15 +1,23 @@
 """Calls in this process, on Dask's threaded scheduler or one after another."""
 
 import threading
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any
 
 import dask
 import dask.threaded
 
-from dmmi.runtime._base import Call, OnResult, Runtime, cancellable, cancellation, check_cancelled
+from dmmi.runtime._base import (
+    POLL_SECONDS,
+    Call,
+    OnResult,
+    Runtime,
+    cancellable,
+    cancellation,
+    check_cancelled,
+)
 from dmmi.runtime._memory import local_memory
 from dmmi.runtime._progress import Verbose
 
@@ -23,6 +31,7 @@ class LocalRuntime(Runtime):
         self.slots, self.verbose = slots, verbose
         self._closed = threading.Event()
         self._pool = ThreadPoolExecutor(slots, thread_name_prefix="dmmi") if slots > 1 else None
+        self._schedulers = ThreadPoolExecutor(thread_name_prefix="dmmi-scheduler")
 
     @property
     def memory(self) -> int:
@@ -50,7 +59,7 @@ class LocalRuntime(Runtime):
         # Partials, because Dask would search plain arguments for keys.
         graph = {("call", index): (partial(work_until_closed, index),) for index in range(len(calls))}
         # No callbacks: a registered Dask progress bar would start anew for every pass.
-        return list(dask.threaded.get(graph, list(graph), pool=self._pool, callbacks=()))
+        return self._wait_for(partial(dask.threaded.get, graph, list(graph), pool=self._pool, callbacks=()))
 
     def hold(self, calls: Sequence[Call], spread: bool = False) -> list[Any]:
         return self.run(calls)
@@ -58,7 +67,14 @@ class LocalRuntime(Runtime):
     def load(self, delayed: Sequence[Any]) -> list[Any]:
         if self._pool is None:
             return list(dask.compute(*delayed, scheduler="sync"))
-        return list(dask.compute(*delayed, scheduler="threads", pool=self._pool))
+        return self._wait_for(partial(dask.compute, *delayed, scheduler="threads", pool=self._pool))
+
+    def _wait_for(self, schedule: Callable[[], Any]) -> list[Any]:
+        """Dask waits with no timeout, and Ctrl-C cannot break such a wait once Polars has been imported."""
+        results = self._schedulers.submit(schedule)
+        while not wait([results], POLL_SECONDS).done:
+            check_cancelled()
+        return list(results.result())
 
     def share(self, values: Sequence[Any]) -> list[Any]:
         return list(values)
@@ -68,3 +84,4 @@ class LocalRuntime(Runtime):
         self._closed.set()
         if self._pool is not None:
             self._pool.shutdown(cancel_futures=True)
+        self._schedulers.shutdown()

@@ -1,3 +1,4 @@
+import signal
 import threading
 import time
 
@@ -43,15 +44,26 @@ def test_passes_do_not_trigger_a_users_dask_callbacks():
 
 def test_the_last_of_overlapping_fits_restores_blas_threads():
     with threadpool_limits(2, user_api="blas"):
+        before = blas_threads()  # a solver may have loaded a BLAS of its own, built without threads
         first, second = open_runtime("sync"), open_runtime("sync")
         first.__enter__()
         second.__enter__()
         first.__exit__(None, None, None)
         during = blas_threads()
         second.__exit__(None, None, None)
-        assert (during, blas_threads()) == ({1}, {2})
+        assert 2 in before
+        assert (during, blas_threads()) == ({1}, before)
 
 
+@pytest.fixture
+def restarted_waits():
+    """As after `import polars`: SIGINT no longer breaks a wait that has no timeout."""
+    signal.siginterrupt(signal.SIGINT, False)
+    yield
+    signal.siginterrupt(signal.SIGINT, True)
+
+
+@pytest.mark.usefixtures("restarted_waits")
 def test_ctrl_c_stops_long_calls_and_their_threads():
     started, finished = [], []
 

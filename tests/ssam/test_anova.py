@@ -69,6 +69,29 @@ def test_each_stage_solves_the_lasso_over_its_columns(operators, alpha, intercep
     )
 
 
+def test_a_folds_atoms_are_centred_on_its_training_rows(operators):
+    frame, y = messy()
+    SSAMRegressor(order=1, cv=[(np.arange(40), np.arange(40, 60))], scheduler="sync").fit(frame, y)
+    fold, operator = operators[0]
+    for axis in (0, 2, 4):
+        atoms = atoms_on_rows(fold, operator.basis, frame, axis)
+        np.testing.assert_allclose(atoms[:40].mean(axis=0), 0, atol=1e-9)
+
+
+def test_the_last_stage_reweights_each_term_by_its_importance(operators):
+    frame, y = messy(200)
+    before = SSAMRegressor(alpha=(0.05, 0.02), scheduler="sync").fit(frame, y)
+    SSAMRegressor(alpha=(0.05, 0.02, 0.004), scheduler="sync").fit(frame, y)
+    plan = operators[-1][1].basis.plan
+    terms = [tuple(frame.columns[axes[axes >= 0] // 2]) for axes in plan.axes]
+    noise = np.sqrt(2 * before.objective_ / 200)
+    expected = {
+        term: 1.5 ** (len(term) - 1) * (1 + (1.5 * noise / size) ** 2) / np.sqrt(size / y.std())
+        for term, size in zip(before.terms_, before.term_importances_, strict=True)
+    }
+    assert dict(zip(terms, plan.penalty, strict=True)) == pytest.approx(expected, rel=1e-4)
+
+
 def test_both_solvers_agree():
     frame, y = messy()
     exact = SSAMRegressor(alpha=0.1).fit(frame, y)

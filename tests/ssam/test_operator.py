@@ -58,10 +58,16 @@ def test_products_equal_those_of_shrunk_design(seed, draw, order, rows, parts, k
         np.testing.assert_allclose(values, K @ w, atol=1e-10)
 
 
-def test_scattered_blocks_of_mixed_orders():
+@pytest.mark.parametrize(
+    "terms",
+    [
+        [(0,), (1,), (3,), (0, 1), (0, 2), (0, 4), (1, 4), (0, 1, 2), (0, 1, 3), (0, 2, 4)],
+        [(1,), (1, 2), (1, 2, 3), (1, 2, 4)],
+    ],
+)
+def test_scattered_blocks_of_mixed_orders(terms):
     rng = np.random.default_rng(0)
     X, v = rng.normal(size=(40, 5)), rng.normal(size=40)
-    terms = [(0,), (1,), (3,), (0, 1), (0, 2), (0, 4), (1, 4), (0, 1, 2), (0, 1, 3), (0, 2, 4)]
     for basis, piece in prepare(X, list_blocks(5, 2, terms), 1.0, True):
         scores = basis.scores(piece, basis.row_side.accumulate(piece, v))
         np.testing.assert_allclose(scores, dense_design(X, blocks=terms).T @ v, atol=1e-10)

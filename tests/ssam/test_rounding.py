@@ -5,6 +5,7 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from dmmi import SSAMRegressor
+from dmmi.ssam._lasso.active_set import solve_lasso
 from tests.ssam.oracle import problem
 
 X, y = problem(200)
@@ -17,6 +18,22 @@ def test_an_alpha_as_small_as_rounding_warns_and_still_fits(basis, alpha):
         model = SSAMRegressor(basis, alpha=alpha, max_iter=30).fit(X, y)
     assert model.score(X, y) > 0.95
     assert model.dual_gap_ > model.tol
+
+
+def test_a_step_that_rounding_made_worse_is_not_taken(monkeypatch):
+    def overshooting(gram, with_y, alpha, slack, coef, *rest):
+        count = solve_lasso(gram, with_y, alpha, slack, coef, *rest)
+        coef *= 1 if len(steps) == 0 else 100
+        steps.append(count)
+        return count
+
+    steps = []
+    with pytest.warns(ConvergenceWarning):
+        first = SSAMRegressor("shrunk", alpha=1e-4, max_iter=1).fit(X, y)
+    monkeypatch.setattr("dmmi.ssam._lasso.working_set.solve_lasso", overshooting)
+    with pytest.warns(ConvergenceWarning):
+        model = SSAMRegressor("shrunk", alpha=1e-4).fit(X, y)
+    assert (len(steps), model.objective_) == (2, pytest.approx(first.objective_))
 
 
 def test_a_tiny_alpha_stops_before_it_interpolates(monkeypatch):

@@ -153,6 +153,43 @@ def test_cross_validation_scores_each_fold_with_centres_from_its_own_rows():
     np.testing.assert_allclose(shrunk(alpha=model.stage_alphas_).fit(X, y).predict(X), model.predict(X))
 
 
+def test_a_held_out_row_is_never_a_centre():
+    X, y = problem(45, 3)
+
+    def kernel(U, V):
+        """Far stronger when it is centred on row 0."""
+        return np.exp(-((U[:, None] - V) ** 2).sum(axis=2)) * (1 + 50 * (X[0, :2] == V).all(axis=1))
+
+    split = [(np.arange(15, 45), np.arange(15))]
+    results = shrunk(alpha="cv", cv=split, terms=[(0, 1)], kernel=kernel).fit(X, y).cv_results_
+    K = kernel(X[15:, :2], X[15:, :2])
+    alpha_max = np.abs(K.T @ (y[15:] - y[15:].mean())).max() / 30
+    assert results["alpha"][1] < alpha_max <= results["alpha"][0]
+
+
+@pytest.mark.parametrize("solver", ["working-set", "apg"])
+def test_folds_count_by_the_weight_that_they_hold_out(solver):
+    X, y = problem(60, 3)
+    X, y, weight = X + 3, y + 5 * (np.arange(60) < 10), np.linspace(1, 3, 60)
+    splits = [(np.arange(10, 60), np.arange(10)), (np.arange(30), np.arange(30, 60))]
+    model = shrunk(alpha="cv", cv=splits, order=1, kernel="linear", solver=solver).fit(X, y, weight)
+    results = model.cv_results_
+    for alpha, found in zip(results["alpha"], results["mean_test_mse"], strict=True):
+        squares = 0
+        for train, test in splits:
+            lasso = Lasso(alpha, tol=1e-10).fit(X[train], y[train], weight[train])
+            squares += weight[test] @ (y[test] - lasso.predict(X[test])) ** 2
+        assert found == pytest.approx(squares / (weight[:10].sum() + weight[30:].sum()), rel=0.05)
+
+
+def test_restarts_make_apg_converge_linearly():
+    X, y = problem(80, 6)
+    X = X + 0.9 * X[:, :1] * np.arange(6)
+    assert (
+        shrunk(order=1, kernel="linear", solver="apg", tol=1e-10, max_iter=1000).fit(X, y).dual_gap_ <= 1e-10
+    )
+
+
 def test_the_true_pairs_come_first():
     data = make_additive("g", 500, shuffle=True)
     assert set(shrunk(alpha="cv").fit(data.X, data.y).terms_[:3]) == set(data.pairs)

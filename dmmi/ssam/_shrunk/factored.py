@@ -130,7 +130,7 @@ class FactoredBasis(ShrunkBasis):
         members = self.members
         order = (members >= 0).sum(axis=1)
         is_last = np.arange(members.shape[1]) == order[:, None] - 1
-        continues = (np.diff(members, axis=0) == is_last[1:]).all(axis=1) & (np.diff(order) == 0)
+        continues = (np.diff(members, axis=0) == is_last[1:]).all(axis=1)
         firsts = np.flatnonzero(np.r_[True, ~continues])
         offsets = np.cumsum(np.r_[0, self._sizes])[firsts].astype(np.int64)
         strips = np.column_stack([firsts, np.r_[firsts[1:], len(members)], order[firsts], offsets])
