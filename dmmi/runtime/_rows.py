@@ -33,7 +33,7 @@ class _Visit:
 
     def __call__(self, chunk: Any) -> Any:
         if isinstance(chunk, Delayed):
-            chunk = chunk.compute(scheduler="sync")
+            chunk = chunk.compute(scheduler="sync", callbacks=())  # or a Dask progress bar would restart
         for function, args in self.steps:
             chunk = function(chunk, *args)
         return chunk

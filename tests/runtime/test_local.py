@@ -2,12 +2,13 @@ import signal
 import threading
 import time
 
+import dask
 import pytest
 from dask.callbacks import Callback
 from dask.system import CPU_COUNT
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from dmmi.runtime import _memory, check_cancelled, open_runtime
+from dmmi.runtime import Rows, _memory, check_cancelled, open_runtime
 from tests.cluster.watch import ctrl_c_when
 
 
@@ -39,6 +40,7 @@ def test_passes_do_not_trigger_a_users_dask_callbacks():
     starts = []
     with Callback(start=starts.append), open_runtime("threads", 2) as runtime:
         runtime.run([(int,), (int,)])
+        assert Rows(runtime, [dask.delayed(abs)(-1)]).map(int) == [1]
     assert starts == []
 
 
