@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from dmmi.isotonic import isotonic_regression
 from dmmi.mmi import sparse_isotonic_regression
-from dmmi.mmi._paper import programs, scip
+from dmmi.mmi._paper import scip
 from dmmi.mmi._paper.programs import prove
 from dmmi.mmi._paper.subsets import Problem, Search
 from tests.isotonic.oracle import solve_qp
@@ -54,14 +54,16 @@ def test_program_enumeration_and_brute_force_agree(n, options, tied, capfd):
 @pytest.mark.parametrize(("n", "lipschitz"), [(10, None), (6, 0.8)])
 @pytest.mark.parametrize("seed", range(2))
 def test_the_program_finds_the_optimum_from_the_worst_start(seed, n, lipschitz, tied, monkeypatch):
-    if not tied:  # the program alone must then be exact: ruling supports out would hide a missing constraint
-        monkeypatch.delattr(programs._Program, "rule_out")
+    outcomes, solve = [], scip.solve
+    monkeypatch.setattr(scip, "solve", lambda *args: outcomes.append(solve(*args)) or outcomes[-1])
     X, y, M = problem(seed, n, d=5, tied=tied)
     losses = brute_force(X, y, M, 2, isotonic_regression, lipschitz=lipschitz)
     search = Search(Problem(X, y, np.ones(n), M, 2, lipschitz=lipschitz), None)
     assert search.attempt(max(losses, key=losses.get)) > min(losses.values()) + 0.1
     assert prove(search)
     assert search.loss == pytest.approx(min(losses.values()), abs=1e-6)
+    if not tied:  # the first program is then exact: ruling supports out would hide a wrong constraint
+        assert outcomes[0][2] * np.ptp(y) ** 2 == pytest.approx(search.loss, abs=1e-3)
 
 
 @pytest.mark.parametrize("lipschitz", [1e7, 1e200])
