@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 BOUNDS := $(VENV)-bounds
+# A file's tests share their fixtures, so they stay in one process.
+PARALLEL := --numprocesses 2 --dist loadfile
 
 .PHONY: help demo test lint format test-slow test-bounds docs bench bench-quick clean
 
@@ -13,7 +15,7 @@ demo: $(VENV)/has-dmmi ## Fit a real table, then the paper's 20,000-row problem
 	$(BIN)/python examples/demo.py
 
 test: lint $(VENV)/has-test ## ruff, mypy and the tests
-	$(BIN)/pytest
+	$(BIN)/pytest $(PARALLEL)
 
 lint: $(VENV)/has-lint ## ruff on all code, mypy on the package
 	$(BIN)/ruff check
@@ -25,10 +27,10 @@ format: $(VENV)/has-lint ## Apply ruff's fixes and format
 	$(BIN)/ruff format
 
 test-slow: docs test-bounds $(addprefix $(VENV)/has-,test bench release) ## Slow tests, packaging, docs, examples, benchmarks, lower bounds
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest $(PARALLEL) -m slow
 
 test-bounds: $(BOUNDS)/has-dmmi ## The tests on the oldest declared dependencies (needs Python 3.11 or 3.12)
-	NUMBA_CACHE_DIR=$(abspath $(BOUNDS))/numba $(BOUNDS)/bin/pytest
+	NUMBA_CACHE_DIR=$(abspath $(BOUNDS))/numba $(BOUNDS)/bin/pytest $(PARALLEL)
 
 docs: $(VENV)/has-docs ## Build the manual in site/
 	$(BIN)/mkdocs build --strict

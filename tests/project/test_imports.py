@@ -88,4 +88,4 @@ print(cvxpy.Problem(cvxpy.Minimize(x), [x >= 1]).solve(solver="HIGHS"))
 print(mathopt.solve(model, mathopt.SolverType.GSCIP).objective_value())
 """
     done = run("\n".join([*lines, solve]))
-    assert [float(value) for value in done.stdout.split()] == [1, 2]
+    assert [float(value) for value in done.stdout.split()[-2:]] == [1, 2]  # HiGHS may print a banner
