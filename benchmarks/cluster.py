@@ -135,7 +135,7 @@ def _two_against_one(bench: Benchmark, estimator: Any, problem: str, n_rows: int
 
 
 def workers_ssam(bench: Benchmark) -> None:
-    _two_against_one(bench, SHRUNK, "additive", *bench.size((1_000_000, 20), quick=(300, 4)))
+    _two_against_one(bench, SHRUNK, "additive", *bench.size((1_000_000, 10), quick=(300, 4)))
 
 
 def workers_near_net(bench: Benchmark) -> None:
