@@ -228,3 +228,12 @@ def test_shrunk_design_is_lazy_and_no_chunk_crosses_a_block():
     assert set(range(20_000, 900_001, 20_000)) <= set(np.cumsum(K.chunks[1]))
     expected = dense_design(X, blocks=[(8, 9)], at=X[4100:4102])[:, -3:]
     np.testing.assert_allclose(K[4100:4102, -3:].compute(), expected, atol=1e-13)
+
+
+def test_starting_from_a_sample_reaches_the_same_optimum_in_fewer_passes(monkeypatch):
+    data = make_additive("g", 4000, 4)
+    cold = SSAMRegressor("shrunk", alpha=4e-4).fit(data.X, data.y)
+    monkeypatch.setattr("dmmi.ssam._shrunk.fit._START_ROWS", 1000)
+    warm = SSAMRegressor("shrunk", alpha=4e-4).fit(data.X, data.y)
+    assert warm.objective_ == pytest.approx(cold.objective_, rel=2e-6)
+    assert warm.n_iter_ < cold.n_iter_

@@ -12,6 +12,7 @@ import numpy as np
 from dmmi._records import record
 from dmmi._types import Floats
 from dmmi.ssam._lasso.apg import ProximalGradient
+from dmmi.ssam._lasso.basis import Columns
 from dmmi.ssam._lasso.operator import Operator
 from dmmi.ssam._lasso.solution import Solution, Solver
 from dmmi.ssam._lasso.working_set import WorkingSet
@@ -36,10 +37,12 @@ class Effort:
     tol: float
     max_iter: int
 
-    def solve(self, operator: Operator, alpha: float | None) -> tuple[Solution, float]:
+    def solve(
+        self, operator: Operator, alpha: float | None, start: Columns | None = None
+    ) -> tuple[Solution, float]:
         """The solution and its alpha. None asks for the model with no columns."""
         with operator.counting_passes():
-            solver = SOLVERS[self.solver](operator)
+            solver = SOLVERS[self.solver](operator, start)
             if alpha is None:
                 return solver.null, solver.alpha_max * (1 + 1e-9) or 1.0
             return solver.solve(alpha, self.tol, self.max_iter), alpha

@@ -3,6 +3,9 @@
 For a pair, `G = Φ_b diag(v) Φ_aᵀ` and `(K_ab v)[t] = Φ_b[:, t]ᵀ G Φ_a[:, t]`. At a higher order Φ_a is
 the row-wise Kronecker product of the leading features' factors. Blocks that differ only in their last
 feature form a *strip*, which takes one matrix product for each tile of rows.
+
+Large temporaries are reused. A Dask worker returns freed memory at once, and the page faults of new
+arrays would double a pass's time.
 """
 
 from collections.abc import Iterator
@@ -72,25 +75,25 @@ def _add_sums(tiles: Floats, starts: Ints, members: Ints, strips: Ints, v: Float
 
 @compiled
 def _block_values(
-    tiles: Floats, starts: Ints, members: Ints, strips: Ints, sums: Floats, n_rows: int
-) -> Floats:
-    """(blocks, rows): each block's G, evaluated on each row."""
+    tiles: Floats, starts: Ints, members: Ints, strips: Ints, sums: Floats, room: Floats, result: Floats
+) -> None:
+    """Overwrite `result`, (blocks, rows), with each block's G on each row. `room` is a tile's size."""
     width = tiles.shape[2]
-    result = np.zeros((len(members), n_rows))
+    result[:] = 0.0
     for number in range(len(tiles)):
         tile = tiles[number]
         for first, stop, order, offset in strips:
             leading = _leading(tile, starts, members[first, : order - 1])
             top = starts[members[first, order - 1]]
             height = starts[members[stop - 1, order - 1] + 1] - top
-            partial = np.dot(sums[offset : offset + height * len(leading)].reshape(height, -1), leading)
+            partial = room[:height]
+            np.dot(sums[offset : offset + height * len(leading)].reshape(height, -1), leading, partial)
             for block in range(first, stop):
                 feature, out = members[block, order - 1], result[block, number * width : (number + 1) * width]
                 for b in range(starts[feature], starts[feature + 1]):
                     left, right = partial[b - top], tile[b]
                     for i in range(len(out)):
                         out[i] += left[i] * right[i]
-    return result
 
 
 def block_sizes(blocks: Ints, ranks: Ints) -> Floats:
@@ -144,20 +147,22 @@ class FactoredBasis(ShrunkBasis):
         tiles = -(-n_rows // min(_TILE_ROWS, max(8, 8_000_000 // widest)))
         return -(-n_rows // (8 * tiles)) * 8
 
-    def _compute(self, coordinates: Floats, width: int) -> Floats:
+    def _compute(self, coordinates: Floats, room: Floats) -> Floats:
+        width = room.shape[-1]
         tiles = _padded(coordinates, width).reshape(len(coordinates), -1, width).transpose(1, 0, 2).copy()
-        return tiles if self.factors is None else self.factors.at(tiles)
+        return tiles if self.factors is None else self.factors.at(tiles, room)
 
     def _slabs(self, piece: Piece, centres: bool) -> Iterator[tuple[slice, Floats]]:
-        """Some rows and their tiles of Φ, computed now unless the piece keeps them."""
+        """Some rows and their tiles of Φ, which the next slab overwrites unless the piece keeps them."""
         n_rows = len(piece.chunk.y)
         width = self._tile_rows(n_rows)
         step = max(1, _SLAB_CELLS // (width * max(len(self.members), int(self._starts[-1])))) * width
+        room = np.empty((2, step // width * (piece.factors is None), self._starts[-1], width))
         for start in range(0, n_rows, step):
             check_cancelled()
             rows = slice(start, min(start + step, n_rows))
             if piece.factors is None:
-                tiles = self._compute(piece.coordinates[:, rows], width)
+                tiles = self._compute(piece.coordinates[:, rows], room)
             else:
                 tiles = piece.factors[start // width : (start + step) // width]
             yield rows, np.ones_like(tiles) if centres and self.factors is None else tiles
@@ -179,8 +184,12 @@ class FactoredBasis(ShrunkBasis):
         return sums
 
     def _values(self, piece: Piece, sums: Floats, centres: bool) -> Iterator[tuple[int, Floats]]:
+        room = values = np.empty((0, 0))
         for rows, tiles in self._slabs(piece, centres):
-            yield rows.start, _block_values(tiles, *self._layout, sums, rows.stop - rows.start)
+            if values.shape != (shape := (len(self.members), rows.stop - rows.start)):
+                room, values = np.empty(tiles.shape[1:]), np.empty(shape)
+            _block_values(tiles, *self._layout, sums, room, values)
+            yield rows.start, values
 
     def accumulate(self, piece: Piece, v: Floats) -> Floats:
         return self._sums(piece, v[None], centres=False)

@@ -31,19 +31,21 @@ class Factors:
     def ranks(self) -> Ints:
         return np.diff(self.starts)
 
-    def at(self, tiles: Floats) -> Floats:
-        """From coordinates of shape (tiles, features, rows), Φ of shape (tiles, total rank, rows)."""
-        kernel = _exponents(tiles, self.starts, self.pivots)
+    def at(self, tiles: Floats, room: Floats) -> Floats:
+        """From coordinates of shape (tiles, features, rows), Φ of shape (tiles, total rank, rows).
+
+        It overwrites `room`, which holds two arrays of at least that many tiles.
+        """
+        kernel, factors = room[:, : len(tiles)]
+        _exponents(tiles, self.starts, self.pivots, kernel)
         np.exp(kernel, out=kernel)
-        factors = np.empty_like(kernel)
         for start, stop, inverse in zip(self.starts, self.starts[1:], self.inverses, strict=False):
             np.matmul(inverse, kernel[:, start:stop], out=factors[:, start:stop])
         return factors
 
 
 @compiled
-def _exponents(tiles: Floats, starts: Ints, pivots: Floats) -> Floats:
-    result = np.empty((len(tiles), len(pivots), tiles.shape[2]))
+def _exponents(tiles: Floats, starts: Ints, pivots: Floats, result: Floats) -> None:
     for tile in range(len(tiles)):
         for feature in range(len(starts) - 1):
             z = tiles[tile, feature]
@@ -51,7 +53,6 @@ def _exponents(tiles: Floats, starts: Ints, pivots: Floats) -> Floats:
                 out = result[tile, row]
                 for i in range(len(z)):
                     out[i] = max(-0.5 * (z[i] - pivots[row]) ** 2, -200.0)  # subnormal numbers are slow
-    return result
 
 
 def _cell_ends(values: Floats) -> Floats:

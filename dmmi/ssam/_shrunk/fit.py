@@ -11,7 +11,7 @@ from dmmi._types import Floats, Ints
 from dmmi.data.table import Chunk, HeldOut, Table
 from dmmi.runtime import Rows
 from dmmi.ssam._fit_report import report_fit
-from dmmi.ssam._lasso.basis import Piece
+from dmmi.ssam._lasso.basis import Columns, Piece
 from dmmi.ssam._lasso.cross_validation import Curve, complete
 from dmmi.ssam._lasso.operator import Operator, Response
 from dmmi.ssam._lasso.path import Effort, Path
@@ -28,6 +28,7 @@ from dmmi.ssam._shrunk.tiled import TiledBasis
 
 _MAX_SUMS = 50_000_000
 _MAX_BLOCK_SIZE = 200_000
+_START_ROWS = 50_000
 
 
 def _cheaper_basis(
@@ -67,6 +68,16 @@ def prepare_rows(table: Table, basis: FactoredBasis | TiledBasis, kernel: Kernel
     n_bytes = 8.0 * table.n_rows * (rank + len(table.features))
     keep = rank > 0 and not rows.is_streamed and runtime.can_keep(n_bytes)
     return rows.derive(_factored_piece, basis, kernel, keep, n_bytes=n_bytes)
+
+
+def _start_from_a_sample(
+    table: Table, basis: Any, kernel: Kernel, response: Response, effort: Effort, alpha: float | None
+) -> Columns | None:
+    """The columns that solve a sample. They spare a tall table its first passes."""
+    if table.n_rows < 4 * _START_ROWS or isinstance(basis, TiledBasis) or effort.solver == "apg":
+        return None
+    rows = Rows.of(_plain_piece(table.sample(_START_ROWS), kernel))
+    return effort.solve(Operator(rows, basis, response, None), alpha)[0].columns
 
 
 def _fold_path(basis: Any, response: Response, effort: Effort, rows: Rows[Piece], job: Any) -> Path:
@@ -125,7 +136,8 @@ def fit_shrunk(table: Table, request: Request) -> tuple[SSAMModel, HeldOut | Non
         alpha, curves = curve.best_alpha, [curve]
         held_out = table.held_out([predictor(path.at(curve.best_step)) for path in paths])
 
-    solution, alpha = request.effort.solve(Operator(rows, basis, response, None), alpha)
+    start = _start_from_a_sample(table, basis, kernel, response, request.effort, alpha)
+    solution, alpha = request.effort.solve(Operator(rows, basis, response, None), alpha, start)
     shapes, importances = _shapes(solution, kernel, blocks, response.scale)
     shares = share_among_features(shapes.terms, importances, [feature.sd > 0 for feature in table.features])
     report = report_fit(request, [solution], [alpha], curves, response.scale)
