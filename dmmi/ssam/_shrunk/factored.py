@@ -187,7 +187,7 @@ class FactoredBasis(ShrunkBasis):
         room = values = np.empty((0, 0))
         for rows, tiles in self._slabs(piece, centres):
             if values.shape != (shape := (len(self.members), rows.stop - rows.start)):
-                room, values = np.empty(tiles.shape[1:]), np.empty(shape)
+                room, values = np.empty((tiles.shape[1], tiles.shape[2])), np.empty(shape)
             _block_values(tiles, *self._layout, sums, room, values)
             yield rows.start, values
 
