@@ -25,7 +25,8 @@ _ESTIMATORS = ("SSAMRegressor", "MMIRegressor", "NearNetMMIRegressor")
 
 
 def _seconds(code: str, repeats: int, **environment: str) -> float:
-    command, env = [sys.executable, "-c", code], os.environ | environment
+    # pip leaves bytecode behind. Without it, every import would be timed with its compilation.
+    command, env = [sys.executable, "-c", code], os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | environment
     return min(float(subprocess.check_output(command, env=env)) for _ in range(repeats))
 
 
