@@ -4,6 +4,7 @@ import os
 import signal
 from functools import partial
 
+import dask
 import pytest
 from distributed import Client
 
@@ -23,7 +24,8 @@ IN_MEMORY_OR_LAZY = [pytest.param(fit, marks=pytest.mark.slow), fit_lazily]
 
 @pytest.fixture(scope="module")
 def expendable():
-    with start_cluster() as cluster:
+    # A cluster gives up on a worker that is absent 15 s after a death, even if that is its next death.
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}), start_cluster() as cluster:
         yield cluster
 
 
@@ -31,7 +33,7 @@ def expendable():
 @pytest.mark.parametrize("kind", ALL_KINDS)
 def test_a_worker_is_killed_with_its_rows(expendable, kind, run):
     with Client(expendable) as client:
-        client.wait_for_workers(2)
+        client.wait_for_workers(2, timeout=120)
         killed = []
 
         def kill_the_fullest():
@@ -45,7 +47,7 @@ def test_a_worker_is_killed_with_its_rows(expendable, kind, run):
         (victim,) = killed
         assert_same_model(model, kind)
         eventually(lambda: victim not in client.nthreads())
-        client.wait_for_workers(2)
+        client.wait_for_workers(2, timeout=120)
         assert_left_clean(client)
 
 
@@ -58,7 +60,7 @@ def test_a_worker_joins(expendable, kind, run):
 
         def add_a_worker():
             expendable.scale(2)
-            client.wait_for_workers(2)
+            client.wait_for_workers(2, timeout=120)
 
         with after_round((count_rounds(partial(run, kind)) + 1) // 2, add_a_worker):
             model = run(kind)
@@ -71,7 +73,7 @@ def test_a_worker_that_joins_takes_a_share_of_the_folds(expendable):
         expendable.scale(1)
         eventually(lambda: len(client.nthreads()) == 1)
         first = set(client.nthreads())
-        with after_round(1, lambda: (expendable.scale(2), client.wait_for_workers(2))):
+        with after_round(1, lambda: (expendable.scale(2), client.wait_for_workers(2, timeout=120))):
             model = fit("shrunk-cv")
         assert [count > 0 for worker, count in tasks_done(client).items() if worker not in first] == [True]
         assert_same_model(model, "shrunk-cv")
