@@ -11,9 +11,7 @@ from dask.delayed import Delayed
 
 from dmmi._types import Floats, Ints
 from dmmi.data._columns import as_numbers, parse_column
-from dmmi.data._containers import (
-    take_rows,
-)
+from dmmi.data._containers import take_rows
 from dmmi.data._labels import listing
 from dmmi.data._sources import Source, task
 

@@ -111,6 +111,10 @@ class Table:
                 "Give them by name."
             )
 
+    def weights_are_counts(self, sample: Chunk) -> bool:
+        """Small whole weights count repeated rows. Others, such as a survey's, are only relative."""
+        return self.effective_rows < 10 * self.n_rows and bool((sample.weight % 1 == 0).all())
+
     def sample(self, max_rows: int, columns: Sequence[int] | None = None) -> Chunk:
         """All rows if they are at most `max_rows`, else a seeded sample of that many, in table order."""
         ranks = None

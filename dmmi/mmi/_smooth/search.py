@@ -178,9 +178,7 @@ class _Search:
 
 
 def describe_problem(table: Table, sample: Chunk, settings: Settings) -> Problem:
-    # Small whole weights count repeated rows. Any others say only how much one row matters beside another.
-    are_counts = table.effective_rows < 10 * table.n_rows and np.all(sample.weight == np.round(sample.weight))
-    n = table.effective_rows if are_counts else table.n_rows
+    n = table.effective_rows if table.weights_are_counts(sample) else table.n_rows
     problem = Problem(
         table.features,
         table.target,

@@ -112,9 +112,7 @@ def _commonest(codes: Floats, rows: Floats, count: int, feature: Feature, comple
 def choose_axes(sample: Chunk, table: Table) -> Axes:
     """Axis `2a` serves feature a's main effect, and the coarser `2a + 1` its pairs."""
     features, n_rows, complete = table.features, table.effective_rows, len(sample.y) == table.n_rows
-    # Small whole weights stand for repeated rows. Others, such as a survey's, make no level commoner.
-    repeated = n_rows < 10 * table.n_rows and (sample.weight % 1 == 0).all()
-    repeats = sample.weight if repeated else np.ones(len(sample.y))
+    repeats = sample.weight if table.weights_are_counts(sample) else np.ones(len(sample.y))
     counts = np.clip([2 * np.sqrt(n_rows), np.sqrt(n_rows)], _FEWEST_KNOTS, _MOST_KNOTS)
     counts = np.minimum(counts, max(12, np.sqrt(_KNOTS_SQUARED / len(features)))).astype(int)
     crowded = max(1, sum(len(feature.levels) > 100 for feature in features))
