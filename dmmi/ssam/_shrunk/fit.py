@@ -71,7 +71,7 @@ def prepare_rows(table: Table, basis: FactoredBasis | TiledBasis, kernel: Kernel
 
 
 def _start_from_a_sample(
-    table: Table, basis: Any, kernel: Kernel, response: Response, effort: Effort, alpha: float | None
+    table: Table, basis: Any, kernel: Kernel, response: Response, effort: Effort, alpha: float
 ) -> Columns | None:
     """The columns that solve a sample. They spare a tall table its first passes."""
     if table.n_rows < 4 * _START_ROWS or isinstance(basis, TiledBasis) or effort.solver == "apg":
@@ -136,8 +136,9 @@ def fit_shrunk(table: Table, request: Request) -> tuple[SSAMModel, HeldOut | Non
         alpha, curves = curve.best_alpha, [curve]
         held_out = table.held_out([predictor(path.at(curve.best_step)) for path in paths])
 
-    start = _start_from_a_sample(table, basis, kernel, response, request.effort, alpha)
-    solution, alpha = request.effort.solve(Operator(rows, basis, response, None), alpha, start)
+    effort = request.effort
+    start = None if alpha is None else _start_from_a_sample(table, basis, kernel, response, effort, alpha)
+    solution, alpha = effort.solve(Operator(rows, basis, response, None), alpha, start)
     shapes, importances = _shapes(solution, kernel, blocks, response.scale)
     shares = share_among_features(shapes.terms, importances, [feature.sd > 0 for feature in table.features])
     report = report_fit(request, [solution], [alpha], curves, response.scale)
