@@ -24,7 +24,7 @@ TABLES = {
     "reshape2/tips": ("tip", []),
 }
 
-# These had no part in choosing any default.
+# No constant may be chosen on these.
 UNSEEN_TABLES = {
     "ISLR/Carseats": ("Sales", []),
     "carData/Salaries": ("salary", []),

@@ -130,7 +130,11 @@ def mixed_tables(bench: Benchmark) -> None:
 
 
 def unseen_tables(bench: Benchmark) -> None:
-    _mixed(bench, "Unseen tables", mixed.UNSEEN_TABLES, "These had no part in choosing any default.")
+    method = (
+        "No constant was chosen on these. ChickWeight, whose chicks are numbered, showed the need for the "
+        "rule that finds codes, so it is no independent test of that rule."
+    )
+    _mixed(bench, "Unseen tables", mixed.UNSEEN_TABLES, method)
 
 
 def main() -> None:

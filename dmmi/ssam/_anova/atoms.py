@@ -117,7 +117,7 @@ def _indicators(knots: Ints, masses: Floats, among: int, spike_power: float) -> 
     return values
 
 
-def axis_atoms(axes: Axes, axis: int, ordered: bool, masses: Floats, bandwidth: float) -> Atoms:
+def axis_atoms(axes: Axes, axis: int, ordered: bool, code: bool, masses: Floats, bandwidth: float) -> Atoms:
     """From the `knot_masses` of a fold's training rows. What those rows never show has no atom."""
     knots = axes.knots_of(axis)
     n, own = len(knots), masses[0]
@@ -136,7 +136,7 @@ def axis_atoms(axes: Axes, axis: int, ordered: bool, masses: Floats, bandwidth: 
         z /= np.sqrt(own[:n] @ z**2 / own[:n].sum())
         # With two values every atom would be the line.
         parts.append(_numeric_atoms(z, masses, families[: 1 if len(seen) == 2 else None], bandwidth, power))
-    if axes.discrete[axis] and len(seen) > 1 + ordered:
+    if (code or axes.discrete[axis]) and len(seen) > 1 + ordered:
         add_indicators(seen[len(seen) == 2 :], n)
     if own[n] > 0 and len(seen):
         add_indicators(np.array([n]), n + 1)

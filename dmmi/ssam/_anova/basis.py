@@ -23,6 +23,8 @@ class Plan:
     axes: Ints
     """(terms, 2). A main effect's second axis is −1."""
     penalty: Floats
+    codes: Ints
+    """The axes of numbers that act as codes, whose values have indicators as levels do."""
 
 
 @compiled

@@ -25,13 +25,14 @@ def _piece(chunk: Chunk, axes: Axes) -> Piece:
 
 
 def _setting(table: Table, request: Request, sample: Chunk) -> Setting:
-    axes = choose_axes(sample, table)
+    axes, recurring = choose_axes(sample, table)
     mains, pairs = np.arange(len(table.features)), None
     if request.terms is not None:
         mains = np.array([term[0] for term in request.terms if len(term) == 1], dtype=np.int64)
         pairs = 2 * np.array([t for t in request.terms if len(t) == 2], dtype=np.int64).reshape(-1, 2) + 1
     return Setting(
         axes=axes,
+        recurring=recurring,
         ordered=tuple(feature.kind != "levels" for feature in table.features),
         response=Response.of(table.target, request.fit_intercept),
         n_rows=table.n_rows,

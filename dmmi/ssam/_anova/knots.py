@@ -16,6 +16,8 @@ from dmmi.data.table import Chunk, Feature, Table
 # Each is for a main effect and for a pair.
 _MOST_LEVELS, _FEWEST_KNOTS, _MOST_KNOTS = (2000, 64), (32, 16), (128, 40)
 _FEW_LEVELS = 12
+# A number whose values recur may be a code, so each value gets a knot, if there are at most this many.
+_MOST_RECURRING, _LEAST_RECURRENCE = (300, 100), 3
 # An axis has about as many atoms as knots, so their values grow as the knots' square. This bounds the sum.
 _KNOTS_SQUARED, _LEVELS_SQUARED = 3e6, 2e7
 # Keeps the knots off the round shares at which rounding would decide between two values.
@@ -109,21 +111,32 @@ def _commonest(codes: Floats, rows: Floats, count: int, feature: Feature, comple
     return np.sort(codes[order[rows[order] > 1]])
 
 
-def choose_axes(sample: Chunk, table: Table) -> Axes:
-    """Axis `2a` serves feature a's main effect, and the coarser `2a + 1` its pairs."""
+def _recurs(values: Floats, repeats: Floats, feature: Feature) -> bool:
+    rows = _tally(values, repeats, feature)[1]
+    return len(rows) > _FEW_LEVELS and bool(np.median(rows) >= _LEAST_RECURRENCE)
+
+
+def choose_axes(sample: Chunk, table: Table) -> tuple[Axes, Bools]:
+    """The axes, and which of them have a knot at each of a number's recurring values.
+
+    Axis `2a` serves feature a's main effect, and the coarser `2a + 1` its pairs.
+    """
     features, n_rows, complete = table.features, table.effective_rows, len(sample.y) == table.n_rows
     repeats = sample.weight if table.weights_are_counts(sample) else np.ones(len(sample.y))
     counts = np.clip([2 * np.sqrt(n_rows), np.sqrt(n_rows)], _FEWEST_KNOTS, _MOST_KNOTS)
-    counts = np.minimum(counts, max(12, np.sqrt(_KNOTS_SQUARED / len(features)))).astype(int)
+    room = max(12, np.sqrt(_KNOTS_SQUARED / len(features)))
+    counts, values = np.minimum([counts, _MOST_RECURRING], room).astype(int)
     crowded = max(1, sum(len(feature.levels) > 100 for feature in features))
     levels = np.minimum(_MOST_LEVELS, max(100, int(np.sqrt(_LEVELS_SQUARED / crowded))))
-    knots = []
+    knots, recurring = [], []
     for column, feature in zip(sample.X.T, features, strict=True):
         distinct, weight = _tally(column, repeats if feature.has_levels else sample.weight, feature)
-        for count, most in zip(counts, levels, strict=True):
+        recurs = not feature.has_levels and len(distinct) <= values[0] and _recurs(column, repeats, feature)
+        for count, most_values, most_levels in zip(counts, values, levels, strict=True):
+            recurring.append(recurs and len(distinct) <= most_values)
             if feature.has_levels:
-                knots.append(_commonest(distinct, weight, most, feature, complete))
+                knots.append(_commonest(distinct, weight, most_levels, feature, complete))
             else:
-                knots.append(_spread_out(distinct, weight, count))
+                knots.append(distinct if recurring[-1] else _spread_out(distinct, weight, count))
     owners = np.repeat(np.arange(len(features)), 2).tolist()
-    return Axes.of(owners, knots, [features[owner].has_levels for owner in owners])
+    return Axes.of(owners, knots, [features[owner].has_levels for owner in owners]), np.array(recurring)

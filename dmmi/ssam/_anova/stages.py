@@ -14,6 +14,7 @@ from dmmi._types import Bools, Floats, Ints
 from dmmi.runtime import Rows
 from dmmi.ssam._anova.atoms import Atoms, Dictionary, axis_atoms
 from dmmi.ssam._anova.basis import AnovaBasis, Plan
+from dmmi.ssam._anova.codes import find_codes
 from dmmi.ssam._anova.knots import Axes
 from dmmi.ssam._anova.screening import best_pairs
 from dmmi.ssam._anova.tables import Grid, knot_masses
@@ -28,6 +29,7 @@ _PAIR_PENALTY = 1.5
 _DOUBTFUL = 1.5
 # Of two identical features the first wins, by a margin that rounding cannot overturn.
 _TIE_BREAK = 1e-5
+_NO_CODES = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Setting:
     """What all folds share."""
 
     axes: Axes
+    recurring: Bools
+    """Whether each axis has a knot at each of a number's recurring values."""
     ordered: tuple[bool, ...]
     """Whether each feature's values have an order."""
     response: Response
@@ -80,9 +84,12 @@ def _moments(piece: Piece, grid: Grid, tables: Floats, fold: int | None) -> tupl
     return weight.sum(), first, second
 
 
+def _residual(response: Response, terms: Terms, piece: Piece) -> Floats:
+    return response(piece.chunk) - (terms.grid.total(piece.coordinates, terms.tables) + terms.intercept)
+
+
 def _weighted_residual(response: Response, terms: Terms, fold: int | None, piece: Piece) -> Floats:
-    fit = terms.grid.total(piece.coordinates, terms.tables) + terms.intercept
-    return (response(piece.chunk) - fit) * piece.chunk.training_weight(fold)
+    return _residual(response, terms, piece) * piece.chunk.training_weight(fold)
 
 
 def _all_pairs(axes: Ints) -> Ints:
@@ -96,22 +103,23 @@ class Fold:
         self._rows, self._setting, self._fold = rows, setting, fold
         sizes = setting.axes.sizes
         self._masses = np.split(rows.sum(_masses, sizes, fold), np.cumsum(sizes)[:-1], axis=1)
-        self._atoms: dict[int, Atoms] = {}
+        self._atoms: dict[tuple[int, bool], Atoms] = {}
 
-    def dictionary(self, axes: Ints) -> Dictionary:
-        setting, wanted = self._setting, np.unique(axes[axes >= 0]).tolist()
-        for axis in set(wanted) - set(self._atoms):
+    def dictionary(self, axes: Ints, codes: Ints = _NO_CODES) -> Dictionary:
+        setting, used = self._setting, np.unique(axes[axes >= 0])
+        wanted = list(zip(used.tolist(), np.isin(used, codes).tolist(), strict=True))
+        for axis, code in set(wanted) - set(self._atoms):
             ordered, masses = setting.ordered[axis // 2], np.ascontiguousarray(self._masses[axis])
-            self._atoms[axis] = axis_atoms(setting.axes, axis, ordered, masses, setting.width)
-        return Dictionary.of(setting.axes.sizes, {axis: self._atoms[axis] for axis in wanted})
+            self._atoms[axis, code] = axis_atoms(setting.axes, axis, ordered, code, masses, setting.width)
+        return Dictionary.of(setting.axes.sizes, {axis: self._atoms[axis, code] for axis, code in wanted})
 
     def operator(self, plan: Plan) -> Operator:
-        basis = AnovaBasis.of(self.dictionary(plan.axes), plan)
+        basis = AnovaBasis.of(self.dictionary(plan.axes, plan.codes), plan)
         return Operator(self._rows, basis, self._setting.response, self._fold)
 
     def terms(self, found: Found) -> Terms:
         plan, solution = found.plan, found.solution
-        basis = AnovaBasis.of(self.dictionary(plan.axes[solution.columns.block]), plan)
+        basis = AnovaBasis.of(self.dictionary(plan.axes[solution.columns.block], plan.codes), plan)
         recipe = basis.recipe(solution.columns)
         return Terms(recipe.grid, recipe.tables(solution.coef), solution.intercept)
 
@@ -119,7 +127,7 @@ class Fold:
         """Each nonzero column's two axes, and the knot on each at which it is centred (−1 if at none)."""
         columns = found.solution.columns
         axes = found.plan.axes[columns.block]
-        dictionary = self.dictionary(axes)
+        dictionary = self.dictionary(axes, found.plan.codes)
         atoms = np.column_stack(np.divmod(columns.index, dictionary.first[axes[:, 1], 0]))
         return axes, dictionary.centre[dictionary.first[axes, 1] + atoms]
 
@@ -130,14 +138,26 @@ class Fold:
 
     def plan(self, stage: int, before: Found | None) -> Plan:
         if before is None:
-            return self._mains_and(np.empty((0, 2), np.int64))
+            return self._mains_and(np.empty((0, 2), np.int64), _NO_CODES)
         terms = self.terms(before)
+        codes = self._codes(terms) if stage == 1 else before.plan.codes
         if self._setting.stages[stage] == "pairs":
-            return self._mains_and(self._screen(terms))
+            return self._mains_and(self._screen(terms), codes)
         strength = self.importances(terms)
         axes, strength = terms.grid.axes[strength > 0], strength[strength > 0]
         noise = np.sqrt(2 * before.solution.objective / self._setting.effective_rows)
-        return Plan(axes, self._penalty(axes) * (1 + (_DOUBTFUL * noise / strength) ** 2) / np.sqrt(strength))
+        penalty = self._penalty(axes) * (1 + (_DOUBTFUL * noise / strength) ** 2) / np.sqrt(strength)
+        return Plan(axes, penalty, codes)
+
+    def _codes(self, mains: Terms) -> Ints:
+        setting, grid = self._setting, mains.grid
+        residual = partial(_residual, setting.response, mains)
+        curves = dict(zip(grid.axes[:, 0].tolist(), np.split(mains.tables, grid.starts[1:]), strict=False))
+        recurring = np.flatnonzero(setting.recurring)
+        codes = find_codes(
+            self._rows, residual, self._fold, self._masses, curves, recurring[recurring % 2 == 0]
+        )
+        return recurring[np.isin(recurring // 2, codes // 2)]
 
     def _vary(self, axes: Ints) -> Bools:
         return self.dictionary(axes).first[axes, 0] > 0
@@ -146,11 +166,11 @@ class Fold:
         tie_break = 1 + _TIE_BREAK * np.maximum(axes, 0).sum(axis=1) / len(self._setting.axes.feature)
         return np.where(axes[:, 1] < 0, 1.0, _PAIR_PENALTY) * tie_break
 
-    def _mains_and(self, pairs: Ints) -> Plan:
+    def _mains_and(self, pairs: Ints, codes: Ints) -> Plan:
         mains = self._setting.mains
         axes = np.vstack([np.column_stack([mains, np.full(len(mains), -1)]), pairs])
         axes = axes[self._vary(axes).all(axis=1)]
-        return Plan(axes, self._penalty(axes))
+        return Plan(axes, self._penalty(axes), codes)
 
     def _screen(self, mains: Terms) -> Ints:
         setting = self._setting

@@ -1,0 +1,70 @@
+"""Numbers that are codes, such as a subject's, against the same column as a categorical."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dmmi import SSAMRegressor
+from dmmi.ssam._anova.stages import Fold
+
+
+def visits(subjects, each, seed=0):
+    """Subjects with their own levels and slopes, and the noiseless response."""
+    rng = np.random.default_rng(seed)
+    subject = rng.permutation(np.repeat(np.arange(subjects), each))
+    frame = pd.DataFrame({"subject": subject, "time": rng.normal(size=len(subject))})
+    level, slope = rng.normal(size=(2, subjects))
+    signal = 2 * level[subject] + (1 + 0.5 * slope[subject]) * frame.time.to_numpy()
+    return frame, signal + 0.2 * rng.normal(size=len(subject)), signal
+
+
+@pytest.fixture
+def codes(monkeypatch):
+    """The features that each stage treats as codes."""
+    found, original = [], Fold.operator
+
+    def recording(fold, plan):
+        found.append(set((plan.codes // 2).tolist()))
+        return original(fold, plan)
+
+    monkeypatch.setattr(Fold, "operator", recording)
+    return found
+
+
+@pytest.mark.parametrize(("subjects", "order"), [(50, 2), (250, 1)])
+def test_a_numbered_subject_is_fitted_about_as_well_as_a_categorical(subjects, order):
+    frame, y, signal = visits(subjects, 12)
+    as_number, as_level = (
+        np.mean((SSAMRegressor(order=order).fit(X, y).predict(X) - signal) ** 2)
+        for X in (frame, frame.astype({"subject": "category"}))
+    )
+    assert as_number < 1.3 * as_level
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_only_an_effect_that_jumps_makes_a_code(codes, seed):
+    frame, y, _ = visits(40, 15, seed)
+    rng = np.random.default_rng(seed)
+    frame["age"], frame["shop"], frame["year"] = rng.integers(0, 40, (3, len(y)))
+    y += 3 * np.sin(frame.age / 5) + 3 * (frame.year > 20)
+    SSAMRegressor(alpha=(0.01, 0.02, 0.01), scheduler="sync").fit(frame, y)
+    assert codes == [set(), {0}, {0}]
+
+
+def test_a_fold_finds_codes_in_its_training_rows_alone(codes):
+    frame, y, _ = visits(40, 30)
+    plain, coded = np.arange(400), np.arange(400, 1200)
+    y[plain] = 3 * frame.time[plain] + np.random.default_rng(0).normal(size=400)
+    for split, expected in [((plain, coded), set()), ((coded, plain), {0})]:
+        codes.clear()
+        SSAMRegressor(order=1, cv=[split], scheduler="sync").fit(frame, y)
+        assert set.union(*codes) == expected
+
+
+def test_codes_do_not_depend_on_units_or_on_how_rows_are_counted():
+    frame, y, _ = visits(40, 2)
+    frame["time"] = frame.time.round()
+    counts, model = np.arange(len(y)) % 2 + 2, SSAMRegressor(alpha=(0.05, 0.03), tol=1e-10)
+    expected = model.fit(frame.loc[frame.index.repeat(counts)], y.repeat(counts)).predict(frame)
+    scaled = frame.assign(subject=frame.subject / 7 - 3)
+    np.testing.assert_allclose(model.fit(scaled, y, counts).predict(scaled), expected, atol=1e-5)
