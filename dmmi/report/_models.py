@@ -22,6 +22,9 @@ class AdditiveModel(Protocol):
     def term_values(self, term: int, values: Floats) -> Floats:
         """The term at `values`, of shape (rows, the term's features)."""
 
+    def jagged_values(self, feature: int) -> Floats:
+        """The corners of terms that go up and down too often for an even grid to show. Mostly none."""
+
     def predict_terms(self, X: Floats) -> Floats: ...
 
 

@@ -1,7 +1,7 @@
 """The values at which a report shows one feature or index."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,8 @@ class Scale:
     widths: Floats
     shares: Floats
     decode: Callable[[Floats], np.ndarray]
+    corners: Floats = field(default_factory=lambda: np.empty(0))
+    """Values that a grid must hold, such as a code's."""
 
     @property
     def is_discrete(self) -> bool:
@@ -61,8 +63,12 @@ class Scale:
         return float(np.interp(total[-1] / 2, np.append(0, total), edges))
 
     def grid(self, size: int) -> Floats:
-        """Every level or each of a few values, or else `size` even steps over the span."""
-        return self.centres if self.is_discrete else np.unique(np.linspace(*self.span, size))
+        """Every level or each of a few values, the corners, or else `size` even steps over the span."""
+        if self.is_discrete:
+            return self.centres
+        low, high = self.span
+        corners = self.corners[(low <= self.corners) & (self.corners <= high)]
+        return np.union1d(corners, [low, high] if len(corners) else np.linspace(low, high, size))
 
     def whole_grid(self, size: int) -> Floats:
         """`grid`, and a few points that reach the outliers."""
@@ -70,7 +76,8 @@ class Scale:
             return self.centres
         (low, high), steps = self.span, np.geomspace(0.01, 1, _TAIL_POINTS)[:-1]
         tails = [low + (self.feature.low - low) * steps, high + (self.feature.high - high) * steps]
-        return np.unique(np.concatenate([self.grid(size), *tails, [self.feature.low, self.feature.high]]))
+        ends = [self.feature.low, self.feature.high]
+        return np.unique(np.concatenate([self.grid(size), self.corners, *tails, ends]))
 
     def text(self, value: float) -> str:
         """One value as a person would write it."""

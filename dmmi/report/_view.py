@@ -11,6 +11,7 @@ from dmmi._types import Bools, Floats
 from dmmi.data import Schema
 from dmmi.data.table import Feature
 from dmmi.report._distributions import Distributions, used_features
+from dmmi.report._models import is_additive
 from dmmi.report._names import feature_names, index_names, shorten, term_names
 from dmmi.report._scale import Scale
 
@@ -70,7 +71,9 @@ class View:
 
     def scale(self, feature: int) -> Scale:
         decode = partial(self.schema.decode, feature)
-        return Scale(self.names[feature], self.schema.features[feature], *self._histogram(feature), decode)
+        corners = self.model.jagged_values(feature) if is_additive(self.model) else np.empty(0)
+        described = self.schema.features[feature]
+        return Scale(self.names[feature], described, *self._histogram(feature), decode, corners)
 
     def _index_scale(self, index: int) -> Scale:
         name, (low, high) = self.index_names[index], self.model.index_range[index]

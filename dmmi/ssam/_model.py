@@ -19,6 +19,8 @@ class Shapes(Protocol):
     def term_values(self, term: int, values: Floats) -> Floats:
         """One term, given its own features' columns."""
 
+    def jagged_values(self, feature: int) -> Floats: ...
+
     def each(self, X: Floats) -> Floats:
         """(rows, terms)."""
 
@@ -42,6 +44,9 @@ class SSAMModel:
 
     def term_values(self, term: int, values: Floats) -> Floats:
         return self.shapes.term_values(term, values)
+
+    def jagged_values(self, feature: int) -> Floats:
+        return self.shapes.jagged_values(feature)
 
     def predict_terms(self, X: Floats) -> Floats:
         return self.shapes.each(X)

@@ -21,6 +21,9 @@ class Additive:
     def terms(self):
         return list(self.functions)
 
+    def jagged_values(self, feature):
+        return np.empty(0)
+
     def term_values(self, term, values):
         return np.asarray(self.functions[self.terms[term]](*values.T), dtype=float)
 

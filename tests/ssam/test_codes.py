@@ -1,5 +1,7 @@
 """Numbers that are codes, such as a subject's, against the same column as a categorical."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -48,7 +50,7 @@ def test_only_an_effect_that_jumps_makes_a_code(codes, seed):
     frame["age"], frame["shop"], frame["year"] = rng.integers(0, 40, (3, len(y)))
     y += 3 * np.sin(frame.age / 5) + 3 * (frame.year > 20)
     SSAMRegressor(alpha=(0.01, 0.02, 0.01), scheduler="sync").fit(frame, y)
-    assert codes == [set(), {0}, {0}]
+    assert codes[1:] == [{0}, {0}]
 
 
 def test_a_fold_finds_codes_in_its_training_rows_alone(codes):
@@ -58,7 +60,41 @@ def test_a_fold_finds_codes_in_its_training_rows_alone(codes):
     for split, expected in [((plain, coded), set()), ((coded, plain), {0})]:
         codes.clear()
         SSAMRegressor(order=1, cv=[split], scheduler="sync").fit(frame, y)
-        assert set.union(*codes) == expected
+        assert codes[0] == codes[1] == expected  # the fold's; the fit on all rows comes later
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_code_is_found_among_uneven_groups_and_solved_without_a_warning(codes, seed):
+    rng = np.random.default_rng(seed)
+    subject = np.repeat(np.arange(200), [40, 3] * 100)
+    y = 2 * rng.normal(size=200)[subject] + 0.2 * rng.normal(size=len(subject))
+    with warnings.catch_warnings(action="error"):
+        SSAMRegressor(order=1, cv=2, scheduler="sync").fit(subject[:, None], y)
+    assert set.intersection(*codes) == {0}
+
+
+def test_two_wild_responses_make_no_code(codes):
+    rng = np.random.default_rng(0)
+    x, y = np.r_[np.repeat(np.arange(0, 40, 2), 20), 11, 25], np.r_[rng.normal(size=400), 100, 80]
+    SSAMRegressor(alpha=(1, 1), order=1, scheduler="sync").fit(x[:, None], y)
+    assert codes == [set(), set()]
+
+
+def test_weights_in_large_units_make_no_code(codes):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 60, (600, 4))
+    y = np.sin(X[:, 0] / 10) + rng.normal(size=600)
+    SSAMRegressor(alpha=0.05, scheduler="sync").fit(X, y, np.full(600, 100))
+    assert codes == [set(), set()]
+
+
+@pytest.mark.parametrize(("subjects", "order"), [(50, 2), (250, 1)])
+def test_reports_show_every_value_of_a_code(subjects, order):
+    frame, y, _ = visits(subjects, 8)
+    model = SSAMRegressor(order=order, alpha=0.01).fit(frame, y)
+    expected = model.predict_terms(frame).iloc[:, model.terms_.index(("subject",))]
+    effect = model.to_xarray()["effect(subject)"]
+    np.testing.assert_allclose(effect.sel(subject=frame.subject.to_numpy()), expected, atol=1e-12)
 
 
 def test_codes_do_not_depend_on_units_or_on_how_rows_are_counted():

@@ -12,17 +12,21 @@ from dmmi.ssam._lasso.basis import Piece
 _STANDARD_ERRORS = 4.0
 # Effects in a random order have a share of 1, and a smooth curve one near 0.
 _LEAST_SHARE = 0.3
+# A few large differences are not enough: a wild y makes two, and a threshold one.
+_WILD = 4
 
 
 def _jumps(weight: Floats, effect: Floats, noise: float) -> bool:
     """Whether neighbouring values' mean effects differ by more than a curve and this variance explain."""
-    if len(weight) < 3:
+    if len(weight) <= _WILD + 1:
         return False
-    # Both are mean squares, which noise alone would make equal to its variance.
-    neighbours = np.mean(np.diff(effect) ** 2 / (1 / weight[1:] + 1 / weight[:-1]))
-    overall = weight @ (effect - np.average(effect, weights=weight)) ** 2 / (len(weight) - 1)
+    precision, squares = 1 / (1 / weight[1:] + 1 / weight[:-1]), (effect - effect.mean()) ** 2
+    # Noise alone would make the mean of both its variance.
+    neighbours = np.sort(precision * np.diff(effect) ** 2)
+    shuffled = np.mean(precision * (squares[1:] + squares[:-1]))
     chance = _STANDARD_ERRORS * noise * np.sqrt(3 / len(weight))
-    return bool(neighbours - noise > max(chance, _LEAST_SHARE * (overall - noise)))
+    is_clear = neighbours.mean() - noise > max(chance, _LEAST_SHARE * (shuffled - noise))
+    return bool(is_clear and neighbours[:-_WILD].mean() > noise)
 
 
 def _sums(
@@ -40,6 +44,7 @@ def find_codes(
     masses: Sequence[Floats],
     curves: dict[int, Floats],
     axes: Ints,
+    weight_of_a_row: float,
 ) -> Ints:
     """Those of `axes`, each with a knot at every value, on which the main effect plus the residual jumps."""
     if not len(axes):
@@ -52,5 +57,5 @@ def find_codes(
         weight = masses[axis][0]
         seen = np.flatnonzero(weight[:-2])
         effect = total[seen] / weight[seen] + (curves[axis][seen] if axis in curves else 0)
-        found.append(_jumps(weight[seen], effect, square / weight.sum()))
+        found.append(_jumps(weight[seen], effect, weight_of_a_row * square / weight.sum()))
     return axes[found]

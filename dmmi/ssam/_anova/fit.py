@@ -37,6 +37,7 @@ def _setting(table: Table, request: Request, sample: Chunk) -> Setting:
         response=Response.of(table.target, request.fit_intercept),
         n_rows=table.n_rows,
         effective_rows=table.effective_rows,
+        weight_of_a_row=1.0 if table.weights_are_counts(sample) else table.effective_rows / table.n_rows,
         width=4.5 * request.bandwidth * table.effective_rows**-0.1,
         mains=2 * mains,
         pairs=pairs,

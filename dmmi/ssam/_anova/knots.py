@@ -17,7 +17,7 @@ from dmmi.data.table import Chunk, Feature, Table
 _MOST_LEVELS, _FEWEST_KNOTS, _MOST_KNOTS = (2000, 64), (32, 16), (128, 40)
 _FEW_LEVELS = 12
 # A number whose values recur may be a code, so each value gets a knot, if there are at most this many.
-_MOST_RECURRING, _LEAST_RECURRENCE = (300, 100), 3
+_MOST_RECURRING, _LEAST_RECURRENCE = (300, 64), 3
 # An axis has about as many atoms as knots, so their values grow as the knots' square. This bounds the sum.
 _KNOTS_SQUARED, _LEVELS_SQUARED = 3e6, 2e7
 # Keeps the knots off the round shares at which rounding would decide between two values.
@@ -125,7 +125,7 @@ def choose_axes(sample: Chunk, table: Table) -> tuple[Axes, Bools]:
     repeats = sample.weight if table.weights_are_counts(sample) else np.ones(len(sample.y))
     counts = np.clip([2 * np.sqrt(n_rows), np.sqrt(n_rows)], _FEWEST_KNOTS, _MOST_KNOTS)
     room = max(12, np.sqrt(_KNOTS_SQUARED / len(features)))
-    counts, values = np.minimum([counts, _MOST_RECURRING], room).astype(int)
+    counts, values = np.minimum(counts, room).astype(int), np.minimum(_MOST_RECURRING, [room, room / 2])
     crowded = max(1, sum(len(feature.levels) > 100 for feature in features))
     levels = np.minimum(_MOST_LEVELS, max(100, int(np.sqrt(_LEVELS_SQUARED / crowded))))
     knots, recurring = [], []

@@ -9,6 +9,8 @@ from dmmi._types import Floats, Ints
 from dmmi.ssam._anova.knots import Axes
 from dmmi.ssam._anova.tables import Grid
 
+_JAGGED = 6  # how many times a term crosses its own range
+
 
 @record("ssam.table-shapes")
 class TableShapes:
@@ -39,6 +41,15 @@ class TableShapes:
         alone = TableShapes.of(self.axes, self._grid, self.tables, np.array([term]))
         axes = replace(alone.axes, feature=np.arange(len(alone.axes.feature)))
         return replace(alone, axes=axes).total(values)
+
+    def jagged_values(self, feature: int) -> Floats:
+        grid, axes = self._grid, np.flatnonzero((self.axes.feature == feature) & ~self.axes.discrete)
+        for term, side in np.argwhere(np.isin(self.term_axes, axes)):
+            table = self.tables[grid.starts[term] : grid.starts[term + 1]].reshape(grid.shapes[term])
+            table = table.swapaxes(0, side)[:-2]
+            if len(table) and np.abs(np.diff(table, axis=0)).sum() > _JAGGED * np.ptp(table, axis=0).sum():
+                return np.unique(self.axes.take(axes).knots)
+        return np.empty(0)
 
     def each(self, X: Floats) -> Floats:
         return self._grid.each(self.axes.places(X), self.tables).T

@@ -44,6 +44,8 @@ class Setting:
     response: Response
     n_rows: int
     effective_rows: float
+    weight_of_a_row: float
+    """How much weight is one observation's evidence."""
     width: float
     """The paper's bandwidth, in standard deviations."""
     mains: Ints
@@ -138,7 +140,9 @@ class Fold:
 
     def plan(self, stage: int, before: Found | None) -> Plan:
         if before is None:
-            return self._mains_and(np.empty((0, 2), np.int64), _NO_CODES)
+            no_axes = np.empty((0, 2), np.int64)
+            nothing = Terms(Grid.of(no_axes, self._setting.axes.sizes), np.empty(0), 0.0)
+            return self._mains_and(no_axes, self._codes(nothing))
         terms = self.terms(before)
         codes = self._codes(terms) if stage == 1 else before.plan.codes
         if self._setting.stages[stage] == "pairs":
@@ -154,9 +158,8 @@ class Fold:
         residual = partial(_residual, setting.response, mains)
         curves = dict(zip(grid.axes[:, 0].tolist(), np.split(mains.tables, grid.starts[1:]), strict=False))
         recurring = np.flatnonzero(setting.recurring)
-        codes = find_codes(
-            self._rows, residual, self._fold, self._masses, curves, recurring[recurring % 2 == 0]
-        )
+        axes, unit = recurring[recurring % 2 == 0], setting.weight_of_a_row
+        codes = find_codes(self._rows, residual, self._fold, self._masses, curves, axes, unit)
         return recurring[np.isin(recurring // 2, codes // 2)]
 
     def _vary(self, axes: Ints) -> Bools:

@@ -35,6 +35,9 @@ class KernelShapes:
         columns = KernelColumns(self.function or self.kernel.name, members, self.centres[own])
         return columns.combine(self.kernel.coordinates(values, block[block >= 0]), self.coef[own])
 
+    def jagged_values(self, feature: int) -> Floats:
+        return np.empty(0)
+
     def each(self, X: Floats) -> Floats:
         result = np.empty((len(X), len(self.blocks)))
         for number, term in enumerate(self.terms):
