@@ -22,8 +22,9 @@ _MAX_COLUMN_CHUNKS = 2_000_000
 def _tile(kernel: str | KernelFunction, rows: Ints, columns: Ints, data: tuple[Floats, Ints]) -> Floats:
     coordinates, blocks = data
     block, centres = np.divmod(columns, coordinates.shape[1])
-    tile = block_columns(kernel, blocks[block[0]], coordinates, centres)
-    return tile.values(coordinates, int(rows[0]), int(rows[-1]) + 1).T
+    tile = np.empty((len(columns), len(rows)))
+    block_columns(kernel, blocks[block[0]], coordinates, centres).fill(coordinates, int(rows[0]), tile)
+    return tile.T
 
 
 def shrunk_design(

@@ -10,6 +10,7 @@ from distributed import get_task_stream
 from sklearn.exceptions import ConvergenceWarning
 
 from dmmi import SSAMRegressor
+from dmmi.datasets import make_additive
 from tests.ssam.oracle import problem
 
 X, y = problem(300)
@@ -62,6 +63,16 @@ def test_apg_on_row_chunks_keeps_its_state_on_the_workers(client, monkeypatch):
     with dask.config.set({"dmmi.chunk-rows": 150}):
         model = fit("apg", da.from_array(X, chunks=150))
     assert_same(model, fit("apg", scheduler="sync"))
+
+
+def test_a_start_from_a_sample_on_the_workers_gives_the_same_model(client, monkeypatch):
+    data = make_additive("g", 4000, 4)
+    cold = SSAMRegressor("shrunk", alpha=4e-4, scheduler="sync").fit(data.X, data.y)
+    monkeypatch.setattr("dmmi.ssam._shrunk.fit._START_ROWS", 1000)
+    with dask.config.set({"dmmi.chunk-rows": 2000}):
+        warm = SSAMRegressor("shrunk", alpha=4e-4).fit(da.from_array(data.X), data.y)
+    assert warm.n_iter_ < cold.n_iter_
+    assert_same(warm, cold)
 
 
 def test_progress_shows_on_request(capsys):

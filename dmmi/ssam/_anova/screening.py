@@ -8,7 +8,7 @@ from dmmi._types import Floats, Ints
 from dmmi.runtime import Rows
 from dmmi.ssam._anova.atoms import Dictionary
 from dmmi.ssam._anova.tables import AtomProducts, Grid
-from dmmi.ssam._lasso.basis import Piece
+from dmmi.ssam._lasso.basis import Piece, row_tiles
 
 # A feature's probes are its leading principal functions, the later ones counting for less.
 _PROBE_WEIGHTS = np.array([1.0, 0.7, 0.5])
@@ -44,12 +44,10 @@ def _correlations(
     piece: Piece, residual: Callable[[Piece], Floats], probes: AtomProducts, leading: int
 ) -> Floats:
     v = residual(piece)
-    total = np.zeros((leading, len(probes.term)))
-    step = max(64, _TILE_CELLS // len(probes.term))
-    for start in range(0, len(v), step):
-        stop = min(start + step, len(v))
-        values = probes.values(piece.coordinates, start, stop)
-        total += (values[:leading] * v[start:stop]) @ values.T
+    total = np.zeros((leading, len(probes)))
+    step = min(len(v), max(64, _TILE_CELLS // len(probes)))
+    for rows, values in row_tiles(probes, piece.coordinates, np.empty(len(probes) * step)):
+        total += (values[:leading] * v[rows]) @ values.T
     return total
 
 

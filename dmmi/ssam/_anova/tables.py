@@ -89,8 +89,8 @@ def knot_masses(places: Floats, sizes: Ints, weight: Floats) -> Floats:
 
 
 @compiled
-def _products(places: Floats, axes: Ints, spans: Ints, atoms: Floats, start: int, stop: int) -> Floats:
-    result, one = np.empty((len(axes), stop - start)), np.uint64(1)
+def _products(places: Floats, axes: Ints, spans: Ints, atoms: Floats, start: int, result: Floats) -> None:
+    stop, one = start + result.shape[1], np.uint64(1)
     for column in range(len(axes)):
         out = result[column]
         x, atom = places[axes[column, 0]][start:stop], atoms[spans[column, 0] : spans[column, 1]]
@@ -102,7 +102,6 @@ def _products(places: Floats, axes: Ints, spans: Ints, atoms: Floats, start: int
             for i in range(len(out)):
                 knot, share = _between(x[i], len(atom))
                 out[i] *= atom[knot] + share * (atom[knot + one] - atom[knot])
-    return result
 
 
 @compiled
@@ -166,8 +165,11 @@ class AtomProducts:
     def tables(self, coef: Floats) -> Floats:
         return _outer_sums(self.term, self.grid.starts, self.spans, self.atoms, coef)
 
-    def values(self, coordinates: Floats, start: int, stop: int) -> Floats:
-        return _products(coordinates, self.grid.axes[self.term], self.spans, self.atoms, start, stop)
+    def __len__(self) -> int:
+        return len(self.term)
+
+    def fill(self, coordinates: Floats, start: int, out: Floats) -> None:
+        _products(coordinates, self.grid.axes[self.term], self.spans, self.atoms, start, out)
 
     def combine(self, coordinates: Floats, coef: Floats) -> Floats:
         return self.grid.total(coordinates, self.tables(coef))

@@ -5,7 +5,7 @@ A basis is a matrix K that is never formed. It is a product K = E·S. S takes co
 Sᵀ(Eᵀv), where Eᵀv adds up over row chunks.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -104,8 +104,10 @@ class Offers:
 class Recipe(Protocol):
     """All that is needed to compute a few columns on any rows."""
 
-    def values(self, coordinates: Floats, start: int, stop: int) -> Floats:
-        """(columns, rows), for the rows from `start` to `stop`."""
+    def __len__(self) -> int: ...
+
+    def fill(self, coordinates: Floats, start: int, out: Floats) -> None:
+        """Overwrite `out`, (columns, rows), with the values on the rows from `start`."""
 
     def combine(self, coordinates: Floats, coef: Floats) -> Floats:
         """The columns' weighted sum on every row."""
@@ -113,6 +115,19 @@ class Recipe(Protocol):
     @property
     def typical(self) -> Floats:
         """A value near each column's mean. Subtracting it spares products a cancellation."""
+
+
+def row_tiles(recipe: Recipe, coordinates: Floats, room: Floats) -> Iterator[tuple[slice, Floats]]:
+    """Some rows and the columns' values there, (columns, rows), each written over the flat array `room`.
+
+    A Dask worker returns freed memory at once, and the page faults of new tiles would double the time.
+    """
+    n_rows, step = coordinates.shape[1], len(room) // len(recipe)
+    for start in range(0, n_rows, step):
+        width = min(step, n_rows - start)
+        values = room[: len(recipe) * width].reshape(len(recipe), width)
+        recipe.fill(coordinates, start, values)
+        yield slice(start, start + width), values
 
 
 class RowSide(Protocol):

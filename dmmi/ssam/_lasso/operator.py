@@ -10,7 +10,7 @@ import numpy as np
 from dmmi._types import Floats
 from dmmi.data.table import Chunk, Feature
 from dmmi.runtime import Resident, Rows
-from dmmi.ssam._lasso.basis import Basis, Columns, Offers, Piece, Recipe, RowSide
+from dmmi.ssam._lasso.basis import Basis, Columns, Offers, Piece, Recipe, RowSide, row_tiles
 
 _TILE_CELLS = 1 << 17
 # Below this many nanoseconds a pass, handing it to threads costs more than it saves.
@@ -120,17 +120,16 @@ class _Fold:
     def dense_residual(self, piece: Piece, spread: Floats) -> tuple[Floats, Floats]:
         return self._residual(piece, self.side.evaluate(piece, spread))
 
-    def products(self, piece: Piece, recipe: Recipe, shift: Floats, count: int) -> tuple[Floats, ...]:
+    def products(self, piece: Piece, recipe: Recipe, shift: Floats) -> tuple[Floats, ...]:
         weight, y, new = self._weight(piece), self.response(piece.chunk), len(shift)
-        gram, with_y, mean = np.zeros((new, count)), np.zeros(new), np.zeros(new)
-        step = max(256, _TILE_CELLS // count)
-        for start in range(0, len(y), step):
-            stop = min(start + step, len(y))
-            values = recipe.values(piece.coordinates, start, stop)
-            weighted = values[-new:] - shift[:, None]
-            weighted *= weight[start:stop]
-            gram += weighted @ values.T
-            with_y += weighted @ y[start:stop]
+        gram, with_y, mean = np.zeros((new, len(recipe))), np.zeros(new), np.zeros(new)
+        step = min(len(y), max(256, _TILE_CELLS // len(recipe)))
+        room, product = np.empty((new, step)), np.empty_like(gram)
+        for rows, values in row_tiles(recipe, piece.coordinates, np.empty(len(recipe) * step)):
+            weighted = np.subtract(values[-new:], shift[:, None], out=room[:, : values.shape[1]])
+            weighted *= weight[rows]
+            gram += np.matmul(weighted, values.T, out=product)
+            with_y += weighted @ y[rows]
             mean += weighted.sum(axis=1)
         return gram, with_y, mean
 
@@ -225,7 +224,7 @@ class Operator:
         """Moments of the last columns with all of them. `old_mean` has the means of the others."""
         recipe = self.basis.recipe(columns)
         shift = recipe.typical[len(old_mean) :] * self.fit_intercept
-        gram, with_y, offset = self._sum(self._fold.products, recipe, shift, len(columns))
+        gram, with_y, offset = self._sum(self._fold.products, recipe, shift)
         if not self.fit_intercept:
             return Products(gram, with_y, np.zeros_like(offset))
         mean = offset + shift

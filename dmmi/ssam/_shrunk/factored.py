@@ -4,8 +4,7 @@ For a pair, `G = Φ_b diag(v) Φ_aᵀ` and `(K_ab v)[t] = Φ_b[:, t]ᵀ G Φ_a[:
 the row-wise Kronecker product of the leading features' factors. Blocks that differ only in their last
 feature form a *strip*, which takes one matrix product for each tile of rows.
 
-Large temporaries are reused. A Dask worker returns freed memory at once, and the page faults of new
-arrays would double a pass's time.
+Large temporaries are reused, for the reason that `row_tiles` gives.
 """
 
 from collections.abc import Iterator

@@ -29,6 +29,9 @@ from dmmi.ssam._shrunk.tiled import TiledBasis
 _MAX_SUMS = 50_000_000
 _MAX_BLOCK_SIZE = 200_000
 _START_ROWS = 50_000
+_START_CHUNKS = 8
+# The sample's optimum is only near the table's, so a closer solve would spare no pass.
+_START_GAP = 1e-3
 
 
 def _cheaper_basis(
@@ -76,8 +79,12 @@ def _start_from_a_sample(
     """The columns that solve a sample. They spare a tall table its first passes."""
     if table.n_rows < 4 * _START_ROWS or isinstance(basis, TiledBasis) or effort.solver == "apg":
         return None
-    rows = Rows.of(_plain_piece(table.sample(_START_ROWS), kernel))
-    return effort.solve(Operator(rows, basis, response, None), alpha)[0].columns
+    sample, runtime = table.sample(_START_ROWS), table.rows.runtime
+    parts = np.array_split(np.arange(_START_ROWS), min(runtime.slots, _START_CHUNKS))
+    chunks: Rows[Chunk] = Rows(runtime, runtime.share([sample.take(part) for part in parts]))
+    rows = prepare_rows(replace(table, rows=chunks, n_rows=_START_ROWS), basis, kernel)
+    rough = replace(effort, tol=max(effort.tol, _START_GAP))
+    return rough.solve(Operator(rows, basis, response, None), alpha)[0].columns
 
 
 def _fold_path(basis: Any, response: Response, effort: Effort, rows: Rows[Piece], job: Any) -> Path:

@@ -10,6 +10,7 @@ from dmmi._jit import compiled
 from dmmi._records import record
 from dmmi._types import Floats, Ints
 from dmmi.data.table import Feature
+from dmmi.ssam._lasso.basis import row_tiles
 
 KERNELS = ("gaussian", "laplacian", "linear")
 KernelFunction = Callable[[Floats, Floats], Any]
@@ -60,12 +61,13 @@ def check_linear_range(features: Sequence[Feature], blocks: Ints) -> None:
 
 @compiled
 def _before_exp(
-    coordinates: Floats, members: Ints, centres: Floats, start: int, stop: int, power: int
-) -> Floats:
+    coordinates: Floats, members: Ints, centres: Floats, start: int, power: int, result: Floats
+) -> None:
     """Exponents of the Gaussian (`power` 2) or Laplacian (1) kernel, or values of the linear one (0)."""
-    result = np.full((len(members), stop - start), 0.0 if power else 1.0)
+    stop = start + result.shape[1]
     for column in range(len(members)):
         out = result[column]
+        out[:] = 0.0 if power else 1.0
         for place in range(members.shape[1]):
             if members[column, place] < 0:
                 break
@@ -79,7 +81,6 @@ def _before_exp(
             else:
                 for i in range(len(x)):
                     out[i] *= x[i]
-    return result
 
 
 @dataclass(frozen=True)
@@ -96,15 +97,19 @@ class KernelColumns:
             return np.where(self.members < 0, 1.0, self.centres).prod(axis=1)
         return np.zeros(len(self.members))
 
-    def values(self, coordinates: Floats, start: int, stop: int) -> Floats:
-        if not isinstance(self.kernel, str):
-            return self._called(self.kernel, coordinates[:, start:stop])
-        power = {"gaussian": 2, "laplacian": 1, "linear": 0}[self.kernel]
-        values = _before_exp(coordinates, self.members, self.centres, start, stop, power)
-        return np.exp(values, out=values) if power else values
+    def __len__(self) -> int:
+        return len(self.members)
 
-    def _called(self, function: KernelFunction, coordinates: Floats) -> Floats:
-        values = np.empty((len(self.members), coordinates.shape[1]))
+    def fill(self, coordinates: Floats, start: int, out: Floats) -> None:
+        if not isinstance(self.kernel, str):
+            self._call(self.kernel, coordinates[:, start : start + out.shape[1]], out)
+            return
+        power = {"gaussian": 2, "laplacian": 1, "linear": 0}[self.kernel]
+        _before_exp(coordinates, self.members, self.centres, start, power, out)
+        if power:
+            np.exp(out, out=out)
+
+    def _call(self, function: KernelFunction, coordinates: Floats, out: Floats) -> None:
         blocks, which = np.unique(self.members, axis=0, return_inverse=True)
         for number, block in enumerate(blocks):
             here, features = which.ravel() == number, block[block >= 0]
@@ -117,17 +122,13 @@ class KernelColumns:
                 )
             if not np.abs(tile).max(initial=0) <= 10.0**_DIGITS:
                 raise ValueError(f"kernel(U, V) returned NaN, inf or a value beyond 1e{_DIGITS}.")
-            values[here] = tile.T
-        return values
+            out[here] = tile.T
 
     def combine(self, coordinates: Floats, coef: Floats) -> Floats:
-        n_rows = coordinates.shape[1]
-        total = np.zeros(n_rows)
+        total, room = np.zeros(coordinates.shape[1]), np.empty(_TILE_CELLS)
         for first in range(0, len(coef), 256):
             some = slice(first, first + 256)
             part = KernelColumns(self.kernel, self.members[some], self.centres[some])
-            step = _TILE_CELLS // len(part.members)
-            for start in range(0, n_rows, step):
-                stop = min(start + step, n_rows)
-                total[start:stop] += coef[some] @ part.values(coordinates, start, stop)
+            for rows, values in row_tiles(part, coordinates, room):
+                total[rows] += coef[some] @ values
         return total

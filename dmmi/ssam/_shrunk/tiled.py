@@ -7,7 +7,7 @@ import numpy as np
 
 from dmmi._types import Floats, Ints
 from dmmi.runtime import check_cancelled
-from dmmi.ssam._lasso.basis import Piece
+from dmmi.ssam._lasso.basis import Piece, row_tiles
 from dmmi.ssam._lasso.operator import Identity
 from dmmi.ssam._shrunk.basis import ShrunkBasis
 from dmmi.ssam._shrunk.kernels import KernelColumns, KernelFunction
@@ -34,17 +34,15 @@ class TiledBasis(ShrunkBasis):
         return self.n_rows * (1.2 + 0.2 * (self.members >= 0).sum(axis=1)) + 30_000 / self.n_rows
 
     def _score_slabs(self, piece: Piece, sums: Floats) -> Iterator[tuple[int, Floats]]:
-        width = max(_CENTRES_A_TILE, _TILE_CELLS // self.n_rows)
+        width, room = max(_CENTRES_A_TILE, _TILE_CELLS // self.n_rows), np.empty(_TILE_CELLS)
         for first in range(0, self.n_rows, width):
             centres = slice(first, min(first + width, self.n_rows))
             slab = np.zeros((len(self.members), centres.stop - first))
             for scores, block in zip(slab, self.members, strict=True):
                 check_cancelled()
                 columns = block_columns(self.kernel, block, piece.coordinates, centres)
-                step = _TILE_CELLS // len(scores)
-                for start in range(0, self.n_rows, step):
-                    stop = min(start + step, self.n_rows)
-                    scores += columns.values(piece.coordinates, start, stop) @ sums[start:stop]
+                for rows, values in row_tiles(columns, piece.coordinates, room):
+                    scores += values @ sums[rows]
             yield first, slab
 
     def spread(self, piece: Piece, coef: Floats) -> Floats:
