@@ -115,17 +115,34 @@ def default_mmi(bench: Benchmark) -> None:
 
 
 def _two_against_one(bench: Benchmark, estimator: Any, problem: str, n_rows: int, n_features: int) -> None:
-    name = type(estimator).__name__
+    name, repeats = type(estimator).__name__, bench.size(3, quick=1)
     bench.section(
         f"Two workers against one: `{name}`",
         f"`{estimator!r}` on the {problem} problem, {n_rows:,} rows by {n_features} features, from Zarr. The "
-        "workers have one thread each, and share the machine with the client and the scheduler.",
+        "workers have one thread each, and share the machine with the client and the scheduler. The two "
+        f"clusters take turns for {repeats} runs each, and the target compares their median times.",
     )
     with stored(problem, n_rows, n_features) as table:
-        runs: list[Run] = [fit_on_cluster(estimator, table, n_workers) for n_workers in (1, 2)]
-    one, two = runs
-    np.testing.assert_allclose(*(run.model.predict(table.X_test) for run in runs), atol=1e-2)
-    bench.table([{"Workers": n + 1, "Seconds": r.seconds, "Tasks": r.tasks} for n, r in enumerate(runs)])
+        turns = [
+            [fit_on_cluster(estimator, table, n_workers) for n_workers in (1, 2)] for _ in range(repeats)
+        ]
+    by_workers: list[list[Run]] = [
+        sorted(runs, key=lambda run: run.seconds) for runs in zip(*turns, strict=True)
+    ]
+    one, two = (runs[repeats // 2] for runs in by_workers)
+    np.testing.assert_allclose(*(run.model.predict(table.X_test) for run in (one, two)), atol=1e-2)
+    bench.table(
+        [
+            {
+                "Workers": n_workers,
+                "Median, s": runs[repeats // 2].seconds,
+                "Fastest, s": runs[0].seconds,
+                "Slowest, s": runs[-1].seconds,
+                "Tasks": runs[0].tasks,
+            }
+            for n_workers, runs in enumerate(by_workers, 1)
+        ]
+    )
     bench.check(
         f"`{name}`: two workers against one",
         one.seconds >= 30 and one.seconds / two.seconds >= 1.6,
