@@ -120,7 +120,8 @@ def _two_against_one(bench: Benchmark, estimator: Any, problem: str, n_rows: int
         f"Two workers against one: `{name}`",
         f"`{estimator!r}` on the {problem} problem, {n_rows:,} rows by {n_features} features, from Zarr. The "
         "workers have one thread each, and share the machine with the client and the scheduler. The two "
-        f"clusters take turns for {repeats} runs each, and the target compares their median times.",
+        f"clusters take turns for {repeats} runs each, and the target compares their median times. Any "
+        "gain beyond 2 times comes from a slow lone worker, not from parallel work.",
     )
     with stored(problem, n_rows, n_features) as table:
         turns = [
