@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dmmi._fitted import NotSaved, probe_rows
+from dmmi.estimator._fitted import NotSaved, probe_rows
 from dmmi.mmi import MMIRegressor, NearNetMMIRegressor
 from dmmi.ssam import SSAMRegressor
 from dmmi.store import Folder, Location, read_model

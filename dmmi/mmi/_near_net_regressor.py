@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from dmmi._estimator import Regressor
 from dmmi._parameters import check_choice, check_integer, check_positive
 from dmmi.data import Accepts
 from dmmi.data.table import HeldOut, Table
+from dmmi.estimator import Regressor
 from dmmi.mmi._paper.as_published import fit_as_published
 from dmmi.mmi._paper.candidates import Settings
 from dmmi.mmi._paper.fit import constant_model, varying_features

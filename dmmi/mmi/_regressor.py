@@ -5,10 +5,10 @@ from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
-from dmmi._estimator import Regressor
 from dmmi._parameters import check_choice, check_flag, check_integer, check_positive
 from dmmi.data import Accepts
 from dmmi.data.table import HeldOut, Table
+from dmmi.estimator import Regressor
 from dmmi.mmi._smooth.directions import parse_directions, resolve_directions
 from dmmi.mmi._smooth.model import SmoothModel
 from dmmi.mmi._smooth.search import MAX_FEATURES, Settings, fit_smooth

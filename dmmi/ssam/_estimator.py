@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from dmmi._estimator import Regressor
 from dmmi.data import Accepts
 from dmmi.data.table import HeldOut, Table
+from dmmi.estimator import Regressor
 from dmmi.report import term_names
 from dmmi.ssam._anova.fit import fit_anova
 from dmmi.ssam._lasso.path import Effort

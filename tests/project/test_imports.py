@@ -10,17 +10,22 @@ import pytest
 PACKAGE = Path(__file__).parents[2] / "dmmi"
 
 # The parts that each part may import. All may use the small private modules, such as `_types`.
+BELOW = {"runtime", "data", "terms", "losses"}
 MAY_IMPORT = {
     "runtime": set(),
     "datasets": set(),
+    "terms": set(),
+    "losses": set(),
     "isotonic": {"runtime"},
     "data": {"runtime"},
-    "intervals": {"runtime", "data"},
-    "store": {"runtime", "data"},
-    "report": {"runtime", "data"},
-    "ssam": {"runtime", "data", "report", "_estimator"},
-    "mmi": {"runtime", "data", "report", "_estimator", "isotonic"},
-    "_estimator": {"runtime", "data", "report", "store", "intervals"},
+    "intervals": BELOW,
+    "store": BELOW,
+    "report": BELOW,
+    "export": BELOW,
+    "estimator": BELOW | {"report", "store", "intervals", "export"},
+    "additive": BELOW | {"report", "export", "estimator"},
+    "ssam": BELOW | {"report", "export", "estimator"},
+    "mmi": BELOW | {"report", "export", "estimator", "isotonic"},
 }
 EDGE = {"sklearn", "pandas", "xarray", "zarr"}
 HEAVY = {"cvxpy", "ortools", "distributed", "matplotlib", "zarr", "xarray"}
@@ -59,11 +64,11 @@ def test_imports_go_one_way(part):
     assert [(file, name) for file, name in found if f"{name}.".startswith(forbidden)] == []
 
 
-@pytest.mark.parametrize("part", ["runtime", "isotonic", "ssam", "mmi"])
+@pytest.mark.parametrize("part", ["runtime", "terms", "losses", "isotonic", "additive", "ssam", "mmi"])
 def test_numerics_know_no_table_or_estimator_library(part):
     for path in files(part):
         names = list(imports(path))
-        if "dmmi._estimator.Regressor" not in names:
+        if not any(name.startswith("dmmi.estimator.") for name in names):
             assert not EDGE & {name.split(".")[0] for name in names}, path
 
 

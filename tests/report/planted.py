@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dmmi._estimator import Regressor
 from dmmi.data import Accepts
+from dmmi.estimator import Regressor
 
 
 @dataclass

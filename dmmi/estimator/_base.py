@@ -14,11 +14,11 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from dmmi._fitted import Fitted, NotSaved, Saved, as_data, probe_rows
 from dmmi._parameters import check_flag, check_shared_parameters, is_integer, is_number, refuse
 from dmmi._types import Floats
 from dmmi.data import Accepts, Schema, apply_to_rows, read_table, score_rows
 from dmmi.data.table import HeldOut, Table
+from dmmi.estimator._fitted import Fitted, NotSaved, Saved, as_data, probe_rows
 from dmmi.intervals import calibrate
 from dmmi.report import ReportMixin, describe_rows
 from dmmi.runtime import open_runtime
