@@ -1,24 +1,67 @@
-"""The closed list of classes that may be written to a store and rebuilt from one."""
+"""The closed list of classes that may be stored, and the migrations that read earlier formats."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TypeVar, dataclass_transform
+from dataclasses import MISSING, dataclass, field, fields
+from functools import cache
+from typing import Any, TypeVar, dataclass_transform
 
 T = TypeVar("T")
 
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """A stored record as plain data. A migration works on these, since the old classes are gone."""
+
+    kind: str
+    fields: dict[str, Any]
+
+    def __getitem__(self, name: str) -> Any:
+        return self.fields[name]
+
+
+Migration = Callable[[Node], Any]
+
 RECORDS: dict[str, type] = {}
+MIGRATIONS: dict[tuple[int, str], Migration] = {}
 
 
-@dataclass_transform(frozen_default=True, eq_default=False)
-def record(name: str) -> Callable[[type[T]], type[T]]:
-    """Make a frozen dataclass that `dmmi.store` can write under `name`.
+def stored_as(name: str, *, default: Any = MISSING) -> Any:
+    """A record's field whose stored name differs from its attribute's, as after a renaming."""
+    return field(default=default, metadata={"stored_as": name})
 
-    Fields hold None, bool, int, float, str, NumPy arrays, other records, and tuples, lists or
-    string-keyed dicts of those. The name and the field names are part of the storage format.
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field, stored_as))
+def record(kind: str) -> Callable[[type[T]], type[T]]:
+    """Make a frozen dataclass that `dmmi.store` can write under the name `kind`.
+
+    Fields hold None, bool, int, float, str, NumPy arrays, other records, and tuples, lists or dicts of
+    those. If the record is part of a saved model, its kind and its fields' stored names are part of the
+    format: changing them takes a new format version and a migration.
     """
 
     def register(cls: type[T]) -> type[T]:
-        RECORDS[name] = dataclass(frozen=True, eq=False)(cls)
+        RECORDS[kind] = dataclass(frozen=True, eq=False)(cls)
         return cls
+
+    return register
+
+
+@cache
+def stored_names(cls: type) -> dict[str, str]:
+    """A record's attributes, by their stored names."""
+    return {one.metadata.get("stored_as", one.name): one.name for one in fields(cls) if one.init}
+
+
+def migration(version: int, kind: str) -> Callable[[Migration], Migration]:
+    """Register the function that turns a node of this format version and kind into the next version's.
+
+    It belongs in `_format<version>.py` of the package that owned the kind. It returns nodes and plain
+    values, never a record. The nodes inside its argument have been migrated already; those of a kind
+    with no migration are as they were stored.
+    """
+
+    def register(function: Migration) -> Migration:
+        MIGRATIONS[version, kind] = function
+        return function
 
     return register

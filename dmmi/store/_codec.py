@@ -4,12 +4,13 @@ import hashlib
 import json
 import math
 from collections import Counter, defaultdict
-from dataclasses import dataclass, fields
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from dmmi._records import RECORDS
+from dmmi._records import RECORDS, Node, stored_names
 
 DTYPES = (
     *("bool", "float32", "float64"),
@@ -67,9 +68,8 @@ class _Encoder:
         if isinstance(value, np.ndarray):
             return self._array(value)
         if type(value) in self._names:
-            held = {
-                field.name: self.tree(getattr(value, field.name)) for field in fields(value) if field.init
-            }
+            attributes = stored_names(type(value))
+            held = {name: self.tree(getattr(value, attribute)) for name, attribute in attributes.items()}
             return {"record": self._names[type(value)], "fields": held}
         raise UnstorableError(f"A {type(value).__name__} cannot be stored.")
 
@@ -90,6 +90,34 @@ class _Encoder:
 
 def decode(encoded: Encoded) -> Any:
     """The value again. Raises `KeyError`, `TypeError` or `ValueError` for a tree that it does not know."""
+    return build(decode_nodes(encoded))
+
+
+def build(value: Any) -> Any:
+    """The value with a record in place of each node."""
+
+    def record(node: Node) -> Any:
+        cls = RECORDS[node.kind]
+        attributes = stored_names(cls)
+        return cls(**{attributes[name]: item for name, item in node.fields.items()})
+
+    return replace_nodes(value, record)
+
+
+def replace_nodes(value: Any, function: Callable[[Node], Any]) -> Any:
+    """The value with `function(node)` in place of each node, the inner ones first."""
+    match value:
+        case Node(kind, fields):
+            return function(Node(kind, replace_nodes(fields, function)))
+        case dict():
+            return {key: replace_nodes(item, function) for key, item in value.items()}
+        case list() | tuple():
+            return type(value)(replace_nodes(item, function) for item in value)
+    return value
+
+
+def decode_nodes(encoded: Encoded) -> Any:
+    """The value with a plain node in place of each record."""
 
     def value(node: Any) -> Any:
         match node:
@@ -104,7 +132,7 @@ def decode(encoded: Encoded) -> Any:
             case {"dict": pairs}:
                 return dict(value(pairs))
             case {"record": name, "fields": dict() as held}:
-                return RECORDS[name](**{field: value(item) for field, item in held.items()})
+                return Node(name, {field: value(item) for field, item in held.items()})
             case {"array": dtype, "shape": shape, "order": order, "start": start}:
                 flat = encoded.pools[dtype][start : start + math.prod(shape)]
                 return flat.copy().reshape(shape, order=order)

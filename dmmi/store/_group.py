@@ -10,7 +10,7 @@ import numpy as np
 from dmmi._version import __version__
 from dmmi.store._codec import DTYPES, Encoded
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ROOT = "zarr.json"
 ARRAY_NAME = re.compile(rf"dmmi-[0-9a-f]+-(?:{'|'.join(DTYPES)})")
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from dmmi._version import __version__
-from dmmi.store._codec import Encoded, decode, encode
+from dmmi.store._codec import Encoded, build, decode_nodes, encode
 from dmmi.store._folder import Folder, is_draft
 from dmmi.store._group import (
     ARRAY_NAME,
@@ -25,6 +25,7 @@ from dmmi.store._group import (
     read_group,
     write_group,
 )
+from dmmi.store._migrate import migrate
 
 _KIND = "model"
 # Until then, arrays that the root does not name may belong to a save that is still running.
@@ -97,7 +98,7 @@ def read_model(folder: Folder) -> Any:
     except DamagedError as error:
         raise ValueError(f"The model in {folder} is damaged: {error}. Restore it from a copy.") from error
     try:
-        return decode(encoded)
+        return build(migrate(decode_nodes(encoded), attributes["format_version"], FORMAT_VERSION))
     except (KeyError, TypeError, ValueError) as error:
         raise _newer(folder, attributes, f"holds something unknown ({error})") from error
 
