@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
-from sklearn.exceptions import DataConversionWarning
 
 from dmmi.data._labels import plain
-from dmmi.data._warnings import warn
+from dmmi.exceptions import DataConversionWarning, warn
 
 
 def is_a(value: Any, module: str, *classes: str) -> bool:

@@ -12,8 +12,8 @@ from dmmi.data._mistakes import warn_if_misread, warn_if_target
 from dmmi.data._moments import Moments
 from dmmi.data._schema import Accepts, Schema
 from dmmi.data._survey import MAX_LEVELS, Survey, common_kind
-from dmmi.data._warnings import warn
 from dmmi.data.table import Feature
+from dmmi.exceptions import LimitWarning, warn
 
 # Within these, a difference of values and its reciprocal have room to spare in a float.
 _LARGEST, _LEAST_RANGE = 1e305, 1e-305
@@ -51,12 +51,15 @@ def describe(survey: Survey, layout: Layout, accepts: Accepts) -> Schema:
             if zone := survey.columns[j][0].zone:
                 zones.append((j, zone))
         mean, sd, low, high = statistics
-        features.append(Feature(labels[j], kind, mean, sd, low, high, missing, levels, units[j]))
+        features.append(
+            Feature(labels[j], kind, mean, sd, low, high, missing, levels, units[j], dict(zones).get(j))
+        )
     if ignored:
         warn(
             f"The model ignores the {name_columns([labels[j] for j in ignored])} of X: with more than "
             f"{MAX_LEVELS:,} distinct labels, a column is taken for an identifier. "
-            "Group its rare levels to use it."
+            "Group its rare levels to use it.",
+            LimitWarning,
         )
     mean, sd, low, high, _ = _statistics(survey.y)[0]
     target = Feature(layout.target, "number", mean, sd, low, high, units=layout.target_units)

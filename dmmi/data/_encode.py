@@ -15,7 +15,7 @@ from dmmi.data._describe import check_complete, check_finite
 from dmmi.data._labels import level_codes, listing, name_columns
 from dmmi.data._schema import Schema
 from dmmi.data._sources import chunk_rows, even_spans
-from dmmi.data._warnings import warn
+from dmmi.exceptions import UnseenValueWarning, warn
 
 
 @lru_cache(maxsize=256)
@@ -47,7 +47,7 @@ class _Surprises:
                 "They count as the column's average."
             )
         if sentences:
-            warn(" ".join(sentences))
+            warn(" ".join(sentences), UnseenValueWarning)
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from dmmi.data._labels import listing
-from dmmi.data._warnings import warn
 from dmmi.data.table import Feature
+from dmmi.exceptions import DataWarning, LevelsWarning, warn
 
 _MANY_LEVELS = 30
 # Digits and their separators, between signs, brackets or a currency, and perhaps a short unit.
@@ -25,7 +25,8 @@ def warn_if_misread(label: Any, levels: Sequence[Any]) -> None:
     if text and isinstance(levels[0], int | float):
         warn(
             f"Column {label!r} of X mixes numbers with text ({listing(text)}), so each value is a level. "
-            'If the text marks missing values, convert the column with pd.to_numeric(errors="coerce").'
+            'If the text marks missing values, convert the column with pd.to_numeric(errors="coerce").',
+            LevelsWarning,
         )
     if len(text) < _MANY_LEVELS:
         return
@@ -39,7 +40,8 @@ def warn_if_misread(label: Any, levels: Sequence[Any]) -> None:
         return
     warn(
         f"Column {label!r} of X holds {found} as text, such as {example!r}, so each of its {len(levels):,} "
-        f"values is a level of its own. To use their order, convert it, as with {way}."
+        f"values is a level of its own. To use their order, convert it, as with {way}.",
+        LevelsWarning,
     )
 
 
@@ -48,5 +50,6 @@ def warn_if_target(feature: Feature, target: Feature) -> None:
     if is_alike and math.isclose(feature.mean, target.mean) and math.isclose(feature.sd, target.sd):
         warn(
             f"Column {feature.label!r} of X appears to be y itself, so the model will only copy it. "
-            f"Drop it from X, or pass y={feature.label!r}."
+            f"Drop it from X, or pass y={feature.label!r}.",
+            DataWarning,
         )

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from dmmi._records import record
+from dmmi.data._features import Feature, FeatureLookup
 from dmmi.data._labels import label_index, name_columns
-from dmmi.data.table import Feature
 
 
 @record("accepts")
@@ -23,10 +23,14 @@ class Accepts:
     """Ordered categoricals. Without `levels`, their codes count as numbers."""
     who: str
     """The estimator or mode, for messages."""
+    classes: bool = False
+    """Whether y holds class labels, and not numbers."""
+    groups: bool = False
+    """Whether the model needs each row's group. Otherwise groups only shape the folds."""
 
 
 @record("schema")
-class Schema:
+class Schema(FeatureLookup):
     """All that is needed to encode later input as the training table was encoded."""
 
     features: tuple[Feature, ...]
@@ -42,10 +46,6 @@ class Schema:
     """The dimension that held the features, where X was a DataArray."""
     sample_dims: tuple[Any, ...] = ()
     """The dimensions of y, where X was a Dataset or DataArray."""
-
-    @property
-    def labels(self) -> list[Any]:
-        return [feature.label for feature in self.features]
 
     @property
     def has_positions(self) -> bool:

@@ -7,7 +7,6 @@ from typing import Any
 import dask
 import numpy as np
 from dask.delayed import Delayed
-from sklearn.exceptions import UndefinedMetricWarning
 
 from dmmi._types import Floats
 from dmmi.data._encode import RowFunction
@@ -16,7 +15,7 @@ from dmmi.data._moments import Moments
 from dmmi.data._open import open_inputs
 from dmmi.data._schema import Schema
 from dmmi.data._sources import chunk_rows, even_spans
-from dmmi.data._warnings import warn
+from dmmi.exceptions import UndefinedMetricWarning, warn
 
 
 def score_rows(

@@ -14,7 +14,7 @@ import pandas as pd
 from dask.delayed import Delayed, delayed
 
 from dmmi.data._containers import is_a, is_lazy, take_rows
-from dmmi.data._warnings import warn
+from dmmi.exceptions import DataWarning, warn
 
 _CHUNK_ROWS = 131_072
 _CHUNK_BYTES = 64 * 2**20
@@ -121,7 +121,8 @@ def _warn_if_shuffled_apart(samples: Sequence[Delayed]) -> None:
     if len(shuffles) > 1 and len(barriers) > 1:  # either may differ for one and the same shuffle
         warn(
             "X and y (or sample_weight, or groups) come from separate Dask shuffles, so their rows may be "
-            "paired wrongly. Pass the frame and its columns, not their arrays, or persist the frame first."
+            "paired wrongly. Pass the frame and its columns, not their arrays, or persist the frame first.",
+            DataWarning,
         )
 
 

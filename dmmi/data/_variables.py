@@ -12,7 +12,7 @@ from dmmi.data._cells import Field
 from dmmi.data._containers import is_lazy
 from dmmi.data._labels import listing, plain, sort_key
 from dmmi.data._schema import Schema
-from dmmi.data._warnings import warn
+from dmmi.exceptions import UnitsWarning, warn
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,10 @@ def fitted_features(X: Any, schema: Schema) -> Variables:
         if units and feature.units and units != feature.units
     ]
     if changes:
-        warn(f"X's units differ from those of training, and are not converted: {'; '.join(changes[:5])}.")
+        warn(
+            f"X's units differ from those of training, and are not converted: {'; '.join(changes[:5])}.",
+            UnitsWarning,
+        )
     return found
 
 

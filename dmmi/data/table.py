@@ -1,40 +1,20 @@
 """The training table as the numerics see it: chunks of plain arrays, and what is known of the whole."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from dmmi._records import record
 from dmmi._types import Bools, Floats, Ints
+from dmmi.data._features import Feature, FeatureLookup
 from dmmi.runtime import Resident, Rows
 
+__all__ = ["WEIGHT_TYPES", "Chunk", "Feature", "HeldOut", "Memo", "Table"]
+
+WEIGHT_TYPES = ("auto", "relative", "counts")
+
 T = TypeVar("T")
-
-
-@record("feature")
-class Feature:
-    """One column of X, or y. Statistics are weighted, over the rows that have a value."""
-
-    label: Any
-    """The column's name, or its position where the input had no names."""
-    kind: str
-    """"number", "boolean", "datetime", "timedelta", "ordered" (levels with an order) or "levels"."""
-    mean: float
-    sd: float
-    """With ddof 0. Exactly 0 for a constant column."""
-    low: float
-    high: float
-    missing: float = 0.0
-    """The share of the weight whose value is missing."""
-    levels: tuple[Any, ...] = ()
-    """For "ordered" and "levels": the label of each code."""
-    units: str | None = None
-
-    @property
-    def has_levels(self) -> bool:
-        return self.kind in ("ordered", "levels")
 
 
 @dataclass(frozen=True)
@@ -44,6 +24,7 @@ class Chunk(Resident):
     X: Floats
     """(rows, features), C order, in the user's units. Levels are codes 0, 1, ...; NaN is missing."""
     y: Floats
+    """Numbers, or class codes 0, 1, ..., which index `Table.target.levels`."""
     weight: Floats
     """Positive, and scaled so that the whole table's sum is `Table.effective_rows`."""
     position: Ints
@@ -54,6 +35,10 @@ class Chunk(Resident):
     """(folds, rows): the rows on which each fold is fitted."""
     test: Bools
     """(folds, rows): the rows on which each fold is scored."""
+    offset: Floats | None = None
+    """Finite, on the link's scale."""
+    group: Ints | None = None
+    """Codes below `Table.n_groups`, in the order of the groups' labels."""
 
     def training_weight(self, fold: int | None) -> Floats:
         """Weights that are zero outside a fold's training rows. `None` is the fit on all rows."""
@@ -64,17 +49,20 @@ class Chunk(Resident):
 
     def take(self, rows: Any) -> "Chunk":
         """The rows that a mask, slice or index array picks, as a table of their own."""
-        X = np.ascontiguousarray(self.X[rows])
-        train, test = self.train[:, rows], self.test[:, rows]
-        return Chunk(X, self.y[rows], self.weight[rows], self.position[rows], 0, train, test)
+        columns = {name: values[..., rows] for name, values in self._columns().items()}
+        return Chunk(X=np.ascontiguousarray(self.X[rows]), first=0, **columns)
 
     @staticmethod
     def join(*chunks: "Chunk") -> "Chunk":
         if len(chunks) == 1:
             return chunks[0]
-        rows = {n: np.concatenate([getattr(c, n) for c in chunks]) for n in ("X", "y", "weight", "position")}
-        folds = {n: np.hstack([getattr(c, n) for c in chunks]) for n in ("train", "test")}
-        return Chunk(**rows, **folds, first=chunks[0].first)
+        columns = {name: np.hstack([getattr(c, name) for c in chunks]) for name in chunks[0]._columns()}
+        return Chunk(X=np.concatenate([chunk.X for chunk in chunks]), first=chunks[0].first, **columns)
+
+    def _columns(self) -> dict[str, Any]:
+        """The arrays whose last axis is the rows: all but X."""
+        arrays = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "X"}
+        return {name: values for name, values in arrays.items() if isinstance(values, np.ndarray)}
 
 
 class Memo(Protocol):
@@ -87,7 +75,7 @@ class Memo(Protocol):
 
 
 @dataclass(frozen=True)
-class Table:
+class Table(FeatureLookup):
     """Checked training data. Nothing in it depends on how the input was chunked."""
 
     rows: Rows[Chunk]
@@ -96,23 +84,27 @@ class Table:
     n_rows: int
     """Rows of positive weight."""
     effective_rows: float
-    """The m of every rule that needs one: Σw, clipped to between 1 and 10 times `n_rows`."""
+    """The m of every rule that needs one, and the sum of the chunks' weights.
+
+    It is `n_rows` for relative weights and Σw for counts. For "auto" it is Σw, clipped to between 1 and
+    10 times `n_rows`.
+    """
     n_folds: int
     """Each has training and held-out rows. 0 if none were asked for, or there are too few rows."""
     seed: int
     memo: Memo | None = None
     has_positions: bool = True
-
-    def check_positions(self, parameter: str) -> None:
-        """To be called where a parameter gives a feature by its position."""
-        if not self.has_positions:
-            raise ValueError(
-                f"{parameter} gives features by position, but a Dataset's variables have no order. "
-                "Give them by name."
-            )
+    weight_type: str = "auto"
+    weight_scale: float = 1.0
+    """A chunk's weights divided by this are the user's own, such as exposures."""
+    has_offset: bool = False
+    n_groups: int = 0
+    """0 unless groups were given and the estimator's `Accepts.groups` is set."""
 
     def weights_are_counts(self, sample: Chunk) -> bool:
-        """Small whole weights count repeated rows. Others, such as a survey's, are only relative."""
+        """Whether a weight is a number of repeated rows. "auto" guesses that small whole weights are."""
+        if self.weight_type != "auto":
+            return self.weight_type == "counts"
         return self.effective_rows < 10 * self.n_rows and bool((sample.weight % 1 == 0).all())
 
     def sample(self, max_rows: int, columns: Sequence[int] | None = None) -> Chunk:
