@@ -28,6 +28,15 @@ class Split:
         return Split(X, y, self.X_test, self.y_test, self.directions)
 
 
+def with_categories(X: pd.DataFrame) -> pd.DataFrame:
+    return X.astype({column: "category" for column in X if not pd.api.types.is_numeric_dtype(X[column])})
+
+
+def as_numbers(y: pd.Series) -> np.ndarray:
+    """Labels become 0, 1, ... in their sorted order."""
+    return (y if pd.api.types.is_numeric_dtype(y) else y.astype("category").cat.codes).to_numpy(float)
+
+
 def _split(frame: pd.DataFrame, directions: dict[str, int] | None) -> Split:
     X, y = frame.drop(columns=["y", "split"]).astype(float), frame["y"].to_numpy(float)
     train = (frame["split"] == "train").to_numpy()

@@ -1,4 +1,4 @@
-"""The default additive model where the truth is known: selection, noise, width and prediction."""
+"""The additive lasso where the truth is known: selection, noise, width and prediction."""
 
 from functools import partial
 
@@ -73,7 +73,7 @@ def _prediction(bench: Benchmark) -> None:
 
 
 def main() -> None:
-    with benchmark("additive_synthetic", "The default additive model on known truths") as bench:
+    with benchmark("lasso_synthetic", "The additive lasso on known truths") as bench:
         rows = _function_g(bench, *bench.size((20_000, 10, 10), quick=(200, 4, 1)), limits=(30, 2))
         exact = sum(row["True terms"] == 6 and not row["False terms"] for row in rows)
         bench.target("Function g: seeds with exactly the six true terms", exact, at_least=len(rows))
