@@ -1,22 +1,22 @@
-"""Models saved by every release still open and predict the same."""
+"""Models saved in every format still open and predict the same."""
 
 import json
 
 import numpy as np
 import pytest
 
-import dmmi
-from tests.store.write_fixtures import FIXTURES, MODELS, outputs
+from tests.store.write_fixtures import FIXTURES, load, outputs
+
+every_fixture = pytest.mark.parametrize(
+    "folder", sorted(FIXTURES.glob("*/*")), ids=lambda folder: f"{folder.parent.name}/{folder.name}"
+)
 
 
-def test_this_release_has_its_fixtures():
-    assert {folder.name for folder in (FIXTURES / dmmi.__version__).iterdir()} == MODELS.keys()
-
-
-@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("*/*")), ids=lambda f: f"{f.parent.name}/{f.name}")
+@every_fixture
+@pytest.mark.filterwarnings("ignore::UserWarning")  # of rows out of range, and of fits with no folds
 def test_a_saved_model_still_opens(folder):
-    model, expected = dmmi.load(folder / "model"), json.loads((folder / "expected.json").read_text())
+    model, expected = load(folder), json.loads((folder / "expected.json").read_text())
     np.testing.assert_allclose(outputs(model, folder), expected["outputs"], rtol=1e-8, atol=1e-8)
     assert model.selected_features_ == expected["selected"]
-    assert len(model.summary()) > 1
+    assert model.summary().empty == folder.name.endswith("-constant")
     assert "feature_importance" in model.to_xarray()
