@@ -8,6 +8,7 @@ import numpy as np
 
 from dmmi._jit import compiled
 from dmmi._types import Bools, Floats, Ints
+from dmmi.isotonic._optional import require
 from dmmi.runtime import check_cancelled
 
 MAX_POINTS = 50_000
@@ -18,6 +19,7 @@ _FLOW = 2**60
 
 def fit_space(points: Floats, y: Floats, weight: Floats) -> Floats:
     """The fit of distinct points in lexicographic order."""
+    require("ortools", "Isotonic regression in three or more dimensions", "use at most two")
     below, above = _covering_pairs(points)
     fitted = np.empty(len(y))
     # The points not yet in a level. The limits are earlier means, which keep rounding from breaking order.

@@ -1,17 +1,16 @@
 """The estimator for the monotone paper's Algorithms 3 and 7."""
 
 import os
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.exceptions import ConvergenceWarning
 
 from dmmi._parameters import check_choice, check_integer, check_positive
 from dmmi.data import Accepts
 from dmmi.data.table import HeldOut, Table
 from dmmi.estimator import Regressor
+from dmmi.exceptions import ConvergenceWarning, warn
 from dmmi.mmi._paper.as_published import fit_as_published
 from dmmi.mmi._paper.candidates import Settings
 from dmmi.mmi._paper.fit import constant_model, varying_features
@@ -158,7 +157,7 @@ class NearNetMMIRegressor(Regressor):
             int(self.n_indices),
             sparsity,
             int(self.net_size),
-            None if self.lipschitz is None else self.lipschitz / (table.target.sd or 1.0),
+            None if self.lipschitz is None else self.lipschitz / table.target.scale,
             self.solver,
             self.time_limit,
             self.penalty,
@@ -187,11 +186,10 @@ class NearNetMMIRegressor(Regressor):
 
     def _warn(self, model: NearNetModel) -> None:
         if model.timed_out:
-            warnings.warn(
+            warn(
                 f"{model.timed_out:,} of {len(model.candidates.loss):,} candidates met time_limit, and have "
                 'the best support found by then. Raise time_limit, or use solver="auto".',
                 ConvergenceWarning,
-                stacklevel=3,
             )
 
     def predict_indices(self, X: Any) -> Any:

@@ -56,7 +56,7 @@ def _products(
     step = max(1, _TILE_CELLS // width)
     for start in range(0, len(weight), step):
         tile = slice(start, start + step)
-        y = (chunk.y[tile] - target.mean) / (target.sd or 1.0)
+        y = target.standardise(chunk.y[tile])
         Z = np.column_stack([np.ones(len(y)), y, transform(chunk.X[tile])])
         products += (Z[:, np.r_[0, 1, columns + 2]].T * weight[tile]) @ Z
         squares += np.einsum("i,ij,ij->j", weight[tile], Z, Z)

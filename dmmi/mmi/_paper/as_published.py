@@ -18,7 +18,7 @@ from dmmi.mmi._paper.fit import Fit, first_least, keep_rows, pad_columns, scalin
 from dmmi.mmi._paper.model import NearNetModel, Scaling
 from dmmi.mmi._paper.net import distinct_vectors, near_net
 from dmmi.mmi._paper.scores import ScoreFunction, standard_scores
-from dmmi.mmi._paper.stein import Terms, check_width, stein_matrix
+from dmmi.mmi._paper.stein import ScoredRows, check_width, stein_matrix
 
 _HELD_OUT_CELLS = 2_000_000
 
@@ -28,11 +28,11 @@ def fit_as_published(table: Table, settings: Settings, score: ScoreFunction) -> 
     check_width(len(varying), 'Use variant="repaired", which screens them.')
     first, second = _half(table, 0), _half(table, 1)
 
-    terms = partial(_terms, score, scaling, varying, table.target)
+    scored = partial(_scored, score, scaling, varying, table.target)
     stein = table.remember(
         "stein-matrix",
         ("paper", score, settings.truncation),
-        partial(stein_matrix, first.rows, terms, settings.truncation),
+        partial(stein_matrix, first.rows, scored, settings.truncation),
     )
     penalty = stein.paper_penalty if settings.penalty is None else settings.penalty
     Q = pad_columns(sparse_subspace(stein.matrix, min(k, len(varying)), penalty), k)
@@ -68,6 +68,8 @@ def _alternate_rows(chunk: Chunk, parity: int) -> Chunk:
     return replace(rows, first=(chunk.first + 1 - parity) // 2)
 
 
-def _terms(score: ScoreFunction, scaling: Scaling, features: Ints, target: Feature, chunk: Chunk) -> Terms:
+def _scored(
+    score: ScoreFunction, scaling: Scaling, features: Ints, target: Feature, chunk: Chunk
+) -> ScoredRows:
     scores = standard_scores(score, chunk.X, features, scaling.mean, scaling.sd)
-    return Terms(*scores, (chunk.y - target.mean) / target.sd, chunk.weight)
+    return ScoredRows(*scores, target.standardise(chunk.y), chunk.weight)

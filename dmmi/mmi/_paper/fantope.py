@@ -9,6 +9,8 @@ import numpy as np
 from numpy.linalg import norm
 
 from dmmi._types import Floats, Ints
+from dmmi.exceptions import ConvergenceWarning, warn
+from dmmi.isotonic._optional import is_installed, require
 from dmmi.runtime import check_cancelled
 
 SOLVERS = ("auto", "cvxpy", "admm")
@@ -37,7 +39,7 @@ def solve_program(matrix: Floats, k: int, penalty: float, solver: str = "auto") 
     """The optimal W."""
     kept = _contenders(matrix, k, penalty)
     if solver == "auto":
-        solver = "cvxpy" if len(kept) <= _AUTO_CVXPY else "admm"
+        solver = "cvxpy" if len(kept) <= _AUTO_CVXPY and is_installed("cvxpy") else "admm"
     if len(kept) > _MAX_COUPLED[solver]:
         other = 'solver="admm", ' if solver == "cvxpy" else ""
         raise ValueError(
@@ -66,6 +68,7 @@ def _contenders(matrix: Floats, k: int, penalty: float) -> Ints:
 
 
 def _cvxpy(matrix: Floats, k: int, penalty: float) -> Floats:
+    require("cvxpy", 'solver="cvxpy"', 'use solver="admm"')
     import cvxpy as cp
 
     W = cp.Variable(matrix.shape, PSD=True)
@@ -73,7 +76,10 @@ def _cvxpy(matrix: Floats, k: int, penalty: float) -> Floats:
     problem = cp.Problem(objective, [np.eye(len(matrix)) >> W, cp.trace(W) == k])
     with warnings.catch_warnings():  # "inaccurate" is still within 10⁻⁴, far under the sampling error
         warnings.filterwarnings("ignore", "Solution may be inaccurate")
-        problem.solve(solver="CLARABEL")
+        try:
+            problem.solve(solver="CLARABEL")
+        except cp.SolverError as error:
+            raise RuntimeError('The semidefinite program\'s solver failed. Try solver="admm".') from error
     if problem.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
         raise RuntimeError(f'The semidefinite program ended as "{problem.status}". Try solver="admm".')
     return _project(np.asarray(W.value), k)  # the solver's point may lie just outside the set
@@ -96,10 +102,10 @@ def _admm(matrix: Floats, k: int, penalty: float) -> Floats:
             rho *= 2.0 if primal_error > 3 * dual_error else 0.5 if dual_error > 3 * primal_error else 1.0
     gap = np.linalg.eigvalsh(matrix - dual)[-k:].sum() - np.sum(matrix * W) + penalty * np.abs(W).sum()
     if gap > 1e-3:
-        warnings.warn(
+        warn(
             f"The semidefinite program stopped after {_MAX_ROUNDS:,} rounds with a relative gap of "
             f"{gap:.2g}, so the subspace is approximate. A larger penalty converges sooner.",
-            stacklevel=2,
+            ConvergenceWarning,
         )
     return sparse
 

@@ -17,7 +17,7 @@ _IMPORTANCE_ROWS = 2_000
 
 
 def scaling_of(table: Table, hold_edges: bool) -> Scaling:
-    mean, sd, low, high = np.array([(f.mean, f.sd or 1.0, f.low, f.high) for f in table.features]).T.copy()
+    mean, sd, low, high = np.array([(f.mean, f.scale, f.low, f.high) for f in table.features]).T.copy()
     if not hold_edges:  # far enough to change no prediction, and near enough that no index overflows
         reach = 1e100 * np.minimum(sd, 1e208)
         low, high = np.minimum(low, -reach), np.maximum(high, reach)
@@ -51,7 +51,7 @@ class Fit:
         return self.table.sample(max_rows, self.features.tolist())
 
     def standardise(self, rows: Chunk) -> Sample:
-        y = (rows.y - self.table.target.mean) / (self.table.target.sd or 1.0)
+        y = self.table.target.standardise(rows.y)
         return Sample(self.scaling(rows.X, self.features), y, rows.weight)
 
     def link(self, sample: Sample, M: Floats, method: str, prune: bool = True) -> Interpolant:
@@ -59,7 +59,7 @@ class Fit:
         target, slope = self.table.target, self.settings.lipschitz
         points = project(sample.X, M)
         fitted = fit_isotonic(points, sample.y, sample.weight, None, slope)
-        values = np.clip(target.mean + target.sd * fitted, target.low, target.high)
+        values = np.clip(target.unstandardise(fitted), target.low, target.high)
         # The paper's functions fall to the bottom of f's range where no point lies under the query.
         bounds = (-np.inf if method == "midpoint" else target.low, np.inf)
         return Interpolant.through(points, values, slope and slope * target.sd, method, bounds, prune)

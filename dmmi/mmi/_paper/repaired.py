@@ -19,14 +19,9 @@ from dmmi.mmi._paper.fit import Fit, first_least, keep_rows, pad_columns, scalin
 from dmmi.mmi._paper.model import NearNetModel, Scaling
 from dmmi.mmi._paper.net import distinct_vectors, near_net
 from dmmi.mmi._paper.scores import ScoreFunction, standard_scores
-from dmmi.mmi._paper.stein import Terms, stein_matrix
+from dmmi.mmi._paper.stein import ScoredRows, stein_matrix
+from dmmi.mmi._paper.tuning import TUNING
 from dmmi.mmi._screening import Screening, screen_features, standardiser
-
-_PENALTY = 0.02
-_SPARE_FEATURES = 1
-_SAME_DIRECTION = 0.02
-_SCORING_SHARE = 0.15
-_RIDGE = 0.01  # keeps the whitened score finite when features are collinear
 
 
 def fit_repaired(table: Table, settings: Settings, score: ScoreFunction) -> tuple[NearNetModel, HeldOut]:
@@ -37,7 +32,7 @@ def fit_repaired(table: Table, settings: Settings, score: ScoreFunction) -> tupl
         ("repaired", least, score, settings.truncation),
         partial(_screen_and_estimate, table, scaling, least, score, settings.truncation),
     )
-    penalty = _PENALTY if settings.penalty is None else settings.penalty
+    penalty = TUNING.penalty if settings.penalty is None else settings.penalty
     Q = pad_columns(sparse_subspace(matrix, min(k, len(features)), penalty, "admm"), k)
     Q, features = Q[Q.any(axis=1)], features[Q.any(axis=1)]
     settings = replace(settings, sparsity=min(settings.sparsity, len(features)))
@@ -46,7 +41,7 @@ def fit_repaired(table: Table, settings: Settings, score: ScoreFunction) -> tupl
     columns = _directions(Q, near_net(k, settings.net_size, 1.0, table.seed))
     rows = fit.draw(settings.search_rows)
     fitting, scoring = map(fit.standardise(rows).take, _split(rows))
-    vectors, key = distinct_vectors(columns, _SAME_DIRECTION), ("repaired", features)
+    vectors, key = distinct_vectors(columns, TUNING.same_direction), ("repaired", features)
     candidates, timed_out = evaluate(table, settings, Q, columns, vectors, fitting, scoring, key)
 
     best = first_least(candidates.held_out_mse)
@@ -65,14 +60,14 @@ class _Residuals:
 
     def of(self, chunk: Chunk) -> tuple[Floats, Floats]:
         Z = self.scaling(chunk.X[:, self.screening.features], self.screening.features)
-        y = (chunk.y - self.target.mean) / self.target.sd
+        y = self.target.standardise(chunk.y)
         return Z, y - self.screening.intercept - Z @ self.screening.coef
 
     def products(self, chunk: Chunk) -> Floats:
         both = np.column_stack(self.of(chunk))
         return (both.T * chunk.weight) @ both
 
-    def terms(self, score: ScoreFunction, precision: Floats, sd: float, chunk: Chunk) -> Terms:
+    def scored(self, score: ScoreFunction, precision: Floats, sd: float, chunk: Chunk) -> ScoredRows:
         Z, residuals = self.of(chunk)
         if score == "gaussian":
             # Whitened. The rest of T is constant, and so adds nothing against residuals of mean zero.
@@ -80,7 +75,7 @@ class _Residuals:
         else:
             features, scaling = self.screening.features, self.scaling
             scores = standard_scores(score, chunk.X, features, scaling.mean, scaling.sd)
-        return Terms(*scores, residuals / sd, chunk.weight)
+        return ScoredRows(*scores, residuals / sd, chunk.weight)
 
 
 def _screen_and_estimate(
@@ -96,15 +91,17 @@ def _screen_and_estimate(
         standardiser(table.features),
         table.target,
         min_features=least,
-        max_features=least + _SPARE_FEATURES,
+        max_features=least + TUNING.spare_features,
     )
     residuals, slope = _Residuals(screening, scaling, table.target), screening.coef
     covariance = table.rows.sum(residuals.products) / table.effective_rows
-    matrix = 2 * np.outer(slope, slope) / (slope @ slope or 1.0)
+    matrix = TUNING.slope_weight * np.outer(slope, slope) / (slope @ slope or 1.0)
     if (variance := covariance[-1, -1]) > 1e-12:
-        precision = np.linalg.inv(covariance[:-1, :-1] + _RIDGE * np.eye(len(slope))).astype(np.float64)
-        terms = partial(residuals.terms, score, precision, np.sqrt(variance))
-        values, vectors = np.linalg.eigh(stein_matrix(table.rows, terms, truncation).matrix)
+        precision = np.linalg.inv(covariance[:-1, :-1] + TUNING.whitening_ridge * np.eye(len(slope))).astype(
+            np.float64
+        )
+        scored = partial(residuals.scored, score, precision, np.sqrt(variance))
+        values, vectors = np.linalg.eigh(stein_matrix(table.rows, scored, truncation).matrix)
         # Scaled down to 1 but never up, since under a straight link the matrix is all noise.
         matrix += (vectors * (np.abs(values) / max(np.abs(values).max(), 1.0))) @ vectors.T
     order = np.argsort(screening.features)
@@ -124,7 +121,7 @@ def _split(rows: Chunk) -> tuple[Bools, Bools]:
     """The rows to fit on and to score on: the last fold, joined by earlier ones while it is too small."""
     fitting, scoring = np.ones(len(rows.y), bool), np.zeros(len(rows.y), bool)
     for train, test in zip(rows.train[::-1], rows.test[::-1], strict=True):
-        if scoring.mean() < _SCORING_SHARE and (fitting & train).any():
+        if scoring.mean() < TUNING.scoring_share and (fitting & train).any():
             fitting, scoring = fitting & train, scoring | test
     if not scoring.any():
         raise ValueError(

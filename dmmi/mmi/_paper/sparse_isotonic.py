@@ -10,6 +10,7 @@ from dmmi._parameters import check_choice, check_integer, check_positive
 from dmmi._types import Floats, Ints
 from dmmi.isotonic._inputs import as_bounds, as_matrix, as_vector, power_of_two
 from dmmi.isotonic._interpolation import Interpolant
+from dmmi.isotonic._optional import require
 from dmmi.mmi._indices import project
 from dmmi.mmi._paper.subsets import Problem, Search, swap, try_all
 
@@ -82,6 +83,8 @@ class Size:
                 f"Enumeration of about 10^{math.log10(self.n_subsets):.0f} subsets of {self.n_rows:,} rows "
                 'would take over an hour. Use solver="swap", fewer features or a lower sparsity.'
             )
+        if solver == "mip":
+            require("ortools", 'solver="mip"', 'use solver="enumerate", which reaches the same optimum')
         if solver == "mip" and self.n_rows > (most := self._most_program_rows()):
             other = self.choose("auto", MAX_SECONDS)
             raise ValueError(

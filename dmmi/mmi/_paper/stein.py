@@ -22,7 +22,7 @@ MAX_FEATURES = 2_000
 _TILE_CELLS = 1 << 21
 
 
-class Terms(NamedTuple):
+class ScoredRows(NamedTuple):
     """What the Stein matrix needs of some rows."""
 
     score: Floats
@@ -48,23 +48,23 @@ def _log(n_features: int) -> float:
     return float(np.log(max(n_features, 2)))
 
 
-def stein_matrix(rows: Rows[T], terms: Callable[[T], Terms], truncation: float | None) -> SteinMatrix:
+def stein_matrix(rows: Rows[T], scored: Callable[[T], ScoredRows], truncation: float | None) -> SteinMatrix:
     """The mean of `y·T(x)` with y cut at τ and T at τ², in two passes. By default τ is the paper's."""
-    n, moments = rows.sum(_sixth_moments, terms)
+    n, moments = rows.sum(_sixth_moments, scored)
     theta = float(moments.max() / n)
     tau = (3 * theta * n / (2 * _log(len(moments) - 1))) ** (1 / 6) if truncation is None else truncation
-    matrix = rows.sum(_truncated_sum, terms, float(tau)) / n
+    matrix = rows.sum(_truncated_sum, scored, float(tau)) / n
     return SteinMatrix((matrix + matrix.T) / 2, theta, float(n))
 
 
-def _sixth_moments(chunk: T, terms: Callable[[T], Terms]) -> tuple[float, Floats]:
-    score, _, y, weight = terms(chunk)
+def _sixth_moments(chunk: T, scored: Callable[[T], ScoredRows]) -> tuple[float, Floats]:
+    score, _, y, weight = scored(chunk)
     squares = np.clip(np.column_stack([score, y]), -1e40, 1e40) ** 2  # far only where the weight is tiny
     return weight.sum(), weight @ (squares * squares * squares)
 
 
-def _truncated_sum(chunk: T, terms: Callable[[T], Terms], tau: float) -> Floats:
-    score, slope, y, weight = terms(chunk)
+def _truncated_sum(chunk: T, scored: Callable[[T], ScoredRows], tau: float) -> Floats:
+    score, slope, y, weight = scored(chunk)
     factor, cap = weight * np.clip(y, -tau, tau), tau * tau
     # In most rows no product reaches the cap, and those go to BLAS.
     is_cut = np.abs(score).max(axis=1) > tau
@@ -134,7 +134,7 @@ def stein_subspace(
     truncation : float, optional
         τ: y is cut at τ and T at τ². By default `(3θn / (2·log d))^(1/6)`.
     solver : {"auto", "cvxpy", "admm"}
-        "auto" takes cvxpy while the program couples at most 20 features.
+        "auto" takes cvxpy if it is installed and the program couples at most 20 features.
 
     Returns
     -------
@@ -155,8 +155,8 @@ def stein_subspace(
         raise ValueError(f"y and at least n_indices={n_indices} columns of X must vary.")
 
     scores = standard_scores(score_function, X, columns, X.mean(axis=0), sd)
-    terms = Terms(*scores, (y - y.mean()) / _sd(y), np.ones(len(y)))
-    stein = stein_matrix(Rows.of(terms), Terms._make, truncation)
+    scored = ScoredRows(*scores, (y - y.mean()) / _sd(y), np.ones(len(y)))
+    stein = stein_matrix(Rows.of(scored), ScoredRows._make, truncation)
     if isinstance(penalty, str):
         penalty = stein.paper_penalty if penalty == "paper" else np.sqrt(2 * _log(len(columns)) / len(y))
     standard = sparse_subspace(stein.matrix, n_indices, float(penalty), solver)

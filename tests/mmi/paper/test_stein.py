@@ -7,7 +7,7 @@ from dmmi.datasets import make_monotone
 from dmmi.mmi import stein_subspace
 from dmmi.mmi._paper import fantope
 from dmmi.mmi._paper.scores import DENSITIES
-from dmmi.mmi._paper.stein import Terms, stein_matrix
+from dmmi.mmi._paper.stein import ScoredRows, stein_matrix
 from dmmi.runtime import Rows
 
 LAWS = {
@@ -46,8 +46,10 @@ def test_named_scores_are_the_derivatives_of_the_log_density(name):
 def test_the_matrix_is_the_mean_hessian(name):
     """With the paper's `s² − s′` on the diagonal, it would be off by `2·E[y·s′]`."""
     X = LAWS[name].rvs((200_000, 2), random_state=0)
-    terms = Terms(*DENSITIES[name](X), X[:, 0] ** 2 + X[:, 0] * X[:, 1], np.ones(len(X)))
-    assert_allclose(stein_matrix(Rows.of(terms), Terms._make, 100.0).matrix, [[2, 1], [1, 0]], atol=0.08)
+    scored = ScoredRows(*DENSITIES[name](X), X[:, 0] ** 2 + X[:, 0] * X[:, 1], np.ones(len(X)))
+    assert_allclose(
+        stein_matrix(Rows.of(scored), ScoredRows._make, 100.0).matrix, [[2, 1], [1, 0]], atol=0.08
+    )
 
 
 @pytest.mark.parametrize("truncation", [1.2, None])
@@ -56,9 +58,10 @@ def test_truncation_and_penalty_follow_their_formulas(truncation):
     X, y, weight = rng.standard_t(3, (300, 5)), 3 * rng.standard_t(3, 300), rng.uniform(1, 2, 300)
     y[0], weight[0] = 1000, 0.01  # beyond the default τ too
     halves = [
-        Terms(-X[rows], -np.ones((150, 5)), y[rows], weight[rows]) for rows in np.split(np.arange(300), 2)
+        ScoredRows(-X[rows], -np.ones((150, 5)), y[rows], weight[rows])
+        for rows in np.split(np.arange(300), 2)
     ]
-    stein = stein_matrix(Rows.of(*halves), Terms._make, truncation)
+    stein = stein_matrix(Rows.of(*halves), ScoredRows._make, truncation)
 
     n, theta = weight.sum(), np.average(np.column_stack([X, y]) ** 6, axis=0, weights=weight).max()
     tau = truncation or (3 * theta * n / (2 * np.log(5))) ** (1 / 6)
