@@ -1,4 +1,4 @@
-"""Where tasks run: on this thread, on Dask's threads or on a Dask cluster."""
+"""Where tasks run: on this thread, on a pool of threads or on a Dask cluster."""
 
 from dmmi.runtime._base import Runtime, check_cancelled
 from dmmi.runtime._choose import SCHEDULERS, open_runtime

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
 from dask.system import CPU_COUNT
@@ -22,16 +22,12 @@ def open_runtime(
     """Open a runtime. On leaving, by an error or Ctrl-C too, nothing of it runs or is held any more."""
     with ExitStack() as stack:
         stack.enter_context(one_blas_thread())
-        client = _find_client(stack) if scheduler in ("auto", "distributed") else None
+        is_local = scheduler in ("threads", "sync")
+        client = None if is_local else _find_client(stack, required=scheduler == "distributed")
         if client is not None:
             from dmmi.runtime._cluster import ClusterRuntime
 
             yield stack.enter_context(closing(ClusterRuntime(client, verbose)))
-        elif scheduler == "distributed":
-            raise ValueError(
-                'scheduler="distributed" needs an active distributed.Client. '
-                'Create one, or use scheduler="threads".'
-            )
         else:
             slots = 1 if scheduler == "sync" else _thread_count(n_jobs)
             yield stack.enter_context(closing(LocalRuntime(slots, verbose)))
@@ -44,20 +40,32 @@ def _thread_count(n_jobs: int | None) -> int:
     return n_jobs if n_jobs > 0 else max(1, CPU_COUNT + 1 + n_jobs)
 
 
-def _find_client(stack: ExitStack) -> Any:
-    if "distributed" not in sys.modules:  # then no client can exist
-        return None
-    import distributed
+def _find_client(stack: ExitStack, required: bool) -> Any:
+    """The client on which this thread can wait for results, or else None."""
+    client, obstacle = None, "needs an active distributed.Client. Create one"
+    if "distributed" in sys.modules:  # or else no client can exist
+        import distributed
 
-    try:
-        distributed.get_worker()
-    except ValueError:
-        try:
-            return distributed.Client.current()
-        except ValueError:
-            return None
-    from dmmi.runtime._cluster import as_cancellable_task
+        from dmmi.runtime._cluster import as_cancellable_task, is_in_task, is_on_worker
 
-    stack.enter_context(as_cancellable_task())
-    # Inside a task: give up its slot while waiting, or fits could fill the cluster and block each other.
-    return stack.enter_context(distributed.worker_client())
+        if is_in_task():
+            stack.enter_context(as_cancellable_task())
+            # The task gives up its slot while it waits, or fits could fill the cluster and block each other.
+            return stack.enter_context(distributed.worker_client())
+        with suppress(ValueError):
+            client = distributed.Client.current()
+        if is_on_worker(client):
+            client = None
+            obstacle = (
+                "works on a worker only on a task's own thread: elsewhere, waiting could block the cluster. "
+                "Submit the fit as a task"
+            )
+        elif client is not None and client.asynchronous:
+            client = None
+            obstacle = (
+                "cannot wait for an asynchronous client on its own event loop. "
+                "Call `await asyncio.to_thread(model.fit, X, y)`"
+            )
+    if client is None and required:
+        raise ValueError(f'scheduler="distributed" {obstacle}, or use scheduler="threads".')
+    return client

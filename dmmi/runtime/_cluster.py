@@ -14,6 +14,7 @@ from typing import Any, cast
 
 from dask.utils import funcname
 from distributed import Client, Future, Reschedule, get_worker
+from distributed.utils import thread_state
 
 from dmmi.runtime._base import POLL_SECONDS, Call, OnResult, Runtime, cancellable, check_cancelled
 from dmmi.runtime._blas import one_blas_thread
@@ -24,6 +25,24 @@ _FAN_IN = 16
 
 # For all fits of the process, since warning filters are global.
 _submitting = threading.Lock()
+
+
+def is_in_task() -> bool:
+    """Whether this thread runs a worker's task. An actor, `client.run` or a task's helper thread does not."""
+    try:
+        worker = get_worker()
+    except ValueError:
+        return False
+    return threading.get_ident() in worker.active_threads and not getattr(thread_state, "actor", False)
+
+
+def is_on_worker(client: Client | None) -> bool:
+    """Whether this code runs on a worker, where a new thread knows that only by its default client."""
+    try:
+        get_worker()
+    except ValueError:
+        return client is not None and client.id.startswith("Client-worker-")
+    return True
 
 
 @contextmanager

@@ -1,12 +1,11 @@
 """How much memory there is, and how much an object takes."""
 
-from contextlib import suppress
-from pathlib import Path
+from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
+from typing import Any
 
-import psutil
 from dask.sizeof import sizeof
-
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 class Resident:
@@ -17,12 +16,15 @@ class Resident:
 
 
 def local_memory() -> int:
-    """Bytes that this process may use, by the machine's and the container's limits.
+    """Bytes that this process may use, by the same limits of machine, container and user as a worker's."""
+    return _distributed_system().memory_limit()
 
-    `distributed.system` knows this too, but importing it would slow every first fit on a laptop.
-    """
-    limits = [psutil.virtual_memory().total]
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):  # absent, or "max"
-            limits.append(int(Path(path).read_text()))
-    return min(limits)
+
+@cache
+def _distributed_system() -> Any:
+    """`distributed.system` without the rest of its package, whose import would slow every first fit."""
+    package: Any = find_spec("distributed")
+    spec: Any = PathFinder.find_spec("distributed.system", package.submodule_search_locations)
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -1,8 +1,10 @@
 """What the runtime relies on in `distributed`, checked on worker processes."""
 
+import asyncio
 import os
 import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import dask
 import numpy as np
@@ -109,3 +111,55 @@ def test_more_fits_than_threads_inside_tasks_do_not_block_each_other(client):
 
     tasks = client.map(fit, range(5))
     assert [task.result(timeout=120) for task in tasks] == [(True, [2 * v, 4 * v]) for v in range(5)]
+
+
+def small_fit(scheduler="auto"):
+    """Whether it ran on the cluster, or why it was refused."""
+    try:
+        with open_runtime(scheduler) as runtime:
+            assert Rows(runtime, runtime.share([-1, 2])).sum(abs) == 3
+            return runtime.remote
+    except ValueError as error:
+        return str(error)
+
+
+def both_ways():
+    return small_fit(), small_fit("distributed")
+
+
+def on_a_helper_thread():
+    assert small_fit() is True  # this makes the worker's client the default of its process
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(both_ways).result()
+
+
+class Actor:
+    def fit(self):
+        return both_ways()
+
+
+async def in_a_coroutine():
+    return both_ways()
+
+
+def test_a_fit_on_a_worker_that_has_no_slot_to_give_up_uses_threads(client):
+    tasks = [client.submit(on_a_helper_thread, workers=[worker], pure=False) for worker in client.nthreads()]
+    found = [task.result(timeout=60) for task in tasks]
+    found += client.run(both_ways).values()
+    found.append(client.submit(Actor, actor=True).result().fit().result(timeout=60))
+    found.append(client.submit(in_a_coroutine).result(timeout=60))
+    assert len(found) == 6
+    for is_remote, refusal in found:
+        assert is_remote is False
+        assert "Submit the fit as a task" in refusal
+
+
+def test_an_asynchronous_client_is_used_from_any_thread_but_its_own(cluster):
+    async def main():
+        async with Client(cluster.scheduler_address, asynchronous=True):
+            return both_ways(), await asyncio.to_thread(both_ways)
+
+    (is_remote, refusal), on_a_thread = asyncio.run(main())
+    assert is_remote is False
+    assert "asyncio.to_thread" in refusal
+    assert on_a_thread == (True, True)
