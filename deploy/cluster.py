@@ -82,12 +82,22 @@ def _dask(role: str, host: str, *options: str) -> list[str]:
     return [sys.executable, "-m", "dask", role, "--host", host, "--protocol", "tls", *PRIVATE_HTTP, *options]
 
 
+def worker_layout(n_workers: str | None, n_threads: int | None) -> list[str]:
+    """Options for `dask worker`, whose own `--nworkers auto` would override `--nthreads`."""
+    if n_workers == "auto" and n_threads:
+        from dask.system import CPU_COUNT
+
+        n_workers = str(max(1, CPU_COUNT // n_threads))
+    chosen = {"--nworkers": n_workers, "--nthreads": n_threads}
+    return [f"{option}={value}" for option, value in chosen.items() if value is not None]
+
+
 def _run_local(port: str, options: list[str]) -> int:
     """Run a scheduler and its workers until either ends, or until Ctrl-C or SIGTERM."""
     for stop in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
     scheduler = _dask("scheduler", _LOOPBACK, "--port", port)
-    worker = _dask("worker", _LOOPBACK, f"tls://{_LOOPBACK}:{port}", "--nworkers", "auto", *options)
+    worker = _dask("worker", _LOOPBACK, f"tls://{_LOOPBACK}:{port}", *options)
     # In sessions of their own, so that Ctrl-C reaches this process alone and workers can leave first.
     processes = [subprocess.Popen(command, start_new_session=True) for command in (scheduler, worker)]
     try:
@@ -117,7 +127,12 @@ def main() -> int:
         subparser.add_argument("--port", default="8786", help="the scheduler's")
     for subparser in (scheduler, worker):
         subparser.add_argument("--host", default=_LOOPBACK, help="the address to listen on")
+    for subparser, n_workers in ((local, "auto"), (worker, None)):
+        subparser.add_argument("--nworkers", default=n_workers, help='processes; "auto" fills the cores')
+        subparser.add_argument("--nthreads", type=int, help="threads in each process")
     arguments, options = parser.parse_known_args()
+    if arguments.command in ("local", "worker"):
+        options += worker_layout(arguments.nworkers, arguments.nthreads)
 
     if arguments.command == "keys":
         make_keys(arguments.keys, parser.parse_args().days)

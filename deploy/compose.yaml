@@ -28,7 +28,8 @@ services:
 
   worker:
     <<: *member
-    command: [worker, /keys, "tls://scheduler:8786", --host, 0.0.0.0, --nthreads, "2"]
+    # Keep --memory-limit equal to the limit below. Without it, Dask takes a share by the host's cores.
+    command: [worker, /keys, "tls://scheduler:8786", --host, 0.0.0.0, --nthreads, "2", --memory-limit, 4GiB]
     depends_on: [scheduler]
     restart: on-failure
     deploy:

@@ -93,7 +93,8 @@ spec:
       containers:
         - name: worker
           image: dmmi:0.1.0
-          args: [worker, /keys, "tls://dmmi-scheduler:8786", --host, 0.0.0.0, --nthreads, "2"]
+          # Keep --memory-limit equal to the limit below. Without it, Dask takes a share by the node's cores.
+          args: [worker, /keys, "tls://dmmi-scheduler:8786", --host, 0.0.0.0, --nthreads, "2", --memory-limit, 8GiB]
           resources:
             requests: { cpu: "2", memory: 8Gi }
             limits: { memory: 8Gi }

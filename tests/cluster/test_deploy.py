@@ -1,6 +1,7 @@
 """The files of deploy/, with their commands run for real on loopback."""
 
 import os
+import runpy
 import socket
 import ssl
 import stat
@@ -12,6 +13,8 @@ from pathlib import Path
 import psutil
 import pytest
 import yaml
+from dask.system import CPU_COUNT
+from dask.utils import parse_bytes
 from distributed import Client, Security
 from numpy.testing import assert_allclose
 
@@ -140,6 +143,40 @@ def test_compose_publishes_only_the_scheduler_and_only_on_loopback():
         name: service["ports"] for name, service in COMPOSE["services"].items() if "ports" in service
     }
     assert published == {"scheduler": ["127.0.0.1:8786:8786"]}
+
+
+def test_a_containers_worker_is_told_the_containers_memory():
+    service = COMPOSE["services"]["worker"]
+    pod = resources("Deployment")[1]["template"]["spec"]["containers"][0]
+    for command, limit in [
+        (service["command"], service["deploy"]["resources"]["limits"]["memory"] + "iB"),
+        (pod["args"], pod["resources"]["limits"]["memory"] + "B"),
+    ]:
+        assert parse_bytes(command[command.index("--memory-limit") + 1]) == parse_bytes(limit)
+
+
+@pytest.mark.parametrize(
+    ("n_workers", "n_threads", "options"),
+    [
+        ("auto", None, ["--nworkers=auto"]),
+        ("auto", 1, [f"--nworkers={CPU_COUNT}", "--nthreads=1"]),
+        ("auto", 999, ["--nworkers=1", "--nthreads=999"]),
+        ("3", 2, ["--nworkers=3", "--nthreads=2"]),
+        (None, None, []),
+    ],
+)
+def test_automatic_workers_respect_the_threads_asked_for(n_workers, n_threads, options):
+    assert runpy.run_path(DEPLOY / "cluster.py")["worker_layout"](n_workers, n_threads) == options
+
+
+@pytest.mark.slow
+def test_a_local_cluster_has_the_threads_asked_for(tmp_path):
+    port, n_threads = free_port(), CPU_COUNT + 1
+    with running([*SCRIPT, "local", tmp_path, "--port", str(port), "--nthreads", str(n_threads)]) as process:
+        eventually(lambda: listening_hosts(process))
+        with connect(port, tmp_path) as client:
+            client.wait_for_workers(1, timeout=60)
+            assert list(client.nthreads().values()) == [n_threads]
 
 
 def test_the_network_policy_covers_every_pod_and_no_service_leaves_kubernetes():
