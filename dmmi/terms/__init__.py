@@ -1,0 +1,21 @@
+"""A term as a table of values on knots: the one source for prediction, plots, storage and export."""
+
+from dmmi.terms._axis import Axes, Axis
+from dmmi.terms._cycle import Cycle
+from dmmi.terms._knots import spread_knots, tally
+from dmmi.terms._layout import Layout, knot_masses, read_functions
+from dmmi.terms._term import Term, TermSum, share_among_features
+
+__all__ = [
+    "Axes",
+    "Axis",
+    "Cycle",
+    "Layout",
+    "Term",
+    "TermSum",
+    "knot_masses",
+    "read_functions",
+    "share_among_features",
+    "spread_knots",
+    "tally",
+]

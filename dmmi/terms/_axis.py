@@ -1,0 +1,92 @@
+"""A feature's knots, and where rows fall among them.
+
+A row's *place* on an axis is a fractional knot number: 2.25 is a quarter of the way from knot 2 to knot 3.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dmmi._jit import compiled
+from dmmi._records import record
+from dmmi._types import Bools, Floats, Ints
+from dmmi.terms._cycle import Cycle
+
+
+@record("axis")
+class Axis:
+    """A slot for each knot, then one for a missing value, and one for a level that has no knot."""
+
+    feature: int
+    knots: Floats
+    """Ascending values of the feature, or codes of its levels. A number outside them is held at the edge."""
+    discrete: bool = False
+    """Whether the knots are levels, with nothing between them."""
+    cycle: Cycle | None = None
+    """With one, the knots run over a whole period, and a term is the same at the first and the last."""
+
+    @property
+    def missing(self) -> int:
+        """The slot of a missing value."""
+        return len(self.knots)
+
+    @property
+    def unseen(self) -> int:
+        """The slot of a level that has no knot. Every term is zero there."""
+        return len(self.knots) + 1
+
+    @property
+    def size(self) -> int:
+        return len(self.knots) + 2
+
+    def places(self, values: Floats) -> Floats:
+        """The places of this feature's own values."""
+        return Axes([self], columns=[0]).places(np.reshape(values, (-1, 1)))[0]
+
+
+class Axes:
+    """Several axes, flattened once so that rows are placed on all of them in one compiled call.
+
+    Each reads its own feature's column of X, unless `columns` says otherwise.
+    """
+
+    def __init__(self, axes: Sequence[Axis], columns: Sequence[int] | None = None) -> None:
+        self.sizes = np.array([axis.size for axis in axes], dtype=np.int64)
+        self._columns = np.array([axis.feature for axis in axes] if columns is None else columns, np.int64)
+        self._starts = np.cumsum([0, *(len(axis.knots) for axis in axes)], dtype=np.int64)
+        self._knots = np.concatenate([np.empty(0), *(axis.knots for axis in axes)])
+        self._discrete = np.array([axis.discrete for axis in axes], dtype=bool)
+        self._cycles = {int(j): a.cycle for j, a in zip(self._columns, axes, strict=True) if a.cycle}
+
+    def places(self, X: Floats) -> Floats:
+        """(axes, rows)."""
+        X = np.array(X, np.float64, order="C") if self._cycles else np.require(X, np.float64, ["C", "W"])
+        for column, cycle in self._cycles.items():
+            X[:, column] = cycle.wrap(X[:, column])
+        places = np.empty((len(self.sizes), len(X)))
+        _place(X, self._columns, self._starts, self._knots, self._discrete, places)
+        return places
+
+
+@compiled
+def _place(X: Floats, columns: Ints, starts: Ints, knots: Floats, discrete: Bools, places: Floats) -> None:
+    for first in range(0, len(X), 512):
+        for axis in range(len(columns)):
+            own = knots[starts[axis] : starts[axis + 1]]
+            missing, unseen = len(own), len(own) + 1
+            for i in range(first, min(first + 512, len(X))):
+                x = X[i, columns[axis]]
+                if np.isnan(x) or len(own) == 0:
+                    places[axis, i] = missing if np.isnan(x) else unseen
+                    continue
+                low, span = 0, len(own)
+                while span > 1:  # a search without branches, which random values would mispredict
+                    half = span // 2
+                    low += half * (own[low + half] <= x)
+                    span -= half
+                if discrete[axis]:
+                    places[axis, i] = low if own[low] == x else unseen
+                elif x <= own[low] or low == len(own) - 1:
+                    places[axis, i] = low
+                else:  # halved, so that no difference overflows
+                    places[axis, i] = low + (x / 2 - own[low] / 2) / (own[low + 1] / 2 - own[low] / 2)

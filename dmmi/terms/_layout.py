@@ -1,0 +1,238 @@
+"""Terms flattened for compiled loops: reading them at the rows' places, and summing the rows into them.
+
+With B the matrix that interpolates a term's values at the rows, these loops give Bv, Bᵀr and BᵀWB.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+from scipy.sparse import dia_array
+
+from dmmi._jit import compiled
+from dmmi._types import Floats, Ints
+
+_TILE_ROWS = 2048
+_CORNER_ROWS = 256
+
+
+class Layout:
+    """How some terms' values lie in one flat array, each term's in row-major order.
+
+    A term is a tuple of axis numbers, which are rows of `places`. `sizes` holds every axis's size.
+    """
+
+    def __init__(self, terms: Sequence[Sequence[int]], sizes: Ints | Sequence[int]) -> None:
+        self.terms = [tuple(map(int, term)) for term in terms]
+        self.shapes = [tuple(int(sizes[axis]) for axis in term) for term in self.terms]
+        self.starts = np.cumsum([0, *map(math.prod, self.shapes)], dtype=np.int64)
+        # Curves and pairs have loops of their own. A curve goes to them as a table one column wide.
+        narrow = [
+            (number, self.starts[number], term[0], term[-1], shape[0], math.prod(shape[1:]))
+            for number, (term, shape) in enumerate(zip(self.terms, self.shapes, strict=True))
+            if len(term) <= 2
+        ]
+        self._narrow = np.array(narrow, dtype=np.int64).reshape(-1, 6)
+        self._wide = [(n, *self._flat(n)) for n, term in enumerate(self.terms) if len(term) > 2]
+
+    def __len__(self) -> int:
+        return len(self.terms)
+
+    def _flat(self, term: int) -> tuple[Ints, Ints]:
+        return np.array(self.terms[term], np.int64), np.array(self.shapes[term], np.int64)
+
+    def split(self, values: Floats) -> list[Floats]:
+        """Each term's table, as a view of the flat array."""
+        spans = pairwise(self.starts.tolist())
+        return [values[a:b].reshape(shape) for (a, b), shape in zip(spans, self.shapes, strict=True)]
+
+    def total(self, places: Floats, values: Floats) -> Floats:
+        """The sum of the terms at each row."""
+        return self._read(places, values, 1)[0]
+
+    def each(self, places: Floats, values: Floats) -> Floats:
+        """(terms, rows)."""
+        return self._read(places, values, len(self))
+
+    def _read(self, places: Floats, values: Floats, height: int) -> Floats:
+        out = np.zeros((height, places.shape[1]))
+        _read_narrow(places, self._narrow, values, out)
+        for number, axes, shape in self._wide:
+            _read_wide(places, axes, shape, values[self.starts[number] :], out[min(number, height - 1)])
+        return out
+
+    def sum_rows(self, places: Floats, amounts: Floats) -> Floats:
+        """Each row's amount shared among the knots around it, for every term: the transpose of `total`."""
+        sums = np.zeros(self.starts[-1])
+        _sum_narrow(places, self._narrow, amounts, sums)
+        for number, axes, shape in self._wide:
+            _sum_wide(places, axes, shape, amounts, sums[self.starts[number] :])
+        return sums
+
+    def gram(self, term: int, places: Floats, weight: Floats) -> dia_array:
+        """BᵀWB of one term. Only neighbouring cells share rows, so it has few diagonals."""
+        axes, shape = self._flat(term)
+        size, corners = int(shape.prod()), _corner_offsets(shape)
+        first, second = np.triu_indices(len(corners))
+        products = np.zeros((size, len(first)))
+        _sum_products(places, axes, shape, weight, products)
+        offsets = np.unique(corners[:, None] - corners)
+        diagonals = np.zeros((len(offsets), size))
+        for a, b, sums in zip(corners[first].tolist(), corners[second].tolist(), products.T, strict=True):
+            for row, column in {(a, b), (b, a)}:
+                diagonals[offsets.searchsorted(column - row), column:] += sums[: size - column]
+        return dia_array((diagonals, offsets), shape=(size, size))
+
+
+def _corner_offsets(shape: Ints) -> Ints:
+    """How far each corner of a cell is from the first, in the order in which `_corners` gives them."""
+    offsets = [0]
+    for side in range(len(shape)):
+        offsets += [offset + int(shape[side + 1 :].prod()) for offset in offsets]
+    return np.array(offsets)
+
+
+@compiled
+def _between(place: float, size: int) -> tuple[np.uint64, float]:
+    """The knot below a place, and how far the place is towards the next."""
+    knot = min(int(place), size - 2)
+    return np.uint64(knot), place - knot
+
+
+@compiled
+def _read_narrow(places: Floats, terms: Ints, values: Floats, out: Floats) -> None:
+    """Add each term to its own row of `out`, or all to the only one."""
+    one = np.uint64(1)
+    for first in range(0, places.shape[1], _TILE_ROWS):
+        last = first + _TILE_ROWS
+        for term in terms:
+            number, start, height, width = term[0], term[1], term[4], term[5]
+            a, b = places[term[2]][first:last], places[term[3]][first:last]
+            table, target, stride = (
+                values[start:],
+                out[min(number, len(out) - 1)][first:last],
+                np.uint64(width),
+            )
+            if width == 1:
+                for i in range(len(a)):
+                    knot, share = _between(a[i], height)
+                    target[i] += table[knot] + share * (table[knot + one] - table[knot])
+                continue
+            for i in range(len(a)):
+                row, down = _between(a[i], height)
+                column, across = _between(b[i], width)
+                cell = row * stride + column
+                top = table[cell] + across * (table[cell + one] - table[cell])
+                bottom = table[cell + stride] + across * (table[cell + stride + one] - table[cell + stride])
+                target[i] += top + down * (bottom - top)
+
+
+@compiled
+def _sum_narrow(places: Floats, terms: Ints, amounts: Floats, sums: Floats) -> None:
+    one = np.uint64(1)
+    for first in range(0, len(amounts), _TILE_ROWS):
+        last = first + _TILE_ROWS
+        v = amounts[first:last]
+        for term in terms:
+            start, height, width = term[1], term[4], term[5]
+            a, b = places[term[2]][first:last], places[term[3]][first:last]
+            table, stride = sums[start:], np.uint64(width)
+            if width == 1:
+                for i in range(len(v)):
+                    knot, share = _between(a[i], height)
+                    table[knot] += v[i] - v[i] * share
+                    table[knot + one] += v[i] * share
+                continue
+            for i in range(len(v)):
+                row, down = _between(a[i], height)
+                column, across = _between(b[i], width)
+                cell, bottom = row * stride + column, v[i] * down
+                top = v[i] - bottom
+                table[cell] += top - top * across
+                table[cell + one] += top * across
+                table[cell + stride] += bottom - bottom * across
+                table[cell + stride + one] += bottom * across
+
+
+@compiled
+def _corners(places: Floats, axes: Ints, shape: Ints, first: int) -> tuple[np.ndarray, np.ndarray, Floats]:
+    """For a tile of rows on any number of axes: each row's cell, its corners' offsets, and their shares."""
+    count = min(_CORNER_ROWS, places.shape[1] - first)
+    cells, offsets = np.empty(count, np.uint64), np.empty(1 << len(axes), np.uint64)
+    shares = np.empty((len(offsets), count))
+    offsets[0] = 0
+    for i in range(count):
+        cells[i], shares[0, i] = 0, 1.0
+    for side in range(len(axes)):
+        x, size, known = places[axes[side]][first:], shape[side], 1 << side
+        for corner in range(known):
+            offsets[corner] *= np.uint64(size)
+            offsets[known + corner] = offsets[corner] + np.uint64(1)
+            near, far = shares[corner], shares[known + corner]
+            for i in range(count):
+                far[i] = near[i] * _between(x[i], size)[1]
+                near[i] -= far[i]
+        for i in range(count):
+            cells[i] = cells[i] * np.uint64(size) + _between(x[i], size)[0]
+    return cells, offsets, shares
+
+
+@compiled
+def _read_wide(places: Floats, axes: Ints, shape: Ints, table: Floats, out: Floats) -> None:
+    for first in range(0, len(out), _CORNER_ROWS):
+        cells, offsets, shares = _corners(places, axes, shape, first)
+        target = out[first:]
+        for corner in range(len(offsets)):
+            for i in range(len(cells)):
+                target[i] += shares[corner, i] * table[cells[i] + offsets[corner]]
+
+
+@compiled
+def _sum_wide(places: Floats, axes: Ints, shape: Ints, amounts: Floats, table: Floats) -> None:
+    for first in range(0, len(amounts), _CORNER_ROWS):
+        cells, offsets, shares = _corners(places, axes, shape, first)
+        v = amounts[first:]
+        for corner in range(len(offsets)):
+            for i in range(len(cells)):
+                table[cells[i] + offsets[corner]] += shares[corner, i] * v[i]
+
+
+@compiled
+def _sum_products(places: Floats, axes: Ints, shape: Ints, weight: Floats, products: Floats) -> None:
+    """For each cell, the weighted products of every two corners' shares."""
+    for first in range(0, len(weight), _CORNER_ROWS):
+        cells, _, shares = _corners(places, axes, shape, first)
+        w, pair = weight[first:], 0
+        for a in range(len(shares)):
+            for b in range(a, len(shares)):
+                for i in range(len(cells)):
+                    products[cells[i], pair] += w[i] * shares[a, i] * shares[b, i]
+                pair += 1
+
+
+@compiled
+def read_functions(functions: Floats, places: Floats) -> Floats:
+    """(functions, rows): several functions of one axis, each given by its values at the slots."""
+    out, one = np.empty((len(functions), len(places))), np.uint64(1)
+    for number in range(len(functions)):
+        values = functions[number]
+        for i in range(len(places)):
+            knot, share = _between(places[i], len(values))
+            out[number, i] = values[knot] + share * (values[knot + one] - values[knot])
+    return out
+
+
+@compiled
+def knot_masses(places: Floats, sizes: Ints, weight: Floats) -> Floats:
+    """(2, all axes' slots): the weight that each slot's hat function has, and its product with the next."""
+    masses, first = np.zeros((2, sizes.sum())), 0
+    for axis in range(len(sizes)):
+        own, shared = masses[0, first:], masses[1, first:]
+        for i in range(len(weight)):
+            knot, share = _between(places[axis, i], sizes[axis])
+            own[knot] += weight[i] * (1 - share)
+            own[knot + np.uint64(1)] += weight[i] * share
+            shared[knot] += weight[i] * share * (1 - share)
+        first += sizes[axis]
+    return masses

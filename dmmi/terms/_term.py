@@ -1,0 +1,93 @@
+"""A term, and a sum of terms. X is encoded: in the user's units, with levels as codes and NaN for a gap."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from dmmi._records import record
+from dmmi._types import Floats
+from dmmi.terms._axis import Axes, Axis
+from dmmi.terms._layout import Layout
+
+
+@record("term")
+class Term:
+    """A function of a few features: a table of values, read by linear interpolation along each axis."""
+
+    axes: tuple[Axis, ...]
+    values: Floats
+    """Of shape `[axis.size for axis in axes]`."""
+    edge_slopes: tuple[float, float] | None = None
+    """For a curve that goes on straight past its knots: its slope below the first, and above the last."""
+
+    @property
+    def features(self) -> tuple[int, ...]:
+        return tuple(axis.feature for axis in self.axes)
+
+    @property
+    def on_knots(self) -> Floats:
+        """The values without the slots for missing and unseen."""
+        return self.values[tuple(slice(axis.missing) for axis in self.axes)]
+
+    def at(self, columns: Floats) -> Floats:
+        """The term at rows that hold only its own features, in its order."""
+        axes = tuple(replace(axis, feature=column) for column, axis in enumerate(self.axes))
+        return TermSum(0.0, (replace(self, axes=axes),)).total(columns)
+
+    def past_edges(self, x: Floats) -> Floats:
+        """What `edge_slopes` add to a curve's table at these values."""
+        knots, (below, above) = self.axes[0].knots, self.edge_slopes or (0.0, 0.0)
+        return below * np.fmin(x - knots[0], 0.0) + above * np.fmax(x - knots[-1], 0.0)
+
+
+@record("term-sum")
+class TermSum:
+    intercept: float
+    terms: tuple[Term, ...]
+
+    @cached_property
+    def _flat(self) -> tuple[Axes, Layout, Floats]:
+        """Terms with equal axes share them, so that rows are placed on each only once."""
+        numbers: dict[tuple[int, bool, bytes], int] = {}
+        axes: list[Axis] = []
+
+        def number(axis: Axis) -> int:
+            key = (axis.feature, axis.discrete, axis.knots.tobytes())
+            if numbers.setdefault(key, len(axes)) == len(axes):
+                axes.append(axis)
+            return numbers[key]
+
+        terms = [[number(axis) for axis in term.axes] for term in self.terms]
+        values = np.concatenate([np.empty(0), *(term.values.ravel() for term in self.terms)])
+        return Axes(axes), Layout(terms, [axis.size for axis in axes]), values
+
+    def each(self, X: Floats) -> Floats:
+        """(rows, terms)."""
+        axes, layout, values = self._flat
+        parts = layout.each(axes.places(X), values)
+        for part, term in zip(parts, self.terms, strict=True):
+            if term.edge_slopes:
+                part += term.past_edges(X[:, term.features[0]])
+        return parts.T
+
+    def total(self, X: Floats) -> Floats:
+        """The intercept plus the terms."""
+        axes, layout, values = self._flat
+        total = layout.total(axes.places(X), values)
+        for term in self.terms:
+            if term.edge_slopes:
+                total += term.past_edges(X[:, term.features[0]])
+        return total + self.intercept
+
+
+def share_among_features(
+    terms: Sequence[tuple[int, ...]], importances: Floats, varies: Sequence[bool]
+) -> Floats:
+    """Each term's importance split evenly among its features that vary, scaled to sum to 1."""
+    shares = np.zeros(len(varies))
+    for term, importance in zip(terms, importances, strict=True):
+        members = [feature for feature in term if varies[feature]]
+        shares[members] += importance / (importances.max() or 1.0) / max(len(members), 1)
+    return shares / (shares.sum() or 1.0)
