@@ -1,0 +1,80 @@
+"""What every loss offers."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+
+from dmmi._types import Floats
+
+
+class Loss(ABC):
+    """A link and a deviance, row by row and without weights.
+
+    `eta` is the prediction on the link's scale, with any offset. It has one value a row, except under
+    three or more classes, where it is (rows, classes) and y holds the classes' codes.
+    """
+
+    name: ClassVar[str]
+    link: ClassVar[Literal["identity", "log", "logit", "softmax"]]
+    link_name: ClassVar[str] = ""
+    """What a plot calls the link's scale, such as "log odds". Empty for y's own."""
+    score_name: ClassVar[str] = "deviance"
+    """What a report calls the mean of `error`."""
+    dispersion: ClassVar[Literal["free", "at least one", "one", "sandwich"]] = "free"
+    """The variance of `gradient` over `curvature`. "sandwich" says that the loss is no likelihood."""
+    lowest: ClassVar[float] = -np.inf
+    """The lower end of y's support."""
+    is_quadratic: ClassVar[bool] = False
+    """Whether the curvature is constant, so that one Newton step is exact."""
+
+    @property
+    def n_outputs(self) -> int:
+        return 1
+
+    @abstractmethod
+    def mean(self, eta: Floats) -> Floats:
+        """The inverse of the link. For two classes, the probability of the second."""
+
+    @abstractmethod
+    def deviance(self, y: Floats, eta: Floats) -> Floats:
+        """Twice the loss that is minimised."""
+
+    @abstractmethod
+    def derivatives(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
+        """The gradient of half the deviance in `eta`, and a positive curvature: Fisher's, if there is one."""
+
+    @abstractmethod
+    def start(self, y: Floats, weight: Floats, offset: Floats | float = 0.0) -> Floats:
+        """(outputs,): the best intercept, or one near it."""
+
+    def curvature_times(self, curvature: Floats, eta: Floats, change: Floats) -> Floats:
+        """How the gradient moves when `eta` moves by `change`. Only classes are coupled."""
+        return curvature * change
+
+    def error(self, y: Floats, eta: Floats) -> Floats:
+        """What scores and reports average."""
+        return self.deviance(y, eta)
+
+    def refitted(self, y: Floats, eta: Floats, weight: Floats, dof: float = 0.0) -> Self:
+        """The loss with its own parameter, if any, estimated from a fit of `dof` degrees of freedom."""
+        return self
+
+    def rescaled(self, factor: float) -> Self:
+        """The same loss for a y that is `factor` times as large."""
+        return self
+
+    def check_support(self, low: float, high: float) -> None:
+        """Refuse a y with these extremes if the loss is not defined for it."""
+        if low < self.lowest:
+            raise ValueError(
+                f'y must not be negative under loss="{self.name}"; its least value is {low:g}. '
+                'Correct or drop those rows, or use loss="squared_error".'
+            )
+
+
+def weighted_quantile(values: Floats, weight: Floats, share: float) -> float:
+    order = np.argsort(values)
+    total = np.cumsum(weight[order])
+    # The slack keeps rounding from deciding between two values.
+    return float(values[order[np.searchsorted(total, share * total[-1] * (1 - 1e-12))]])
