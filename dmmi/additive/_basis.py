@@ -1,0 +1,91 @@
+"""A term as a sum of functions with independent Gaussian coefficients."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import dia_array
+
+from dmmi._records import record
+from dmmi._types import Floats, Ints
+from dmmi.terms import Axis, read_functions
+
+
+@record("additive.basis")
+class Basis:
+    """Each function is a product of one factor from each axis."""
+
+    axes: tuple[Axis, ...]
+    factors: tuple[Floats, ...]
+    """For each axis, (factors, slots)."""
+    index: Ints
+    """(axes, functions): which factor each function takes from each axis."""
+    variances: Floats
+    """Each coefficient's prior variance, as a multiple of the term's own."""
+    shape: str
+    """What the summary calls this kernel."""
+    n_fixed: int = 0
+    """The first so many variances, such as a step's or a kept line's, are multiples of the dispersion."""
+
+    def __len__(self) -> int:
+        return len(self.variances)
+
+    def take(self, functions: Ints) -> "Basis":
+        """Only these functions, in ascending order."""
+        used = [np.unique(row, return_inverse=True) for row in self.index[:, functions]]
+        return replace(
+            self,
+            factors=tuple(factors[rows] for factors, (rows, _) in zip(self.factors, used, strict=True)),
+            index=np.array([renumbered for _, renumbered in used]),
+            variances=self.variances[functions],
+            n_fixed=int(np.sum(functions < self.n_fixed)),
+        )
+
+    def values(self, coef: Floats) -> Floats:
+        """(many, functions) to (many, cells): the term's flat table."""
+        table = np.zeros((*map(len, self.factors), len(coef)))
+        table[tuple(self.index)] = coef.T
+        for factors in self.factors:  # each product sums out the first axis, and appends its slots
+            table = table.reshape(len(factors), -1).T @ factors
+        return table.reshape(len(coef), -1)
+
+    def project(self, sums: Floats) -> Floats:
+        """(many, cells) to (many, functions): the transpose of `values`."""
+        table = sums.T
+        for factors in self.factors:
+            table = table.reshape(factors.shape[1], -1).T @ factors.T
+        return table.reshape(len(sums), *map(len, self.factors))[:, *self.index]
+
+    def gram(self, of_cells: dia_array) -> Floats:
+        """The functions' Gram matrix, from that of the table's cells."""
+        cells = self.factors[0].T[:, self.index[0]]
+        for factors, index in zip(self.factors[1:], self.index[1:], strict=True):
+            cells = (cells[:, None] * factors.T[:, index]).reshape(-1, len(self))
+        return self.project((of_cells.tocsr() @ cells).T)
+
+    def at(self, places: Sequence[Floats]) -> Floats:
+        """(functions, rows), given the rows' places on each axis."""
+        columns = read_functions(np.ascontiguousarray(self.factors[0], np.float64), places[0])[self.index[0]]
+        for factors, index, own in zip(self.factors[1:], self.index[1:], places[1:], strict=True):
+            columns *= read_functions(np.ascontiguousarray(factors, np.float64), own)[index]
+        return columns
+
+
+@record("additive.indicators")
+class Indicators:
+    """An effect for each of very many levels, and for the missing value. No matrix is ever needed."""
+
+    axes: tuple[Axis]
+    variances: Floats
+
+    shape = "levels"
+    n_fixed = 0
+
+    def __len__(self) -> int:
+        return len(self.variances)
+
+    def values(self, coef: Floats) -> Floats:
+        return np.column_stack([coef, np.zeros(len(coef))])
+
+    def project(self, sums: Floats) -> Floats:
+        return sums[:, : len(self)]
