@@ -21,7 +21,6 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from importlib.metadata import packages_distributions, version
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, TypeVar
@@ -31,7 +30,14 @@ import pandas as pd
 import psutil
 from threadpoolctl import threadpool_info
 
-from benchmarks._measure import geometric_mean, in_fresh_process, loopback_cluster, peak_gb, timed
+from benchmarks._measure import (
+    geometric_mean,
+    in_fresh_process,
+    installed_version,
+    loopback_cluster,
+    peak_gb,
+    timed,
+)
 from benchmarks._tables import Split, generated_tables, read_tables
 
 __all__ = [
@@ -53,8 +59,8 @@ NEEDS_DATA = 3  # the exit status of a benchmark that was given no data folder
 _ALWAYS_RECORDED = ("dmmi", "numpy", "scipy", "numba", "scikit-learn", "dask")
 
 
-def show(value: Any) -> str:
-    """A table's cell: three significant digits, and a dash for what was not measured."""
+def show(value: Any, digits: int = 3) -> str:
+    """A table's cell: a few significant digits, and a dash for what was not measured."""
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, Integral):
@@ -62,7 +68,7 @@ def show(value: Any) -> str:
     if value is None or (isinstance(value, Real) and math.isnan(value)):
         return "–"
     if isinstance(value, Real):
-        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.{digits}g}"
     return str(value).replace("|", "\\|")
 
 
@@ -92,7 +98,7 @@ class Benchmark:
     def size(self, full: T, quick: T) -> T:
         return quick if self.quick else full
 
-    def _data_folder(self) -> Path:
+    def data_folder(self) -> Path:
         if self.data is None:
             print(f"{self.name} needs real tables: pass --data FOLDER, or --quick.", file=sys.stderr)
             raise SystemExit(NEEDS_DATA)
@@ -103,16 +109,16 @@ class Benchmark:
         """The "paper" or "monotone" tables by name. In quick mode, one small table named "generated"."""
         if self.quick:
             return generated_tables(monotone=collection == "monotone")
-        tables = read_tables(self._data_folder() / collection)
+        tables = read_tables(self.data_folder() / collection)
         if not tables:
-            raise SystemExit(f"There is no CSV file in {self._data_folder() / collection}.")
+            raise SystemExit(f"There is no CSV file in {self.data_folder() / collection}.")
         return tables
 
     def published(self) -> pd.DataFrame:
         """The test MSE in the additive paper: a row a table, a column a method. In quick mode, ones."""
         if self.quick:
             return pd.DataFrame(1.0, ["generated"], ["SSAM", "SALSA", "COSSO", "SpAM", "Lasso", "RMR"])
-        return pd.read_csv(self._data_folder() / "published.csv", index_col="set")
+        return pd.read_csv(self.data_folder() / "published.csv", index_col="set")
 
     def text(self, markdown: str) -> None:
         self._blocks.append(inspect.cleandoc(markdown))
@@ -139,14 +145,17 @@ class Benchmark:
         at_least: float | None = None,
         at_most: float | None = None,
         unit: str = "",
+        digits: int = 3,
     ) -> None:
         """A figure and its bounds. NaN, for a run that did not finish, is a miss."""
         bounds = {"at least": at_least, "at most": at_most}
-        goal = " and ".join(f"{word} {show(bound)}" for word, bound in bounds.items() if bound is not None)
+        goal = " and ".join(
+            f"{word} {show(bound, digits)}" for word, bound in bounds.items() if bound is not None
+        )
         if not goal:
             raise ValueError(f"The target {what!r} needs at_least or at_most.")
         met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
-        self.check(what, met, measured=f"{show(value)} {unit}".strip(), goal=f"{goal} {unit}".strip())
+        self.check(what, met, measured=f"{show(value, digits)} {unit}".strip(), goal=f"{goal} {unit}".strip())
 
     def check(self, what: str, met: bool, *, measured: str, goal: str) -> None:
         """A target that is not a bound on one number. `met` must be computed from the run."""
@@ -160,18 +169,19 @@ class Benchmark:
         for name in self.parts:
             part = Benchmark(self.name, self.quick, self.data, self.output)
             parts[name](part)
-            saved[name] = {"blocks": part._blocks, "targets": part._targets}
+            saved[name] = {"blocks": part._blocks, "targets": part._targets, "read_data": part._read_data}
             file.write_text(json.dumps(saved, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
         for name in parts:
             result = saved.get(name, {"blocks": [f"The part `{name}` has not been run."], "targets": []})
             self._blocks += result["blocks"]
             self._targets += result["targets"]
+            self._read_data |= result.get("read_data", False)
 
     def _write(self, title: str, peers: Sequence[str]) -> None:
         targets = ["## Targets", _markdown(self._targets)] if self._targets else []
         flags = " --quick" * self.quick + " --data FOLDER" * self._read_data
         packages = ", ".join(
-            f"{name} {_version(name)}" for name in dict.fromkeys([*_ALWAYS_RECORDED, *peers])
+            f"{name} {installed_version(name)}" for name in dict.fromkeys([*_ALWAYS_RECORDED, *peers])
         )
         setup = (
             f"- Written by `python -m benchmarks.{self.name}{flags}`.\n"
@@ -182,11 +192,6 @@ class Benchmark:
         blocks = [f"# {title}", *targets, *self._blocks, "## Set-up", setup]
         page.write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
         print(*targets, f"Wrote {page}", sep="\n\n")
-
-
-def _version(name: str) -> str:
-    """Of a distribution, or of the one that provides a package: xgboost comes under two names."""
-    return version(packages_distributions().get(name, [name])[0])
 
 
 def _hardware() -> str:
@@ -208,7 +213,9 @@ def _hardware() -> str:
 
 def argument_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--data", type=Path, help="the folder that holds paper/, monotone/ and published.csv")
+    parser.add_argument(
+        "--data", type=Path, help="the folder that holds paper/, monotone/, large/ and published.csv"
+    )
     parser.add_argument(
         "--quick", action="store_true", help="tiny sizes and generated tables; times nothing well"
     )

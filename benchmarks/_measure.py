@@ -1,13 +1,17 @@
-"""Time, memory and averages."""
+"""Time, memory, averages and versions."""
 
 import multiprocessing
+import os
 import resource
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import packages_distributions, version
 from pathlib import Path
 from statistics import geometric_mean as _geometric_mean
 from typing import Any, TypeVar
@@ -27,6 +31,25 @@ def timed(function: Callable[[], T], repeats: int = 1, warm_up: bool = False) ->
         result = function()
         times.append(time.perf_counter() - start)
     return result, min(times)
+
+
+def cpu_timed(function: Callable[[], T]) -> tuple[T, float]:
+    """The result of `function()` and this process's CPU seconds, which other programs hardly change."""
+    start = time.process_time()
+    return function(), time.process_time() - start
+
+
+def printed_seconds(code: str, repeats: int, **environment: str) -> float:
+    """The least time that `code` prints, over as many new interpreters."""
+    # pip leaves bytecode behind. Without it, every import would be timed with its compilation.
+    command, env = [sys.executable, "-c", code], os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | environment
+    return min(float(subprocess.check_output(command, env=env)) for _ in range(repeats))
+
+
+@cache
+def installed_version(name: str) -> str:
+    """Of a distribution, or of the one that provides a package: xgboost comes under two names."""
+    return version(packages_distributions().get(name, [name])[0])
 
 
 def geometric_mean(values: Iterable[float]) -> float:

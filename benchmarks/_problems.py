@@ -63,6 +63,12 @@ class Problem:
         deviance = metrics.mean_tweedie_deviance(y, prediction, sample_weight=weight, power=POWERS[self.loss])
         return float(deviance * (1 if weight is None else weight.mean()))
 
+    def with_fifth_held_out(self) -> "Problem":
+        """The training rows alone, of which a fifth take the place of the test rows."""
+        fitted = np.random.default_rng(0).permutation(len(self.y_train)) % 5 > 0
+        inner = _cut(self.loss, self.X_train, self.y_train, fitted, self.weight_train)
+        return replace(inner, quantile=self.quantile, directions=self.directions)
+
     def at_quantile(self, quantile: float) -> "Problem":
         return replace(self, loss="quantile", quantile=quantile, weight_train=None, weight_test=None)
 

@@ -1,11 +1,9 @@
 """What a new process pays before its first model."""
 
-import os
-import subprocess
-import sys
 import tempfile
 
 from benchmarks._harness import benchmark
+from benchmarks._measure import printed_seconds
 
 _IMPORT = """
 import sklearn.base, sklearn.model_selection, time
@@ -24,12 +22,6 @@ print(time.perf_counter() - start)
 _ESTIMATORS = ("SSAMRegressor", "MMIRegressor", "NearNetMMIRegressor")
 
 
-def _seconds(code: str, repeats: int, **environment: str) -> float:
-    # pip leaves bytecode behind. Without it, every import would be timed with its compilation.
-    command, env = [sys.executable, "-c", code], os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | environment
-    return min(float(subprocess.check_output(command, env=env)) for _ in range(repeats))
-
-
 def main() -> None:
     with benchmark("startup", "Import and first fit") as bench:
         repeats = bench.size(3, quick=1)
@@ -39,7 +31,7 @@ def main() -> None:
             f"best of {repeats}. `import dmmi` is lazy, so the estimators' own import is timed too.",
         )
         statements = ["import dmmi", f"from dmmi import {', '.join(_ESTIMATORS)}"]
-        imports = {line: _seconds(_IMPORT.format(statement=line), repeats) for line in statements}
+        imports = {line: printed_seconds(_IMPORT.format(statement=line), repeats) for line in statements}
         bench.table([{"Statement": f"`{line}`", "Seconds": seconds} for line, seconds in imports.items()])
         for what, seconds in zip(
             ["`import dmmi`", "Importing the estimators"], imports.values(), strict=True
@@ -57,8 +49,8 @@ def main() -> None:
             code = _FIRST_FIT.format(name=name)
             with tempfile.TemporaryDirectory() as empty:
                 cache = {} if bench.quick else {"NUMBA_CACHE_DIR": empty}
-                compiling = None if bench.quick else _seconds(code, 1, **cache)
-                compiled = _seconds(code, repeats, **cache)
+                compiling = None if bench.quick else printed_seconds(code, 1, **cache)
+                compiled = printed_seconds(code, repeats, **cache)
             fits.append({"Estimator": f"`{name}`", "After installing, s": compiling, "Later, s": compiled})
             bench.target(f"First `{name}` fit in a new process, once compiled", compiled, at_most=5, unit="s")
         bench.table(fits)

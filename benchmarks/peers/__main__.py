@@ -1,0 +1,69 @@
+"""Record the peers' figures that are not yet in the record, cheapest first. It can be stopped at any time."""
+
+import argparse
+import sys
+import traceback
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from benchmarks._curves import SCENARIOS, Scenario
+from benchmarks._suites import SUITES, Suite
+from benchmarks.peers import _mgcv, measure
+from benchmarks.peers._record import RECORD, Key, add_to_record, read_record
+
+# The default EBM takes minutes on each of these, and over half an hour on the last.
+_SLOW_FOR_EBM = ("compas", "telco", "wine", "bank", "bike", "cpu_act", "spambase", "satimage", "california")
+_SLOW_FOR_EBM += ("adult", "protein")
+
+
+def _on_table(suite: Suite, table: str, peer: str, data: Path) -> dict[str, Any]:
+    if peer != "bam":
+        measure(peer, suite.stand_in(), quick=True)  # so that imports and compiling are not timed
+    return measure(peer, suite.tables[table](data))
+
+
+def _on_curves(scenario: Scenario) -> dict[str, Any]:
+    return {"curves": _mgcv.gam_bands(scenario), "version": f"mgcv {_mgcv.version()}"}
+
+
+def _cost(key: Key) -> int:
+    """A rank: the quick peers, the lasso, and then EBM from its small tables to its slowest."""
+    _, table, peer = key
+    if peer == "EBM":
+        return 2 + _SLOW_FOR_EBM.index(table) + 1 if table in _SLOW_FOR_EBM else 2
+    return int(peer == "SSAM" and table in _SLOW_FOR_EBM)
+
+
+def _jobs(data: Path) -> dict[Key, Callable[[], dict[str, Any]]]:
+    jobs = {
+        (suite.name, table, peer): partial(_on_table, suite, table, peer, data)
+        for suite in SUITES
+        for table in suite.tables
+        for peer in suite.peers
+    }
+    jobs |= {("bands", scenario.name, "mgcv"): partial(_on_curves, scenario) for scenario in SCENARIOS}
+    return {key: jobs[key] for key in sorted(jobs, key=_cost)}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the folder that holds large/ and monotone/")
+    parser.add_argument("--record", type=Path, default=RECORD, help="the file to add to")
+    arguments = parser.parse_args()
+    failed = False
+    for key, job in _jobs(arguments.data).items():
+        if key in read_record(arguments.record):
+            continue
+        print(*key, sep=" / ", flush=True)
+        try:
+            add_to_record(key, job(), arguments.record)
+        except Exception:  # one peer's failure must not cost the hours of the others
+            traceback.print_exc()
+            failed = True
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
