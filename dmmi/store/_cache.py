@@ -1,39 +1,58 @@
 """The cache: each entry is a Zarr group in one zip file, named by a hash of all that it depends on."""
 
 import hashlib
-import io
 import re
-import warnings
-import zipfile
+from contextlib import suppress
+from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dmmi._version import __version__
 from dmmi.data.table import Chunk, Table
+from dmmi.exceptions import CacheWarning, warn
 from dmmi.store._codec import UnstorableError, decode, encode
-from dmmi.store._folder import Folder, Location, is_draft
-from dmmi.store._group import FORMAT_VERSION, ROOT, DamagedError, read_attributes, read_group, write_group
+from dmmi.store._folder import Folder, Location, NotReplacedError, is_draft
+from dmmi.store._group import (
+    ROOT,
+    DamagedError,
+    read_attributes,
+    read_group,
+    write_zipped_group,
+    zipped_files,
+)
 
 _ENTRIES = "dmmi-entries"
 _ENTRY = re.compile(r"[\w-]+-[0-9a-f]{40}\.zarr\.zip")
 
 
+def _code_digest(package: Path) -> str:
+    """A hash of dmmi's source. The version number would miss the changes between two releases."""
+    sha = hashlib.sha256(__version__.encode())
+    for name in sorted(path.relative_to(package).as_posix() for path in package.rglob("*.py")):
+        with suppress(OSError):  # such as an editor's lock file, which is a link to nothing
+            sha.update(name.encode() + hashlib.sha256((package / name).read_bytes()).digest())
+    return sha.hexdigest()
+
+
+# Taken on import: a long session goes on running this code after an upgrade has replaced the files.
+_CODE = _code_digest(Path(__file__).parents[1])
+
+
 def table_digest(table: Table) -> str:
-    """A hash of the values, weights, folds and columns, from one pass over the rows.
+    """A hash of all that the numerics can learn from a table, from one pass over the rows.
 
     A table's chunks follow from its shape, so the input's own chunks leave no trace.
     """
-    chunks = table.rows.map(_chunk_digest)
-    return encode((chunks, table.features, table.target, table.seed)).digest()
+    described = {field.name: getattr(table, field.name) for field in fields(table) if field.name != "memo"}
+    return encode(described | {"rows": table.rows.map(_chunk_digests)}).digest()
 
 
-def _chunk_digest(chunk: Chunk) -> str:
-    sha = hashlib.sha256()
-    for array in (chunk.X, chunk.y, chunk.weight, chunk.position, chunk.train, chunk.test):
-        sha.update(f"{array.dtype.str}{array.shape}".encode())
-        sha.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-    return sha.hexdigest()
+def _chunk_digests(chunk: Chunk) -> list[str]:
+    values = (getattr(chunk, field.name) for field in fields(chunk))
+    in_one_order = (np.ascontiguousarray(v) if isinstance(v, np.ndarray) else v for v in values)
+    return [encode(value).digest() for value in in_one_order]
 
 
 class Cache:
@@ -64,15 +83,22 @@ class Cache:
         file = self._file(name, key)
         if file is None or "write" in self._troubles:
             return
-        data = _pack(result, file)
+        data = write_zipped_group("cache entry", encode({"file": file, "result": result}))
         try:
-            self._folder.write(file, data)
+            self._replace(file, data)
         except Exception as error:
             self._warn("write", f"cannot be written ({error}). The fit goes on without storing its results.")
 
+    def _replace(self, file: str, data: bytes) -> None:
+        try:
+            self._folder.write(file, data)
+        except NotReplacedError:  # an entry that is absent for a moment does no harm
+            self._folder.remove(file)
+            self._folder.write(file, data)
+
     def _file(self, name: str, key: Any) -> str | None:
         try:
-            digest = encode((FORMAT_VERSION, __version__, self._digest, name, key)).digest()
+            digest = encode((_CODE, self._digest, name, key)).digest()
         except UnstorableError as error:
             self._warn("key", f"skips the results that depend on one of the parameters. {error}")
             return None
@@ -82,20 +108,12 @@ class Cache:
     def _warn(self, trouble: str, message: str) -> None:
         if trouble not in self._troubles:
             self._troubles.add(trouble)
-            warnings.warn(f"The cache at {self._folder} {message}", stacklevel=2)
-
-
-def _pack(result: Any, file: str) -> bytes:
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, data in write_group("cache entry", encode({"file": file, "result": result})).items():
-            archive.writestr(name, data)
-    return buffer.getvalue()
+            warn(f"The cache at {self._folder} {message}", CacheWarning)
 
 
 def _unpack(data: bytes, file: str) -> Any:
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        entry = decode(read_group(read_attributes(archive.read(ROOT)), archive.read))
+    read = zipped_files(data)
+    entry = decode(read_group(read_attributes(read(ROOT)), read))
     if entry["file"] != file:
         raise DamagedError("it belongs to another key")
     return entry["result"]

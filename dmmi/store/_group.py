@@ -1,7 +1,9 @@
 """An encoded value as the files of one Zarr 3 group. They are made and read in memory."""
 
+import io
 import json
 import re
+import zipfile
 from collections.abc import Callable
 from typing import Any
 
@@ -54,6 +56,30 @@ def write_group(kind: str, encoded: Encoded, stamp: str = "0") -> dict[str, byte
         )
     order = [*(file for name in names.values() for file in array_files(name)), ROOT]
     return {file: files[file].to_bytes() for file in order}
+
+
+def write_zipped_group(kind: str, encoded: Encoded) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, data in write_group(kind, encoded).items():
+            # Arrays are compressed already.
+            archive.writestr(name, data, zipfile.ZIP_DEFLATED if name == ROOT else zipfile.ZIP_STORED)
+    return buffer.getvalue()
+
+
+def zipped_files(data: bytes) -> Callable[[str], bytes]:
+    """The function that gives the bytes of a file in this zip file, or raises `KeyError`."""
+
+    def read(name: str) -> bytes:
+        try:
+            with zipfile.ZipFile(io.BytesIO(data)) as archive:
+                return archive.read(name)
+        except KeyError:
+            raise
+        except Exception as error:  # zipfile and zlib raise many kinds
+            raise DamagedError(f"it cannot be read as a zip file ({error})") from error
+
+    return read
 
 
 def read_attributes(root: bytes) -> dict[str, Any]:

@@ -1,145 +1,33 @@
-"""A saved model's folder.
+"""Writing and reading a saved model, in a folder or a zip file and in any format so far."""
 
-Each save writes arrays under new names, then replaces the root file that names them, and only then
-deletes the earlier arrays. That one replacement is atomic on a disk and in an object store, so the
-folder holds the earlier model or the new one at every moment.
-"""
-
-import secrets
-import time
-from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 
-from dmmi._version import __version__
-from dmmi.store._codec import Encoded, build, decode_nodes, encode
-from dmmi.store._folder import Folder, is_draft
-from dmmi.store._group import (
-    ARRAY_NAME,
-    FORMAT_VERSION,
-    ROOT,
-    DamagedError,
-    array_files,
-    array_names,
-    read_attributes,
-    read_group,
-    write_group,
-)
+from dmmi.store._codec import build, decode_nodes, encode
+from dmmi.store._folder import Folder
+from dmmi.store._group import FORMAT_VERSION, DamagedError
 from dmmi.store._migrate import migrate
+from dmmi.store._model_checks import too_new
+from dmmi.store._model_folder import read_folder, write_folder
+from dmmi.store._model_zip import read_zip, write_zip
 
-_KIND = "model"
-# Until then, arrays that the root does not name may belong to a save that is still running.
-_ABANDONED_SECONDS = 3600
+
+def write_model(place: Folder, value: Any, overwrite: bool) -> None:
+    write = write_zip if _is_zip(place) else write_folder
+    write(place, encode(value), overwrite)
 
 
-def write_model(folder: Folder, value: Any, overwrite: bool) -> None:
-    obsolete = _check_destination(folder, overwrite)
-    files = write_group(_KIND, encode(value), _new_stamp())
-    root = files.pop(ROOT)
+def read_model(place: Folder) -> Any:
+    read = read_zip if _is_zip(place) else read_folder
     try:
-        for name, data in files.items():
-            folder.write(name, data, durable=True)
-    except BaseException:
-        _remove_arrays(folder, {name.partition("/")[0] for name in files})
-        raise
-    folder.write(ROOT, root, durable=True)  # if this fails it may still have happened, so the arrays stay
-    _remove_arrays(folder, obsolete)
-
-
-def _check_destination(folder: Folder, overwrite: bool) -> set[str]:
-    """Refuse a place that is neither free nor a model to replace. Return the arrays to delete afterwards."""
-    if folder.is_file():
-        raise FileExistsError(f"{folder} is a file, not a dmmi model. Save to another path.")
-    names = set(folder.sizes())
-    arrays = set(filter(ARRAY_NAME.fullmatch, names))
-    others = sorted(name for name in names - arrays if not is_draft(name))
-    abandoned = set(filter(_is_old, arrays))
-    if not others:
-        return abandoned
-    is_model, current = False, arrays
-    if ROOT in names:
-        try:
-            attributes = read_attributes(folder.read(ROOT))
-            is_model = attributes.get("dmmi") == _KIND
-            current = set(array_names(attributes).values())
-        except DamagedError:
-            is_model = is_model or (bool(arrays) and others == [ROOT])
-    if not is_model:
-        raise FileExistsError(
-            f"{folder} holds {others[0]!r} and is not a dmmi model, so it is not replaced. "
-            "Save to a new or an empty folder."
-        )
-    if not overwrite:
-        raise FileExistsError(f"{folder} already holds a dmmi model. Pass overwrite=True to replace it.")
-    return current | abandoned
-
-
-def _new_stamp() -> str:
-    """The time, then random digits."""
-    return f"{int(time.time()):010x}{secrets.token_hex(3)}"
-
-
-def _is_old(array: str) -> bool:
-    return int(array.split("-")[1][:10], 16) < time.time() - _ABANDONED_SECONDS
-
-
-def _remove_arrays(folder: Folder, names: Iterable[str]) -> None:
-    for name in names:
-        with suppress(OSError):  # a leftover does no harm, and a later save removes it
-            drafts = [f"{name}/{file}" for file in folder.sizes(name) if is_draft(file)]
-            for file in [*array_files(name), *drafts]:
-                folder.remove(file)
-            folder.remove_if_empty(name)
-
-
-def read_model(folder: Folder) -> Any:
-    try:
-        attributes, encoded = _read_current(folder)
+        attributes, encoded = read(place)
     except DamagedError as error:
-        raise ValueError(f"The model in {folder} is damaged: {error}. Restore it from a copy.") from error
+        raise ValueError(f"The model in {place} is damaged: {error}. Restore it from a copy.") from error
     try:
         return build(migrate(decode_nodes(encoded), attributes["format_version"], FORMAT_VERSION))
     except (KeyError, TypeError, ValueError) as error:
-        raise _newer(folder, attributes, f"holds something unknown ({error})") from error
+        raise too_new(place, attributes, f"holds something unknown ({error})") from error
 
 
-def _read_current(folder: Folder) -> tuple[dict[str, Any], Encoded]:
-    root = _read_root(folder)
-    while True:
-        attributes = read_attributes(root)
-        _check_format(folder, attributes)
-        try:
-            return attributes, read_group(attributes, folder.read)
-        except DamagedError:
-            # A save may have replaced the model, and deleted these arrays, since the root was read.
-            earlier, root = root, _read_root(folder)
-            if root == earlier:
-                raise
-
-
-def _check_format(folder: Folder, attributes: dict[str, Any]) -> None:
-    if attributes.get("dmmi") != _KIND:
-        raise ValueError(f"{folder} is not a dmmi model: it is some other Zarr store.")
-    version = attributes.get("format_version")
-    if type(version) is not int or version < 1:
-        raise DamagedError(f"its format_version is {version!r}")
-    if version > FORMAT_VERSION:
-        raise _newer(folder, attributes, f"has format_version {version}, newer than {FORMAT_VERSION}")
-
-
-def _read_root(folder: Folder) -> bytes:
-    try:
-        return folder.read(ROOT)
-    except FileNotFoundError:
-        if not folder.exists():
-            raise FileNotFoundError(f"There is no saved model at {folder}.") from None
-        if any(map(ARRAY_NAME.fullmatch, folder.sizes())):
-            raise DamagedError(f"{ROOT} is missing, as after a first save that did not finish") from None
-        raise ValueError(f"{folder} is not a dmmi model: it is not a folder with a {ROOT}.") from None
-
-
-def _newer(folder: Folder, attributes: dict[str, Any], why: str) -> ValueError:
-    return ValueError(
-        f"The model in {folder} {why}. It was saved by dmmi {attributes.get('dmmi_version')} "
-        f"and this is dmmi {__version__}: upgrade dmmi to load it."
-    )
+def _is_zip(place: Folder) -> bool:
+    """By its name, unless a folder has that name: dmmi once saved folders under any."""
+    return place.has_suffix(".zip") and (place.is_file() or not place.exists())

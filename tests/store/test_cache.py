@@ -2,9 +2,12 @@
 
 import io
 import resource
+import shutil
 import warnings
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields, make_dataclass, replace
+from pathlib import Path
 
 import dask
 import dask.array as da
@@ -16,8 +19,9 @@ import zarr
 
 import dmmi
 from dmmi.data import Accepts, read_table
-from dmmi.runtime import open_runtime
-from dmmi.store import Cache, Folder, table_digest
+from dmmi.exceptions import CacheWarning
+from dmmi.runtime import LocalRuntime, Rows, open_runtime
+from dmmi.store import Cache, Folder, _cache, table_digest
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -74,6 +78,33 @@ def test_any_change_to_the_table_changes_the_key():
     assert len(set(digests)) == len(digests)
 
 
+def with_a_new_field(record, value):
+    cls = make_dataclass("Later", [("new", object, None)], bases=(type(record),), frozen=True)
+    return cls(**{field.name: getattr(record, field.name) for field in fields(record)}, new=value)
+
+
+def test_a_field_added_to_the_table_or_its_chunks_is_part_of_the_key():
+    accepts = Accepts(True, True, True, "the test")
+    table, _ = read_table(X, y, None, None, runtime=LocalRuntime(), accepts=accepts, cv=3, seed=0)
+    (chunk,) = table.rows.map(lambda chunk: chunk)
+    values = [None, y, -y]
+    tables = [with_a_new_field(table, value) for value in values]
+    tables += [replace(table, rows=Rows.of(with_a_new_field(chunk, value))) for value in values]
+    assert len(set(map(table_digest, tables))) == 6
+
+
+def test_an_entry_answers_only_the_code_that_wrote_it(disk, tmp_path, monkeypatch):
+    cache_at(disk).put("path", 1, RESULT)
+    skipped = shutil.ignore_patterns("__pycache__")
+    elsewhere = shutil.copytree(Path(dmmi.__file__).parent, tmp_path / "dmmi", ignore=skipped)
+    monkeypatch.setattr(_cache, "_CODE", _cache._code_digest(elsewhere))
+    np.testing.assert_array_equal(cache_at(disk).get("path", 1), RESULT)
+    with (elsewhere / "isotonic" / "__init__.py").open("a") as source:
+        source.write("TOLERANCE = 1e-3\n")
+    monkeypatch.setattr(_cache, "_CODE", _cache._code_digest(elsewhere))
+    assert cache_at(disk).get("path", 1) is None
+
+
 def test_a_store_rewritten_in_place_gets_a_new_key(client, tmp_path):
     stored = zarr.create_array(tmp_path / "X", data=X, chunks=(30, 3))
     stale = da.from_zarr(str(tmp_path / "X")).persist()
@@ -117,7 +148,7 @@ def test_a_damaged_entry_is_a_miss_with_a_warning_until_it_is_written_again(plac
     ((name, data),) = place.files().items()
     place.write(name, damage(data))
     cache = cache_at(place)
-    with pytest.warns(UserWarning, match="damaged entry"):
+    with pytest.warns(CacheWarning, match="damaged entry"):
         assert cache.get("path", 1) is None
     cache.put("path", 1, RESULT)
     np.testing.assert_array_equal(cache_at(place).get("path", 1), RESULT)
@@ -128,7 +159,7 @@ def test_an_entry_under_the_wrong_name_is_damaged(disk):
     cache_at(disk).put("b", 1, 2.0)
     (first, _), (_, second) = sorted(disk.files().items())
     disk.write(first, second)
-    with pytest.warns(UserWarning, match="another key"):
+    with pytest.warns(CacheWarning, match="another key"):
         assert cache_at(disk).get("a", 1) is None
 
 
@@ -160,7 +191,7 @@ def test_a_full_disk_gives_one_warning_and_leaves_no_file(disk):
 
 def test_a_key_that_holds_a_function_is_never_stored(disk):
     cache = cache_at(disk)
-    with pytest.warns(UserWarning, match="function cannot be stored"):
+    with pytest.warns(CacheWarning, match="function cannot be stored"):
         cache.put("path", (lambda: 1, 2), RESULT)
     assert cache.get("path", (lambda: 2, 2)) is None
     assert disk.files() == {}
