@@ -1,25 +1,35 @@
-"""Intervals of the form prediction ± q · scale(x), where q is a conformal quantile of |residual| / scale."""
+"""Choosing the size of the intervals from held-out rows.
+
+A *family* gives each row nested intervals, one for each score. A held-out row's score is the least at which
+its interval holds its y, so a quantile of the scores gives intervals that cover that share of new rows.
+"""
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from dmmi._records import record
 from dmmi._types import Floats
-from dmmi.intervals._noise import Noise, fit_noise
+from dmmi.data.table import Chunk, Feature
+from dmmi.intervals._amounts import fit_amounts
+from dmmi.intervals._counts import fit_counts
+from dmmi.intervals._distributions import Distribution, Observed, Quantile, fit_shifted
+from dmmi.intervals._families import Central, Symmetric
+from dmmi.intervals._noise import fit_noise
+from dmmi.intervals._ranks import thinned, typical_weight
+from dmmi.losses import Loss
 
-_FOLDS = 5
-_KEPT_SCORES = 500
-_KEPT_LARGEST = 100
+_MOST_MISSES = 2.0
+"""By its own distribution, no row's interval misses more than this many times the share that was asked."""
 
 
-@record("calibration")
-class Calibration:
-    """What intervals need. It holds no rows: only the noise's curves and quantiles of the scores."""
+@record("intervals")
+class Intervals:
+    """What intervals need. It holds no rows: only a few curves and quantiles."""
 
-    noise: Noise
-    """A function of the features and, as the last column, the prediction."""
+    family: Symmetric | Central
     scores: Floats
     coverages: Floats
     """Increasing: the coverage that each score gives."""
@@ -27,7 +37,8 @@ class Calibration:
     held_out: bool
     """False if the residuals are the training rows' own, which are too small."""
 
-    def multiplier(self, coverage: float) -> float:
+    def at(self, coverage: float) -> Callable[[Floats, Floats, Floats | None], Floats]:
+        """A function from X, its predictions and its offset to both ends, as (rows, 2)."""
         place = int(np.searchsorted(self.coverages, coverage - 1e-12))
         if place == len(self.scores):
             most = math.floor(self.coverages[-1] * 1e5) / 1e5
@@ -35,29 +46,54 @@ class Calibration:
                 f"coverage={coverage} needs more rows: the {self.n_rows:,} residuals of this fit "
                 f"support a coverage of at most {most}."
             )
-        return float(self.scores[place])
+        return partial(self._bounds, float(self.scores[place]))
 
-    def bounds(self, predict: Callable[[Floats], Floats], multiplier: float, X: Floats) -> Floats:
-        """(rows, 2): the lower and the upper end."""
-        prediction = predict(X)
-        half_width = multiplier * self.noise.scale(np.column_stack([X, prediction]))
-        return np.column_stack([prediction - half_width, prediction + half_width])
+    def _bounds(self, score: float, X: Floats, prediction: Floats, offset: Floats | None = None) -> Floats:
+        return np.column_stack(self.family.bounds(_columns(X, prediction, offset), score))
 
 
-def calibrate(
-    X: Floats, y: Floats, weight: Floats, prediction: Floats, has_levels: Sequence[bool], held_out: bool
-) -> Calibration:
-    """Calibrate on rows, at least one, and on their predictions."""
-    errors = np.abs(y - prediction)
-    # A scale fitted to the rows that it then scores would make the scores too small.
-    folds = np.random.default_rng(0).permutation(len(y)) % _FOLDS if held_out else None
-    noise, scales = fit_noise(np.column_stack([X, prediction]), [*has_levels, False], errors, folds)
-    scores = errors / scales
-    order = np.argsort(scores)
-    weight = weight / weight.max()
-    # The new row counts too, with a typical weight. Under equal weights the k-th score covers k / (n + 1).
-    coverages = np.cumsum(weight[order]) / (weight.sum() + weight @ weight / weight.sum())
-    # Dropping a score only rounds a request up to the next.
-    spaced = np.searchsorted(coverages, np.linspace(0, 1, _KEPT_SCORES + 1) - 1e-12)
-    kept = np.union1d(spaced[spaced < len(y)], np.arange(len(y))[-_KEPT_LARGEST:])
-    return Calibration(noise, scores[order][kept], coverages[kept], len(y), held_out)
+def fit_intervals(
+    rows: Chunk, prediction: Floats, features: Sequence[Feature], held_out: bool, loss: Loss | None = None
+) -> Intervals:
+    """Intervals from rows, at least one, and their predictions, which include any offset.
+
+    With a loss, they are skewed as y is and stay inside its support. Without one, they are symmetric.
+    """
+    columns = _columns(rows.X, prediction, rows.offset)
+    has_levels = [feature.kind == "levels" for feature in features]
+    has_levels += [False] * (columns.shape[1] - len(features))
+    weight = rows.weight / rows.weight.max()
+    if loss is None:
+        errors = np.abs(rows.y - prediction)
+        noise, scales = fit_noise(columns, has_levels, errors, held_out)
+        return Intervals(Symmetric(noise), *_quantiles(errors / scales, weight), len(weight), held_out)
+    observed = Observed(columns, rows.y, weight, has_levels, rows.offset is not None, held_out)
+    distribution, y = _fit_distribution(observed, loss)
+    family = Central(distribution)
+    # These rows placed two ends, where the conformal argument allows for one. So one row does not count.
+    scores, coverages = _quantiles(family.scores(columns, y), weight, uncounted=1)
+    # Where nearly every y is 0, the quantile alone would offer [0, 0] to the riskiest rows too.
+    scores = np.maximum(scores, 1 - _MOST_MISSES * (1 - coverages))
+    return Intervals(family, scores, coverages, len(weight), held_out)
+
+
+def _fit_distribution(rows: Observed, loss: Loss) -> tuple[Distribution, Quantile]:
+    if loss.lowest < 0:
+        return fit_shifted(rows)
+    # Costs in whole dollars are not counts, and nor are claims a year.
+    is_counted = loss.dispersion == "at least one" and np.all(rows.y % 1 == 0)
+    return fit_counts(rows) if is_counted or not rows.y.any() else fit_amounts(rows)
+
+
+def _columns(X: Floats, prediction: Floats, offset: Floats | None) -> Floats:
+    """What an interval may depend on. The prediction comes last, after the offset if there is one."""
+    return np.column_stack([X, prediction] if offset is None else [X, offset, prediction])
+
+
+def _quantiles(scores: Floats, weight: Floats, uncounted: int = 0) -> tuple[Floats, Floats]:
+    """Some of the scores, in order, and the coverage that each gives."""
+    order, typical = np.argsort(scores), typical_weight(weight)
+    # The new row counts too. Under equal weights the k-th score covers k / (n + 1).
+    coverages = np.maximum(np.cumsum(weight[order]) - uncounted * typical, 0) / (weight.sum() + typical)
+    kept = thinned(coverages)  # dropping a score only rounds a request up to the next
+    return scores[order][kept], coverages[kept]

@@ -5,12 +5,15 @@ chosen one at a time, and only on strong evidence, so even noise gives a constan
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from dmmi._records import record
-from dmmi._types import Floats, Ints
+from dmmi._types import Floats
+from dmmi.terms import Axis, Term, TermSum
 
+_FOLDS = 5
 _MAX_COLUMNS = 12
 _MAX_CURVES = 12
 _MAX_LEVELS = 12
@@ -20,62 +23,49 @@ _MIN_ROWS = 30
 _SCORING_STEPS = 4
 
 
-@record("noise-curve")
-class Curve:
-    """A function of one column, constant beyond its knots."""
-
-    column: int
-    knots: Floats
-    values: Floats
-    missing: float = 0.0
-
-    def __call__(self, columns: Floats) -> Floats:
-        x = columns[:, self.column]
-        return np.where(np.isnan(x), self.missing, np.interp(x, self.knots, self.values))
-
-
-@record("noise")
+@record("intervals.noise")
 class Noise:
-    curves: tuple[Curve, ...]
-    coef: Floats
+    log_scale: TermSum
     low: float
     high: float
     """Bounds on the log scale: a new mix of values gets no scale beyond those that were seen."""
 
     def scale(self, columns: Floats) -> Floats:
-        log_scale = np.zeros(len(columns))
-        for curve, coef in zip(self.curves, self.coef, strict=True):
-            log_scale += coef * curve(columns)
-        return np.exp(log_scale.clip(self.low, self.high))
+        return np.exp(self.log_scale.total(columns).clip(self.low, self.high))
 
 
 def fit_noise(
-    columns: Floats, has_levels: Sequence[bool], errors: Floats, folds: Ints | None
+    columns: Floats, has_levels: Sequence[bool], errors: Floats, held_out: bool
 ) -> tuple[Noise, Floats]:
     """The scale of the absolute residuals `errors`, up to a factor, and its value at each row.
 
-    With `folds`, a row's value comes from a fit without its fold. The last column is always a candidate.
+    If the residuals are `held_out`, so are those values: a scale fitted to the rows that it then scores
+    would make the scores too small. The last column is always a candidate.
     """
     if len(errors) < _MIN_ROWS or not errors.any():
-        return Noise((), np.zeros(0), 0.0, 0.0), np.ones(len(errors))
+        return Noise(TermSum(0.0, ()), 0.0, 0.0), np.ones(len(errors))
     # Square roots are nearly normal, so one outlier decides little. The floor keeps exact fits finite.
     size = np.sqrt(errors / errors.mean() + 0.02)
     promising = _promising_columns(columns, has_levels, size)
     curves = [curve for j in promising for curve in _curves(j, columns[:, j], has_levels[j])]
-    basis = np.array([curve(columns) for curve in curves]).reshape(len(curves), len(errors))
+    basis = TermSum(0.0, tuple(curves)).each(columns).T
     threshold = 2 * np.log(1 + len(curves) * columns.shape[1] / len(promising))
 
     def fit(rows: np.ndarray | slice) -> Noise:
         values = basis[:, rows]
         chosen, coef = _select(values, size[rows], threshold)
         low, high = np.quantile(2 * coef @ values[chosen], [0.01, 0.995]).tolist()
-        return Noise(tuple(curves[index] for index in chosen), 2 * coef, low, high)
+        terms = [
+            replace(curves[i], values=2 * c * curves[i].values) for i, c in zip(chosen, coef, strict=True)
+        ]
+        return Noise(TermSum(0.0, tuple(terms)), low, high)
 
     noise = fit(slice(None))
     scales = noise.scale(columns)
-    if folds is not None and noise.curves:
+    if held_out and noise.log_scale.terms:
+        folds = np.random.default_rng(0).permutation(len(errors)) % _FOLDS
         typical = np.log(scales).mean()
-        for fold in np.unique(folds):
+        for fold in range(_FOLDS):
             others = fit(folds != fold).scale(columns)
             scales[folds == fold] = others[folds == fold] * np.exp(typical - np.log(others).mean())
     return noise, scales
@@ -102,17 +92,16 @@ def _promising_columns(columns: Floats, has_levels: Sequence[bool], size: Floats
     return [*np.sort(np.argsort(-evidence, kind="stable")[:_MAX_COLUMNS]).tolist(), last]
 
 
-def _curves(column: int, x: Floats, has_levels: bool) -> list[Curve]:
+def _curves(column: int, x: Floats, has_levels: bool) -> list[Term]:
     """One column's candidates: slopes, hinges and a V, or single levels; and whether it is missing."""
     known = x[~np.isnan(x)]
     if not len(known):
         return []
-    curves = [Curve(column, np.zeros(1), np.zeros(1), 1.0)] if len(known) < len(x) else []
+    curves = [_curve(Axis(column, np.zeros(1)), 0.0, missing=1.0)] if len(known) < len(x) else []
     if has_levels:
         codes, counts = np.unique(known, return_counts=True)
         common = codes[np.argsort(-counts, kind="stable")[:_MAX_LEVELS]]
-        spike = np.array([0.0, 1.0, 0.0])
-        return curves + [Curve(column, code + np.array([-0.5, 0.0, 0.5]), spike) for code in common]
+        return curves + [_curve(Axis(column, np.array([code]), discrete=True), 1.0) for code in common]
     knots = np.quantile(known, _QUANTILES)
     knots = knots[np.diff(knots, prepend=-np.inf) > _LEAST_GAP]
     if len(knots) < 2:
@@ -123,7 +112,11 @@ def _curves(column: int, x: Floats, has_levels: bool) -> list[Curve]:
         shapes += [(knots - knots[0]) / (knots[-1] - knots[0]), np.abs(rank - 0.5)]
         shapes += [np.maximum(rank - bend, 0) for bend in rank[1:-1]]
         shapes += [np.maximum(bend - rank, 0) for bend in rank[1:-1]]
-    return curves + [Curve(column, knots, shape, float(shape.mean())) for shape in shapes]
+    return curves + [_curve(Axis(column, knots), shape, missing=shape.mean()) for shape in shapes]
+
+
+def _curve(axis: Axis, on_knots: Floats | float, missing: float = 0.0) -> Term:
+    return Term((axis,), np.r_[on_knots, missing, 0.0])
 
 
 def _select(basis: Floats, size: Floats, threshold: float) -> tuple[list[int], Floats]:
