@@ -1,17 +1,16 @@
 """`MMIRegressor`, the default monotone model."""
 
-import warnings
 from typing import Any
-
-from sklearn.exceptions import ConvergenceWarning
 
 from dmmi._parameters import check_choice, check_flag, check_integer, check_positive
 from dmmi.data import Accepts
 from dmmi.data.table import HeldOut, Table
 from dmmi.estimator import Regressor
+from dmmi.exceptions import ConstraintWarning, ConvergenceWarning, LimitWarning, warn
 from dmmi.mmi._smooth.directions import parse_directions, resolve_directions
 from dmmi.mmi._smooth.model import SmoothModel
-from dmmi.mmi._smooth.search import MAX_FEATURES, Settings, fit_smooth
+from dmmi.mmi._smooth.search import Settings, fit_smooth
+from dmmi.mmi._smooth.tuning import TUNING
 from dmmi.report import index_names
 
 _NAMES_SHOWN = 10
@@ -165,17 +164,18 @@ class MMIRegressor(Regressor):
             names = [f"{labels[j]!r} ({model.directions[j]:+d})" for j in model.contradicted[:_NAMES_SHOWN]]
             if more := len(model.contradicted) - len(names):
                 names.append(f"{more} more")
-            warnings.warn(
+            warn(
                 f"The data clearly contradict the direction given for {', '.join(names)}. The direction is "
                 'kept. Check its sign, or give "auto" to learn the sign or 0 for no constraint.',
-                UserWarning,
-                stacklevel=3,
+                ConstraintWarning,
             )
-        if model.is_full:
-            message = f"The model stopped at {MAX_FEATURES} features. Raise max_features to let it use more."
-            warnings.warn(message, UserWarning, stacklevel=3)
+        if model.reached_feature_limit:
+            message = (
+                f"The model stopped at {TUNING.max_features} features. Raise max_features to let it use more."
+            )
+            warn(message, LimitWarning)
         if not model.converged:
             message = (
                 "The fit was still improving when it stopped. It is monotone all the same. Raise max_iter."
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn(message, ConvergenceWarning)

@@ -46,12 +46,9 @@ def standardiser(features: Sequence[Feature]) -> Transform:
     return partial(_standardise, mean, np.array([feature.sd or np.inf for feature in features]))
 
 
-def _products(
-    chunk: Chunk, transform: Transform, target: Feature, fold: int | None, columns: Ints
-) -> tuple[Floats, Floats]:
+def _products(chunk: Chunk, transform: Transform, target: Feature, columns: Ints) -> tuple[Floats, Floats]:
     """Weighted products of (1, y, the features in `columns`) with (1, y, all features); all squares."""
-    weight = chunk.training_weight(fold)
-    width = chunk.X.shape[1] + 2
+    weight, width = chunk.weight, chunk.X.shape[1] + 2
     products, squares = np.zeros((len(columns) + 2, width)), np.zeros(width)
     step = max(1, _TILE_CELLS // width)
     for start in range(0, len(weight), step):
@@ -74,7 +71,6 @@ def screen_features(
     target: Feature,
     *,
     signs: Ints | None = None,
-    fold: int | None = None,
     threshold: float | None = None,
     min_features: int = 0,
     max_features: int | None = None,
@@ -92,7 +88,7 @@ def screen_features(
     min_features
         So many are returned, if as many vary: the significant ones, and then the next best.
     """
-    first, squares = rows.sum(_products, transform, target, fold, np.empty(0, dtype=np.int64))
+    first, squares = rows.sum(_products, transform, target, np.empty(0, dtype=np.int64))
     n, d = first[0, 0], len(squares) - 2
     mean = first[0] / n
     with_y = (first[1] - first[0, 1] * mean)[2:]
@@ -128,7 +124,7 @@ def screen_features(
             break
         if order[0] not in gram:
             batch = np.array([j for j in order.tolist() if j not in gram][:_BATCH])
-            products = rows.sum(_products, transform, target, fold, batch)[0][2:]
+            products = rows.sum(_products, transform, target, batch)[0][2:]
             gram.update(zip(batch.tolist(), (products - np.outer(products[:, 0], mean))[:, 2:], strict=True))
         chosen.append(int(order[0]))
 

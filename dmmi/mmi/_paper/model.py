@@ -8,7 +8,7 @@ from dmmi.isotonic._interpolation import Interpolant
 from dmmi.mmi._indices import project
 
 
-@record("near_net_candidates")
+@record("near-net.candidates")
 class Candidates:
     """One entry a candidate. Losses are in units of y's variance."""
 
@@ -32,7 +32,7 @@ class Candidates:
         return Candidates(no_rows, no_rows, np.empty(0), np.empty(0), np.empty(0, bool))
 
 
-@record("near_net_scaling")
+@record("near-net.scaling")
 class Scaling:
     """From the user's units to standard scores. Values are first held within `low` and `high`."""
 
@@ -51,7 +51,7 @@ class Scaling:
         return project(self(values, features), M)
 
 
-@record("near_net_model")
+@record("near-net.model")
 class NearNetModel:
     """`link(standard scores @ coef.T)`."""
 
@@ -70,6 +70,9 @@ class NearNetModel:
     @property
     def directions(self) -> Ints:
         return np.ones(self.coef.shape[1], np.int64)
+
+    def knots(self, feature: int) -> Floats:
+        return np.empty(0)
 
     def calibrated(self, feature: int, values: Floats) -> Floats:
         return self.scaling(values, feature)

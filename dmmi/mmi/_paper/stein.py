@@ -32,7 +32,7 @@ class ScoredRows(NamedTuple):
     weight: Floats
 
 
-@record("stein_matrix")
+@record("near-net.stein-matrix")
 class SteinMatrix:
     matrix: Floats
     theta: float

@@ -1,20 +1,44 @@
-"""From the `directions` parameter to one code a feature."""
+"""From the `directions` parameter to what is known of each feature's direction."""
 
 from collections.abc import Sequence
-from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 
-from dmmi._parameters import is_integer, is_number, refuse
-from dmmi._types import Ints
+from dmmi._parameters import is_number, refuse
+from dmmi._records import record
+from dmmi._types import Bools, Ints
 from dmmi.data.table import Table
-from dmmi.mmi._smooth.problem import LEARNED
 
-_WORDS = {"auto": LEARNED, "increasing": 1, "decreasing": -1}
+Direction = int | None
+"""+1, −1, 0 for no constraint, or None for monotone with a sign still to be learned."""
+
+_WORDS: dict[str, Direction] = {"auto": None, "increasing": 1, "decreasing": -1}
 
 
-def _code(where: str, direction: Any) -> int:
+@record("mmi.directions")
+class Directions:
+    """By feature. One that is neither given a sign nor free is monotone, with a sign to be learned."""
+
+    signs: Ints
+    """+1 or −1 where given, and else 0."""
+    is_free: Bools
+
+    @staticmethod
+    def of(directions: Sequence[Direction]) -> "Directions":
+        signs = np.array([direction or 0 for direction in directions], dtype=np.int64)
+        return Directions(signs, np.array([direction == 0 for direction in directions]))
+
+    @property
+    def is_given(self) -> Bools:
+        return self.signs != 0
+
+    @property
+    def is_learned(self) -> Bools:
+        return ~self.is_given & ~self.is_free
+
+
+def parse_direction(where: str, direction: Any) -> Direction:
     if isinstance(direction, str) and direction in _WORDS:
         return _WORDS[direction]
     if is_number(direction) and direction in (-1, 0, 1):
@@ -22,50 +46,34 @@ def _code(where: str, direction: Any) -> int:
     raise refuse(where, direction, "+1, -1, 0", ["auto"])
 
 
-def parse_directions(directions: Any) -> int | list[int] | dict[Any, int]:
-    """One code for all features, a code for each in order, or codes by name or position."""
+def parse_directions(directions: Any) -> Direction | list[Direction] | dict[Any, Direction]:
+    """One direction for all features, one for each in order, or some by name or position."""
     if isinstance(directions, str):
         if directions in _WORDS:
             return _WORDS[directions]
     elif hasattr(directions, "items"):
-        return {key: _code(f"directions[{key!r}]", value) for key, value in directions.items()}
+        return {key: parse_direction(f"directions[{key!r}]", value) for key, value in directions.items()}
     elif isinstance(directions, Sequence) or np.ndim(directions) == 1:
-        return [_code(f"directions[{place}]", value) for place, value in enumerate(directions)]
+        return [parse_direction(f"directions[{place}]", value) for place, value in enumerate(directions)]
     raise refuse("directions", directions, "a sequence or mapping of signs", list(_WORDS))
 
 
-def resolve_directions(directions: Any, table: Table) -> Ints:
-    """A mapping's key is a feature's label or, unless some labels are integers, its position."""
-    parsed, labels = parse_directions(directions), [feature.label for feature in table.features]
-    if isinstance(parsed, int):
-        return np.full(len(labels), parsed, dtype=np.int64)
+def resolve_directions(directions: Any, table: Table) -> Directions:
+    parsed, n_features = parse_directions(directions), len(table.features)
     if isinstance(parsed, list):
         table.check_positions("directions")
-        if len(parsed) != len(labels):
+        if len(parsed) != n_features:
             raise ValueError(
-                f"directions has {len(parsed)} entries, but X has {len(labels)} features. "
+                f"directions has {len(parsed)} entries, but X has {n_features} features. "
                 "Give one for each, or a mapping that names only some."
             )
-        return np.array(parsed, dtype=np.int64)
-
-    places = {label: place for place, label in enumerate(labels)}
-    if not any(map(is_integer, labels)):
-        places |= {place: place for place in range(len(labels))}
-    codes: dict[int, int] = {}
-    for key, code in parsed.items():
-        if key not in places:
-            raise ValueError(f"directions names {key!r}, which is not a feature of X.{_hint(key, labels)}")
-        if key != labels[places[key]]:
-            table.check_positions("directions")
-        if codes.setdefault(places[key], code) != code:
-            raise ValueError(
-                f"directions gives {labels[places[key]]!r} two directions, by name and by position."
-            )
-    return np.array([codes.get(place, LEARNED) for place in range(len(labels))], dtype=np.int64)
-
-
-def _hint(key: Any, labels: Sequence[Any]) -> str:
-    if list(labels) == list(range(len(labels))):
-        return f" X has no column names, so use positions from 0 to {len(labels) - 1}."
-    close = get_close_matches(str(key), [str(label) for label in labels], n=1)
-    return f" Did you mean {close[0]!r}?" if close else ""
+        return Directions.of(parsed)
+    if not isinstance(parsed, dict):
+        return Directions.of([parsed] * n_features)
+    named: dict[int, Direction] = {}
+    for key, direction in parsed.items():
+        feature = table.find_feature(key, "directions")
+        if named.setdefault(feature, direction) != direction:
+            label = table.labels[feature]
+            raise ValueError(f"directions gives {label!r} two directions, by name and by position.")
+    return Directions.of([named.get(feature) for feature in range(n_features)])

@@ -1,32 +1,26 @@
 """The normal equations of the linearised model, as sums over chunks of rows.
 
-The parameters are the link's coefficients, then the calibrations' values, then the loadings. A row
-touches 4ᵏ of the first and two a feature of the second, so those parts are summed entry by entry.
+A row touches 4ᵏ of the link's coefficients and two values of each calibration, so those parts are summed
+entry by entry. Only the loadings' part is dense.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from dmmi._jit import compiled
 from dmmi._types import Floats, Ints
 from dmmi.data.table import Chunk, Feature
-from dmmi.mmi._smooth.problem import Task, standard_response
+from dmmi.mmi._smooth.calibration import Calibration
+from dmmi.mmi._smooth.parameters import Parameters
+from dmmi.mmi._smooth.problem import Task
+from dmmi.mmi._smooth.spline import Spline
 from dmmi.mmi._smooth.state import State
+from dmmi.runtime import Rows
+from dmmi.terms import Axes, Layout
 
-_TILE = 4096
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Which parameters are free, and where each lies in the vector of all."""
-
-    shapes: Ints
-    """Like `Shapes.values`: positions, or −1 for a value that is held."""
-    loadings: Ints
-    """Like `State.loadings`, in the same way."""
-    size: int
+_TILE_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -37,70 +31,84 @@ class Equations:
     """JᵀWJ."""
     moment: Floats
     """JᵀWr."""
-    rss: float
+    deviance: float
     n: float
 
 
-def normal_equations(task: Task, state: State, layout: Layout) -> Equations:
-    products, n = task.rows.sum(_products, task.problem.target, task.fold, state, layout)
-    products = task.problem.weight_unit * products
-    return Equations(products[:-1, :-1], products[:-1, -1], products[-1, -1], task.problem.weight_unit * n)
+class _Tile(NamedTuple):
+    """A few rows, on the axes of the features in use."""
+
+    places: Floats
+    y: Floats
+    """Standardised."""
+    weight: Floats
 
 
-def residual_squares(task: Task, state: State) -> float:
-    return task.problem.weight_unit * task.rows.sum(_squares, task.problem.target, task.fold, state)
+class _Flat(NamedTuple):
+    """All that a pass needs of a state."""
+
+    layout: Layout
+    values: Floats
+    loadings: Floats
+    link: Spline
+
+    def calibrated(self, tile: _Tile) -> Floats:
+        return self.layout.each(tile.places, self.values).T
 
 
-def training_tiles(
-    chunk: Chunk, target: Feature, fold: int | None, columns: Ints, size: int = _TILE
-) -> Iterator[tuple[Floats, Floats, Floats]]:
-    """Yield some columns of X, the standardised y and the weights, for a few training rows at a time."""
-    weight = chunk.training_weight(fold)
-    kept = np.flatnonzero(weight)
-    for start in range(0, len(kept), size):
-        rows = kept[start : start + size]
-        yield _gather(chunk.X, rows, columns), standard_response(chunk.y[rows], target), weight[rows]
+class Design:
+    """A task's rows, placed on some calibrations' axes once for all the passes of a descent."""
+
+    def __init__(self, task: Task, calibrations: tuple[Calibration, ...]) -> None:
+        axes = Axes([calibration.basis.axis for calibration in calibrations])
+        self._layout = Layout([(j,) for j in range(len(calibrations))], axes.sizes)
+        how = (axes, task.problem.target, task.problem.weight_unit)
+        if task.whole is None:
+            self._rows = Rows.of(_tiles(task.training, *how))
+        else:  # placed again in each pass, so that no second copy of the table is kept
+            self._rows = task.whole.derive(_tiles, *how, n_bytes=np.inf)
+
+    def _flat(self, state: State) -> _Flat:
+        values = np.concatenate([calibration.values for calibration in state.calibrations])
+        return _Flat(self._layout, values, state.loadings, state.link)
+
+    def deviance(self, state: State) -> float:
+        return self._rows.sum(_deviance, self._flat(state))
+
+    def equations(self, state: State, parameters: Parameters) -> Equations:
+        products, n = self._rows.sum(_products, self._flat(state), parameters)
+        return Equations(products[:-1, :-1], products[:-1, -1], products[-1, -1], n)
 
 
-def _gather(X: Floats, rows: Ints, columns: Ints) -> Floats:
-    if X.shape[1] > 4 * len(columns):
-        return X.take(rows[:, None] * X.shape[1] + columns)
-    return X.take(rows, axis=0).take(columns, axis=1)
+def _tiles(chunk: Chunk, axes: Axes, target: Feature, weight_unit: float) -> list[_Tile]:
+    y, weight = target.standardise(chunk.y), weight_unit * chunk.weight
+    tiles = [slice(first, first + _TILE_ROWS) for first in range(0, len(y), _TILE_ROWS)]
+    return [_Tile(axes.places(chunk.X[rows]), y[rows], weight[rows]) for rows in tiles]
 
 
-def _squares(chunk: Chunk, target: Feature, fold: int | None, state: State) -> float:
-    total, calibrations = 0.0, state.shapes.calibrations
-    for used, y, weight in training_tiles(chunk, target, fold, calibrations.columns):
-        total += float(weight @ (y - state.link(calibrations.locate(used)[0] @ state.loadings.T)) ** 2)
-    return total
+def _deviance(tiles: list[_Tile], flat: _Flat) -> float:
+    return float(sum(t.weight @ (t.y - flat.link(flat.calibrated(t) @ flat.loadings.T)) ** 2 for t in tiles))
 
 
-def _products(
-    chunk: Chunk, target: Feature, fold: int | None, state: State, layout: Layout
-) -> tuple[Floats, float]:
+def _products(tiles: list[_Tile], flat: _Flat, parameters: Parameters) -> tuple[Floats, float]:
     """The weighted products of (J, r) with itself, and the weights' sum."""
-    index, feature = np.nonzero(layout.loadings >= 0)
-    bent = np.flatnonzero(layout.shapes[:, 0] >= 0)
-    split, calibrations = layout.size - len(index), state.shapes.calibrations
-    sparse, mixed = np.zeros((split + 1, split + 1)), np.zeros((split + 1, len(index) + 1))
-    dense, n = np.zeros((len(index) + 1, len(index) + 1)), 0.0
-    # Held values are summed into one spare place, which is then dropped.
-    slots = np.where(layout.shapes >= 0, layout.shapes, split)
-    for used, y, weight in training_tiles(chunk, target, fold, calibrations.columns):
-        mapped, cells, shares = calibrations.locate(used)
-        fitted, gradient, places, basis = state.link.expand(mapped @ state.loadings.T)
-        rest = np.empty((len(y), len(index) + 1))
-        rest[:, :-1], rest[:, -1] = gradient[:, index] * mapped[:, feature], y - fitted
-        slopes = gradient @ state.loadings
-        _accumulate(sparse, mixed, weight, places, basis, bent, slots, cells, shares, slopes, rest)
-        rest *= np.sqrt(weight)[:, None]
+    index, feature = np.nonzero(parameters.free_loadings)
+    bent = np.array([(j, s.start, s.stop) for j, s in parameters.calibrations.items()], dtype=np.int64)
+    n_sparse, n_dense = parameters.loadings.start, len(index) + 1
+    sparse, mixed = np.zeros((n_sparse, n_sparse)), np.zeros((n_sparse, n_dense))
+    dense = np.zeros((n_dense, n_dense))
+    for tile in tiles:
+        calibrated = flat.calibrated(tile)
+        fitted, gradient, positions, basis = flat.link.expand(calibrated @ flat.loadings.T)
+        rest = np.empty((len(fitted), n_dense))
+        rest[:, :-1], rest[:, -1] = gradient[:, index] * calibrated[:, feature], tile.y - fitted
+        slopes = gradient @ flat.loadings
+        _accumulate(
+            sparse, mixed, tile.weight, positions, basis, bent.reshape(-1, 3), tile.places, slopes, rest
+        )
+        rest *= np.sqrt(tile.weight)[:, None]
         dense += rest.T @ rest
-        n += weight.sum()
-    products = np.empty((layout.size + 1, layout.size + 1))
-    products[:split, :split] = sparse[:-1, :-1] + sparse[:-1, :-1].T
-    products[:split, split:], products[split:, :split] = mixed[:-1], mixed[:-1].T
-    products[split:, split:] = dense
-    return products, n
+    return np.block([[sparse + sparse.T, mixed], [mixed.T, dense]]), sum(tile.weight.sum() for tile in tiles)
 
 
 @compiled
@@ -108,34 +116,38 @@ def _accumulate(
     sparse: Floats,
     mixed: Floats,
     weight: Floats,
-    places: Ints,
+    positions: Ints,
     basis: Floats,
     bent: Ints,
-    slots: Ints,
-    cells: Ints,
-    shares: Floats,
+    places: Floats,
     slopes: Floats,
     rest: Floats,
 ) -> None:
-    """Add to `sparse` half of the sparse part's products, and to `mixed` its products with `rest`."""
-    n_link = places.shape[1]
+    """Add to `sparse` half of the sparse part's products, and to `mixed` its products with `rest`.
+
+    `bent` has a row for each free calibration: its axis, and where its parameters start and stop.
+    """
+    n_link = positions.shape[1]
     count = n_link + 2 * len(bent)
-    place, entry = np.empty(count, np.uint64), np.empty(count)
+    position, entry = np.empty(count, np.uint64), np.empty(count)
     for row in range(len(weight)):
         for a in range(n_link):
-            place[a], entry[a] = places[row, a], basis[row, a]
+            position[a], entry[a] = positions[row, a], basis[row, a]
         filled = n_link
-        for j in bent:
+        for free in range(len(bent)):
+            axis, start, stop = bent[free, 0], bent[free, 1], bent[free, 2]
+            knot = int(places[axis, row])
+            onward = places[axis, row] - knot
             for side in range(2):
-                share = shares[row, j] if side else 1.0 - shares[row, j]
-                if share:
-                    place[filled], entry[filled] = slots[j, cells[row, j] + side], slopes[row, j] * share
+                share = onward if side else 1.0 - onward
+                if share and start + knot + side < stop:
+                    position[filled], entry[filled] = start + knot + side, slopes[row, axis] * share
                     filled += 1
         others = rest[row]
         for a in range(filled):
-            scaled, line, cross = weight[row] * entry[a], sparse[place[a]], mixed[place[a]]
-            line[place[a]] += 0.5 * scaled * entry[a]
+            scaled, line, cross = weight[row] * entry[a], sparse[position[a]], mixed[position[a]]
+            line[position[a]] += 0.5 * scaled * entry[a]
             for b in range(a):
-                line[place[np.uint64(b)]] += scaled * entry[np.uint64(b)]
+                line[position[np.uint64(b)]] += scaled * entry[np.uint64(b)]
             for b in range(len(others)):
                 cross[b] += scaled * others[b]

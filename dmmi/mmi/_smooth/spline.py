@@ -8,12 +8,10 @@ import numpy as np
 from dmmi._jit import compiled
 from dmmi._records import record
 from dmmi._types import Floats, Ints
-
-_MARGIN = 0.15
-"""How far the knots reach past the training indices, as a share of their range."""
+from dmmi.mmi._smooth.tuning import TUNING
 
 
-@record("mmi.smooth.spline")
+@record("mmi.spline")
 class Spline:
     """A function that holds its edge value outside its knots."""
 
@@ -21,27 +19,31 @@ class Spline:
     """(indices, size + 4), with each end four times."""
     coefficients: Floats
     """`size` along each index, and never falling along any."""
-    offset: float = 0.0
-    unit: float = 1.0
-    """A call gives `offset + unit` times the spline, so that y's units cost it no digits."""
+    centre: float = 0.0
+    scale: float = 1.0
+    """A call gives `centre + scale` times the spline, so that y's units cost it no digits."""
     bounds: tuple[float, float] | None = None
     """The least and the most that a call gives."""
 
     @staticmethod
     def flat(indices: Floats, weight: Floats, size: int) -> "Spline":
-        """The zero function, on knots halfway between even spacing and the quantiles of `indices`."""
-        knots = []
+        """The zero function, on knots between even spacing and the quantiles of `indices`."""
+        knots, margin, pull = [], TUNING.link_margin, TUNING.link_quantile_share
         for z in indices.T:
             low, high = z.min(), z.max()
             width = max(high - low, 1e-3)
             share = np.linspace(0, 1, size - 2)[1:-1]
-            inner = 0.35 * (low + width * share) + 0.65 * quantiles(z, weight, share)
-            knots.append(np.r_[[low - _MARGIN * width] * 4, inner, [low + (1 + _MARGIN) * width] * 4])
+            inner = (1 - pull) * (low + width * share) + pull * quantiles(z, weight, share)
+            knots.append(np.r_[[low - margin * width] * 4, inner, [low + (1 + margin) * width] * 4])
         return Spline(np.array(knots), np.zeros((size,) * len(knots)))
 
     def __call__(self, indices: Floats) -> Floats:
-        values = self.offset + self.unit * self.expand(indices, with_basis=False)[0]
+        values = self.centre + self.scale * self.with_gradient(indices)[0]
         return values if self.bounds is None else np.clip(values, *self.bounds)
+
+    def with_gradient(self, indices: Floats) -> tuple[Floats, Floats]:
+        """The spline at each row and its gradient, before `centre`, `scale` and `bounds`."""
+        return self.expand(indices, with_basis=False)[:2]
 
     def expand(self, indices: Floats, with_basis: bool = True) -> tuple[Floats, Floats, Ints, Floats]:
         """At each row: the value, the gradient, and the nonzero basis functions' positions and values."""
@@ -58,8 +60,8 @@ class Spline:
 
     def order(self) -> Ints:
         """Pairs of coefficients, the first of which must be at least the second."""
-        grid = np.arange(self.coefficients.size).reshape(self.coefficients.shape)
-        lines = [np.moveaxis(grid, axis, 0) for axis in range(grid.ndim)]
+        lattice = np.arange(self.coefficients.size).reshape(self.coefficients.shape)
+        lines = [np.moveaxis(lattice, axis, 0) for axis in range(lattice.ndim)]
         return np.vstack([np.column_stack([line[1:].ravel(), line[:-1].ravel()]) for line in lines])
 
     def roughness(self) -> tuple[Floats, Floats]:
@@ -133,8 +135,8 @@ def _expand(
     n, k = indices.shape
     size = knots.shape[1] - 4
     values, gradients = np.empty(n), np.empty((n, k))
-    places = np.empty((n, 4**k if with_basis else 0), np.int64)
-    basis = np.empty(places.shape)
+    positions = np.empty((n, 4**k if with_basis else 0), np.int64)
+    basis = np.empty(positions.shape)
     # Fewer than three indices are the last axes of three, the others having one basis function, 1.
     value, slope, first = np.ones((3, 4)), np.zeros((3, 4)), np.zeros(3, np.int64)
     for row in range(n):
@@ -151,7 +153,7 @@ def _expand(
                     line += coefficients[start + c] * value[2, c]
                     line_slope += coefficients[start + c] * slope[2, c]
                     if with_basis:
-                        places[row, entry], basis[row, entry] = start + c, outer * value[2, c]
+                        positions[row, entry], basis[row, entry] = start + c, outer * value[2, c]
                         entry += 1
                 total += outer * line
                 along0 += slope[0, a] * value[1, b] * line
@@ -162,4 +164,4 @@ def _expand(
             gradients[row, k - 2] = along1
         if k > 2:
             gradients[row, 0] = along0
-    return values, gradients, places, basis
+    return values, gradients, positions, basis

@@ -1,18 +1,22 @@
-"""A model while it is being fitted. It predicts `(y − mean) / sd`."""
+"""A model while it is being fitted. It predicts the standardised y."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
+import numpy as np
+
 from dmmi._records import record
-from dmmi._types import Floats, Ints
-from dmmi.mmi._smooth.calibration import Shapes
+from dmmi._types import Floats
+from dmmi.mmi._smooth.calibration import Calibration
+from dmmi.mmi._smooth.model import Formula
 from dmmi.mmi._smooth.spline import Spline
 
 
-@record("mmi.smooth.state")
+@record("mmi.state")
 class State:
-    """`link(calibrated(X) @ loadings.T)`, with the weights of its penalties."""
+    """`link(calibrated features @ loadings.T)`, with the weights of its penalties."""
 
-    shapes: Shapes
+    calibrations: tuple[Calibration, ...]
     loadings: Floats
     """(indices, used features), nonnegative."""
     link: Spline
@@ -20,17 +24,22 @@ class State:
     """One weight for each of the link's curvatures."""
     ridge: float
     """The weight of the penalty on differences between an index's loadings."""
-    noise: float
+    dispersion: float
     """The residuals' variance."""
     n_steps: int = 0
     last_gain: float = 0.0
     """The share by which the last step lowered the objective, or 0 if the descent then ended by itself."""
 
-    def indices(self, X: Floats) -> Floats:
-        return self.shapes.calibrations(X) @ self.loadings.T
+    @property
+    def n_indices(self) -> int:
+        return len(self.loadings)
 
-    def predict(self, X: Floats) -> Floats:
-        return self.link(self.indices(X))
+    @property
+    def formula(self) -> Formula:
+        return Formula(tuple(one.term for one in self.calibrations), self.loadings, self.link)
 
-    def take(self, features: Ints) -> "State":
-        return replace(self, shapes=self.shapes.take(features), loadings=self.loadings[:, features])
+    def take(self, used: Iterable[int]) -> "State":
+        """With only some of its features, given by their place among `calibrations`."""
+        used = list(used)
+        calibrations = tuple(self.calibrations[j] for j in used)
+        return replace(self, calibrations=calibrations, loadings=np.take(self.loadings, used, axis=1))

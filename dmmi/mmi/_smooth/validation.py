@@ -8,10 +8,9 @@ import numpy as np
 from dmmi._types import Floats
 from dmmi.data.table import Chunk, Table
 from dmmi.mmi._smooth.model import Formula
+from dmmi.mmi._smooth.tuning import TUNING
 
 _BLOCKS = 251
-_LEAST_GAIN = 0.005
-_STANDARD_ERRORS = 1.0
 
 
 @dataclass(frozen=True)
@@ -35,14 +34,14 @@ class Errors:
         gain, weights = other.mean - self.mean, self.weights.sum(axis=0)
         deviations = (other.squares - self.squares).sum(axis=0) - gain * weights
         standard_error = np.linalg.norm(deviations) / weights.sum()
-        return bool(gain > max(_STANDARD_ERRORS * standard_error, _LEAST_GAIN * other.mean, 1e-5))
+        return bool(gain > max(standard_error, TUNING.index_gain_per_row * other.mean, 1e-5))
 
 
 def held_out_errors(table: Table, formulas: Sequence[Formula]) -> Errors:
     """One pass that scores each fold's formula on the rows that the fold held out."""
     if not formulas:
         return Errors(np.zeros((0, _BLOCKS)), np.zeros((0, _BLOCKS)))
-    return Errors(*table.rows.sum(_sums, formulas, table.target.sd or 1.0))
+    return Errors(*table.rows.sum(_sums, formulas, table.target.scale))
 
 
 def _sums(chunk: Chunk, formulas: Sequence[Formula], unit: float) -> tuple[Floats, Floats]:

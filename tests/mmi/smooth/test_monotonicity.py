@@ -1,4 +1,5 @@
 import warnings
+from dataclasses import replace
 from functools import cache
 
 import dask
@@ -91,7 +92,7 @@ def test_the_lipschitz_link_keeps_to_its_slope():
 
 @pytest.mark.parametrize("link", ["spline", "isotonic"])
 def test_chunked_rows_past_the_size_of_the_search(link, monkeypatch):
-    monkeypatch.setattr(search, "SEARCH_ROWS", 300)
+    monkeypatch.setattr(search, "TUNING", replace(search.TUNING, search_rows=300))
     X, y = humped(1500)
     model = MMIRegressor(2, directions=SIGNS, calibrate=True, link=link)
     whole = model.fit(X, y).predict(X)

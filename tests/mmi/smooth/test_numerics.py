@@ -11,17 +11,19 @@ from scipy.interpolate import NdBSpline
 from scipy.optimize import isotonic_regression, nnls
 
 from dmmi.data import Accepts, read_table
-from dmmi.mmi._smooth.calibration import Calibrations, Shapes
 from dmmi.mmi._smooth.descent import descend, start
-from dmmi.mmi._smooth.equations import normal_equations, residual_squares
+from dmmi.mmi._smooth.directions import Directions
+from dmmi.mmi._smooth.equations import Design
+from dmmi.mmi._smooth.model import Formula
 from dmmi.mmi._smooth.order_program import ZERO, solve_ordered
-from dmmi.mmi._smooth.prior import Prior
+from dmmi.mmi._smooth.parameters import Parameters
 from dmmi.mmi._smooth.problem import Task
 from dmmi.mmi._smooth.search import Settings, describe_problem
 from dmmi.mmi._smooth.spline import Spline, quantiles
 from dmmi.mmi._smooth.validation import Errors
 from dmmi.mmi._smooth.weighting import reweighted
 from dmmi.runtime import LocalRuntime, Rows
+from dmmi.terms import Axis, Term
 
 seeds = st.integers(0, 10_000)
 
@@ -110,66 +112,75 @@ def started(k, heteroscedastic=False):
     weight = np.arange(400) % 3 + 1
     table, _ = read_table(X, y, weight, None, runtime=LocalRuntime(), accepts=accepts, cv=3, seed=0)
     sample, signs = table.sample(400), np.array([1, -1, 1])
-    problem = describe_problem(table, sample, Settings(signs, k, True, None, 50, False, None))
+    problem = describe_problem(table, sample, Settings(Directions.of(signs), k, True, None, 50, False, None))
     task = Task(problem, sample, fold=1)
-    shapes = Shapes.join(*(problem.shape(sample, j, sign) for j, sign in enumerate(signs)))
-    return task, start(task, shapes, rng.uniform(0.2, 1, (k, 3)))
+    calibrations = tuple(problem.calibration(sample, j, sign) for j, sign in enumerate(signs))
+    return task, start(task, calibrations, rng.uniform(0.2, 1, (k, 3)))
 
 
 @pytest.mark.parametrize("k", [1, 2, 3])
 def test_normal_equations_over_chunks_match_a_numerical_jacobian(k):
     task, state = started(k)
-    prior = Prior(state, np.ones((k, 3), dtype=bool), free_shapes=True)
-    layout, X = prior.layout, task.sample.X
+    parameters = Parameters(state, np.ones((k, 3), dtype=bool), free_calibrations=True)
+    rows = task.training
 
     def predict(vector):
-        values = np.where(layout.shapes >= 0, vector[layout.shapes], state.shapes.values)
-        coefficients = vector[: state.link.coefficients.size].reshape(state.link.coefficients.shape)
-        link, shapes = replace(state.link, coefficients=coefficients), replace(state.shapes, values=values)
-        return replace(state, link=link, shapes=shapes, loadings=vector[layout.loadings]).predict(X)
+        terms = [
+            Term((one.basis.axis,), np.r_[vector[span], one.values[len(vector[span]) :]])
+            for one, span in zip(state.calibrations, parameters.calibrations.values(), strict=True)
+        ]
+        link = replace(
+            state.link, coefficients=vector[parameters.link].reshape(state.link.coefficients.shape)
+        )
+        return Formula(tuple(terms), vector[parameters.loadings].reshape(k, 3), link).predict(rows.X)
 
-    here = prior.pack(state)
+    here = parameters.pack(state)
     J = np.array([predict(here + step) - predict(here - step) for step in 1e-6 * np.eye(len(here))]) / 2e-6
-    weight, target = task.sample.training_weight(1), task.problem.target
-    residual = (task.sample.y - target.mean) / target.sd - predict(here)
-    chunked = replace(task, whole=Rows.of(*map(task.sample.take, np.split(np.arange(400), [1, 150]))))
-    found = normal_equations(chunked, state, layout)
-    assert_allclose(found.gram, (J * weight) @ J.T, atol=1e-5)
-    assert_allclose(found.moment, J @ (weight * residual), atol=1e-5)
-    assert_allclose([found.rss, residual_squares(chunked, state)], weight @ residual**2)
+    residual = task.problem.target.standardise(rows.y) - predict(here)
+    chunks = Rows.of(*map(rows.take, np.split(np.arange(len(rows.y)), [1, 150])))
+    design = Design(replace(task, whole=chunks), state.calibrations)
+    found = design.equations(state, parameters)
+    assert_allclose(found.gram, (J * rows.weight) @ J.T, atol=1e-5)
+    assert_allclose(found.moment, J @ (rows.weight * residual), atol=1e-5)
+    assert_allclose([found.deviance, design.deviance(state)], rows.weight @ residual**2)
 
 
 def test_a_step_is_constrained_in_every_direction():
     _, state = started(2)
-    prior = Prior(state, np.ones((2, 3), dtype=bool), free_shapes=True)
-    size = len(state.link.coefficients)
-    assert len(prior.order) == 2 * size * (size - 1) + (state.shapes.sizes - 1).sum() + 6
-    upper, lower = np.append(prior.pack(state), 0)[prior.order.T]
+    parameters = Parameters(state, np.ones((2, 3), dtype=bool), free_calibrations=True)
+    size, order = len(state.link.coefficients), parameters.order(state)
+    assert len(order) == 2 * size * (size - 1) + sum(one.basis.n_knots - 1 for one in state.calibrations) + 6
+    upper, lower = np.append(parameters.pack(state), 0)[order.T]
     assert (upper >= lower).all()
 
 
 def test_calibrations_are_interpolants_of_mean_0_and_variance_1():
     task, state = started(1)
-    shapes, X = descend(task, state, 3).shapes, task.sample.X
-    mapped = shapes.calibrations(X)
-    assert_allclose(
-        np.average([mapped, mapped**2], axis=1, weights=task.sample.weight).T, [[0, 1]] * 3, atol=1e-6
+    formula = descend(task, state, 3).formula
+    calibrated = formula.calibrated(task.sample.X)
+    moments = np.average([calibrated, calibrated**2], axis=1, weights=task.sample.weight)
+    assert_allclose(moments.T, [[0, 1]] * 3, atol=1e-6)
+    x, term = np.linspace(-9, 9, 200), formula.calibrations[1]
+    expected = np.interp(x, term.axes[0].knots, term.on_knots)
+    assert_allclose(formula.calibrated(np.tile(x[:, None], 3))[:, 1], expected, atol=1e-12)
+
+
+@given(seed=seeds)
+def test_a_calibration_does_not_overshoot_a_knot(seed):
+    # Just below a knot the share of the way may round to 1, and −1 + (0.1 + 1) exceeds 0.1.
+    rng = np.random.default_rng(seed)
+    knots, values = (
+        np.r_[-3, 1, 1 + rng.random(8).cumsum()],
+        np.r_[-1, 0.1, 0.1 + rng.random(8).cumsum(), 0, 0],
     )
-    x, size = np.linspace(-9, 9, 200), shapes.sizes[1]
-    expected = np.interp(x, shapes.knots[1, :size], shapes.values[1, :size])
-    assert_allclose(shapes.calibrations(np.tile(x[:, None], 3))[:, 1], expected, atol=1e-12)
-
-
-def test_a_calibration_does_not_overshoot_a_knot():
-    # At 1 − 2⁻⁵³ the share of the way rounds to 1, and −1 + (0.1 + 1) exceeds 0.1.
-    knots, values = np.array([[-3.0, 1, 2]]), np.array([[-1, 0.1, 1, 0]])
-    calibrations = Calibrations(np.array([0]), np.array([3]), knots, values)
-    assert calibrations(np.array([[np.nextafter(1, 0)], [1]])).ravel().tolist() == [0.1, 0.1]
+    x = np.sort(np.r_[knots, np.nextafter(knots, -9), np.nextafter(knots, 99)])
+    formula = Formula((Term((Axis(0, knots),), values),), np.ones((1, 1)), None)
+    assert np.diff(formula.calibrated(x[:, None])[:, 0]).min() >= 0
 
 
 def test_a_descent_reaches_the_noise():
     task, state = started(2)
-    assert descend(task, state, 20).noise < 0.3 * state.noise
+    assert descend(task, state, 20).dispersion < 0.3 * state.dispersion
 
 
 @pytest.mark.parametrize(("heteroscedastic", "low", "high"), [(False, 0.7, 1.4), (True, 1.5, 10.0)])
@@ -177,7 +188,7 @@ def test_rows_are_reweighted_only_where_the_noise_varies(heteroscedastic, low, h
     task, state = started(1, heteroscedastic)
     state = descend(task, state, 10)
     factor = reweighted(task, state).sample.weight / task.sample.weight
-    bottom, top = np.array_split(factor[np.argsort(state.predict(task.sample.X))], 10)[::9]
+    bottom, top = np.array_split(factor[np.argsort(state.formula.predict(task.sample.X))], 10)[::9]
     assert low < bottom.mean() / top.mean() < high
     assert np.average(factor, weights=task.sample.training_weight(1)) == pytest.approx(1)
 

@@ -1,5 +1,7 @@
 """What the model finds where the truth is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -97,7 +99,7 @@ def test_a_feature_that_others_mask_is_found():
 
 
 def test_all_rows_reveal_a_feature_that_the_sample_hides(monkeypatch):
-    monkeypatch.setattr(search, "SEARCH_ROWS", 200)
+    monkeypatch.setattr(search, "TUNING", replace(search.TUNING, search_rows=200))
     rng = np.random.default_rng(0)
     X = rng.normal(size=(20_000, 40))
     y = X[:, 0] + 0.06 * X[:, 9] + rng.normal(size=20_000)
@@ -108,7 +110,7 @@ def test_all_rows_reveal_a_feature_that_the_sample_hides(monkeypatch):
 
 @pytest.mark.filterwarnings("error")
 def test_a_feature_that_is_constant_in_the_sample(monkeypatch):
-    monkeypatch.setattr(search, "SEARCH_ROWS", 100)
+    monkeypatch.setattr(search, "TUNING", replace(search.TUNING, search_rows=100))
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.normal(size=4000), np.zeros(4000)])
     rare = np.setdiff1d(np.arange(30), np.random.default_rng(0).choice(4000, 100, replace=False))
@@ -120,7 +122,7 @@ def test_a_feature_that_is_constant_in_the_sample(monkeypatch):
 
 @pytest.mark.filterwarnings("error")
 def test_a_sample_that_holds_almost_none_of_the_weight(monkeypatch):
-    monkeypatch.setattr(search, "SEARCH_ROWS", 10)
+    monkeypatch.setattr(search, "TUNING", replace(search.TUNING, search_rows=10))
     X, weight = np.arange(400.0)[:, None], np.r_[1e9, np.ones(399)]
     assert MMIRegressor(1, calibrate=False).fit(X, np.ones(400), weight).selected_features_ == []
 

@@ -2,6 +2,7 @@
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import dask.dataframe as dd
 import numpy as np
@@ -119,7 +120,7 @@ def test_limits_on_features_and_steps(monkeypatch):
     assert quick(max_features=1).fit(X, y).selected_features_ == ["a"]
     with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
         quick(max_iter=1, n_indices=2).fit(X, np.minimum(X.a, X.b))
-    monkeypatch.setattr(search, "MAX_FEATURES", 1)
+    monkeypatch.setattr(search, "TUNING", replace(search.TUNING, max_features=1))
     with pytest.warns(UserWarning, match="Raise max_features"):
         quick().fit(X, y)
 

@@ -6,18 +6,12 @@ import numpy as np
 from scipy.linalg import eigh
 
 from dmmi._types import Floats
-from dmmi.mmi._smooth.calibration import Shapes
 from dmmi.mmi._smooth.descent import descend, start
 from dmmi.mmi._smooth.problem import Task
 from dmmi.mmi._smooth.selection import first_features, needed_loadings, reselect
 from dmmi.mmi._smooth.state import State
+from dmmi.mmi._smooth.tuning import TUNING
 from dmmi.mmi._smooth.weighting import reweighted
-
-_TRIAL_ROWS = 3000
-_TRIAL_STEPS = 6
-_STEPS = 16
-_ROUNDS = 3
-_SAME_INDEX = 0.97  # the cosine between two indices' loadings
 
 
 def one_index(task: Task) -> State | None:
@@ -30,15 +24,15 @@ def one_index(task: Task) -> State | None:
     return _settle(reweighted(task, state), state)
 
 
-def _settle(task: Task, state: State, rounds: int = _ROUNDS) -> State:
+def _settle(task: Task, state: State, rounds: int = TUNING.rounds) -> State:
     """Alternate between descending and changing the features, until they stay the same."""
-    state = descend(task, state, _STEPS)
+    state = descend(task, state, TUNING.steps)
     for round_ in range(rounds):
         changed = reselect(task, state)
         if changed is None and (round_ > 0 or task.detail == "final"):
             break
-        shapes, loadings = changed or (state.shapes, state.loadings)
-        state = descend(task, start(task, shapes, loadings, state), _STEPS)
+        calibrations, loadings = changed or (state.calibrations, state.loadings)
+        state = descend(task, start(task, calibrations, loadings, state), TUNING.steps)
     return state
 
 
@@ -46,35 +40,41 @@ def one_more_index(task: Task, state: State) -> State:
     """Try a few ways of splitting an index for a few steps each, and go on from the best."""
     task = reweighted(task, state)
     quick = replace(task, whole=None, detail="trial")
-    kept = np.flatnonzero(task.sample.training_weight(task.fold))
-    if len(kept) > _TRIAL_ROWS:
-        chosen = np.random.default_rng(task.problem.seed).choice(kept, _TRIAL_ROWS, replace=False)
-        quick = replace(quick, sample=task.sample.take(np.sort(chosen)))
+    if len(task.training.y) > TUNING.trial_rows:
+        rng = np.random.default_rng(task.problem.seed)
+        chosen = np.sort(rng.choice(len(task.training.y), TUNING.trial_rows, replace=False))
+        quick = replace(quick, sample=task.training.take(chosen), fold=None)
     trials = [
-        descend(quick, start(quick, state.shapes, loadings, state), _TRIAL_STEPS, free_shapes=False)
+        descend(
+            quick,
+            start(quick, state.calibrations, loadings, state),
+            TUNING.trial_steps,
+            free_calibrations=False,
+        )
         for loadings in _splits(task, state)
     ]
     trials = [trial for trial in trials if not _repeats_an_index(trial)] or trials
-    best = trials[int(np.argmin([np.round(np.log(trial.noise), 5) for trial in trials]))]
-    return _settle(task, start(task, best.shapes, best.loadings, best))
+    best = trials[int(np.argmin([np.round(np.log(trial.dispersion), 5) for trial in trials]))]
+    return _settle(task, start(task, best.calibrations, best.loadings, best))
 
 
 def _repeats_an_index(state: State) -> bool:
     """A repeat only refines a trial's coarse link, and that gain is gone once the link is finer."""
     unit = state.loadings / np.linalg.norm(state.loadings, axis=1, keepdims=True)
-    return bool(np.triu(unit @ unit.T, 1).max() > _SAME_INDEX)
+    return bool(np.triu(unit @ unit.T, 1).max() > TUNING.same_index)
 
 
 def straightened(task: Task, state: State) -> State:
     """Refit with the calibrations that `task` allows, which are fewer than `state` has."""
-    task, shapes = reweighted(task, state), []
-    for j, column in enumerate(state.shapes.columns):
-        shape = state.shapes.take(np.array([j]))
-        if not task.problem.bends(column):
-            shape = task.problem.shape(task.sample, column, int(shape.signs[0]))
-            shape.values[0, -1] = state.shapes.values[j, -1]
-        shapes.append(shape.standardised())
-    return _settle(task, start(task, Shapes.join(*shapes), state.loadings, state))
+    task, calibrations = reweighted(task, state), []
+    for calibration in state.calibrations:
+        if not task.problem.bends[calibration.feature]:
+            line = task.problem.calibration(task.sample, calibration.feature, calibration.sign)
+            values = line.values.copy()
+            values[line.basis.axis.missing] = calibration.values[calibration.basis.axis.missing]
+            calibration = line.standardised(values)
+        calibrations.append(calibration)
+    return _settle(task, start(task, tuple(calibrations), state.loadings, state))
 
 
 def finished(task: Task, state: State | None, n_indices: int) -> State | None:
@@ -83,10 +83,10 @@ def finished(task: Task, state: State | None, n_indices: int) -> State | None:
         state = None if task.whole is None else one_index(task)
         if state is None:
             return None
-        while len(state.loadings) < n_indices:
+        while state.n_indices < n_indices:
             state = one_more_index(task, state)
     task = replace(reweighted(task, state), detail="final")
-    state = start(task, state.shapes, state.loadings, state)
+    state = start(task, state.calibrations, state.loadings, state)
     if task.whole is not None:
         state = _settle(task, state, rounds=2)
     is_kept = needed_loadings(task, state)
@@ -98,16 +98,16 @@ def finished(task: Task, state: State | None, n_indices: int) -> State | None:
 
 def _splits(task: Task, state: State) -> list[Floats]:
     """Loadings with one more index, along the directions in which the residuals curve most."""
-    mapped, y, weight = task.training_sample(state.shapes)
-    residual = y - state.link(mapped @ state.loadings.T)
-    share, n_used = weight / weight.sum(), mapped.shape[1]
-    hessian = (mapped.T * (share * (residual - share @ residual))) @ mapped
-    curvature, directions = eigh(hessian, (mapped.T * share) @ mapped + 0.1 * np.eye(n_used))
+    rows, calibrated = task.training, state.formula.calibrated(task.training.X)
+    residual = task.problem.target.standardise(rows.y) - state.link(calibrated @ state.loadings.T)
+    share, n_used = rows.weight / rows.weight.sum(), calibrated.shape[1]
+    hessian = (calibrated.T * (share * (residual - share @ residual))) @ calibrated
+    curvature, directions = eigh(hessian, (calibrated.T * share) @ calibrated + 0.1 * np.eye(n_used))
     loadings = state.loadings
     splits: list[Floats] = []
 
     def split(side: Floats, stays: Floats) -> None:
-        """Part the index that has the most weight on both sides."""
+        """Split the index that loads most on both sides: `side` moves to a new one, and `stays` is left."""
         index = np.argmax(np.round((loadings @ side) * (loadings @ (1 - side)), 9))
         parted = np.vstack([loadings, loadings[index] * (side + 0.02) + 0.01 * side])
         parted[index] *= stays
