@@ -35,6 +35,9 @@ authorityKeyIdentifier = keyid
 # Without its dashboard Dask still serves logs over plain HTTP, by default on every interface.
 PRIVATE_HTTP = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
+# With Dask's own setting, glibc maps every array over 128 KiB anew, which costs a pass about a tenth.
+ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20)}
+
 
 def missing_keys(folder: Path) -> list[str]:
     return [name for name in (CA, CERTIFICATE, KEY) if not (folder / name).exists()]
@@ -139,7 +142,7 @@ def main() -> int:
         return 0
     if arguments.command == "local":
         make_keys(arguments.keys)
-    os.environ.update(tls_environment(arguments.keys))
+    os.environ.update(ALLOCATOR | dict(os.environ) | tls_environment(arguments.keys))
     if arguments.command == "local":
         return _run_local(arguments.port, options)
     place = ["--port", arguments.port] if arguments.command == "scheduler" else [arguments.address]

@@ -7,7 +7,7 @@ import argparse
 import shlex
 from pathlib import Path
 
-from cluster import CA, CERTIFICATE, KEY, PRIVATE_HTTP, make_keys, tls_environment
+from cluster import ALLOCATOR, CA, CERTIFICATE, KEY, PRIVATE_HTTP, make_keys, tls_environment
 from dask_jobqueue import SLURMCluster
 from distributed import Client, Security
 
@@ -33,7 +33,8 @@ def slurm_cluster(options: argparse.Namespace) -> SLURMCluster:
         scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         worker_extra_args=PRIVATE_HTTP,
         job_script_prologue=[
-            f"export {name}={shlex.quote(value)}" for name, value in tls_environment(keys).items()
+            f"export {name}={shlex.quote(value)}"
+            for name, value in (ALLOCATOR | tls_environment(keys)).items()
         ],
     )
 

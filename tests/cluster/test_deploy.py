@@ -97,6 +97,13 @@ def test_a_model_is_fitted_through_the_tls_cluster(local):
         assert_allclose(inside_a_task.result(timeout=120).predict(data.X), expected, atol=1e-4)
 
 
+def test_workers_keep_freed_arrays_for_reuse(local):
+    _, port, keys = local
+    with connect(port, keys) as client:
+        thresholds = client.run(lambda: int(os.environ["MALLOC_TRIM_THRESHOLD_"]))
+    assert list(thresholds.values()) == [64 * 2**20] * 2
+
+
 def test_the_cluster_listens_on_loopback_alone(local):
     assert listening_hosts(local[0]) == {"127.0.0.1"}
 
