@@ -1,24 +1,20 @@
-"""The scikit-learn face of the additive models."""
+"""The scikit-learn face of the lasso, in both bases."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from dmmi.data import Accepts
 from dmmi.data.table import HeldOut, Table
 from dmmi.estimator import Regressor
+from dmmi.exceptions import ConvergenceWarning, LimitWarning, warn
 from dmmi.report import term_names
 from dmmi.ssam._anova.fit import fit_anova
-from dmmi.ssam._lasso.path import Effort
 from dmmi.ssam._model import SSAMModel
-from dmmi.ssam._parameters import accepted_columns, check_parameters, locate_terms, stage_alphas
-from dmmi.ssam._request import Request
+from dmmi.ssam._parameters import accepted_columns, check_parameters, read_settings
 from dmmi.ssam._shrunk.fit import fit_shrunk
-from dmmi.ssam._shrunk.shapes import KernelShapes
 
 
 class SSAMRegressor(Regressor):
@@ -137,19 +133,8 @@ class SSAMRegressor(Regressor):
         return isinstance(self.alpha, str)
 
     def _fit_model(self, table: Table) -> tuple[SSAMModel, HeldOut | None]:
-        anova = self.basis == "anova"
-        terms = locate_terms(self.terms, table, 2 if anova else None)
-        order = int(self.order) if terms is None else 2
-        request = Request(
-            alphas=stage_alphas(self.alpha, order if anova else 1),
-            order=order,
-            terms=terms,
-            kernel=self.kernel,
-            bandwidth=float(self.bandwidth),
-            fit_intercept=bool(self.fit_intercept),
-            effort=Effort(self.solver, float(self.tol), int(self.max_iter)),
-        )
-        model, held_out = (fit_anova if anova else fit_shrunk)(table, request)
+        fit = fit_anova if self.basis == "anova" else fit_shrunk
+        model, held_out, *_ = fit(table, read_settings(self, table))
         if self.clip:
             model = replace(model, bounds=(table.target.low, table.target.high))
             if held_out is not None:
@@ -158,9 +143,7 @@ class SSAMRegressor(Regressor):
         return model, held_out
 
     def _bind(self, model: SSAMModel) -> SSAMModel:
-        if isinstance(model.shapes, KernelShapes) and model.shapes.kernel.name == "callable":
-            return replace(model, shapes=model.shapes.using(self.kernel))
-        return model
+        return model.using(self.kernel)
 
     def _expose(self, model: SSAMModel) -> None:
         labels, report = self._labels, model.report
@@ -176,14 +159,15 @@ class SSAMRegressor(Regressor):
         self.n_iter_ = report.n_iter
 
     def _warn(self, model: SSAMModel) -> None:
+        for message in model.report.limits:
+            warn(message, LimitWarning)
         if not model.report.worst_gap <= self.tol:
             apg = self.solver == "apg"
             advice = 'Use solver="working-set", or raise' if apg else "Raise alpha (it is in y's units),"
-            warnings.warn(
+            warn(
                 f"The solver stopped with a relative duality gap of {model.report.worst_gap:.2g}, above "
                 f"tol={self.tol:g}. {advice} max_iter or tol.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
 
     def predict_terms(self, X: Any) -> Any:

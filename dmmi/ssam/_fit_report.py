@@ -6,16 +6,14 @@ from typing import Any
 import numpy as np
 
 from dmmi._records import record
-from dmmi._types import Floats
-from dmmi.ssam._lasso.cross_validation import Curve
-from dmmi.ssam._lasso.path import alpha_at
 from dmmi.ssam._lasso.solution import Solution
-from dmmi.ssam._request import Request
+from dmmi.ssam._lasso.validation import Validation
+from dmmi.ssam._settings import Settings
 
 
 @record("ssam.fit")
 class FitReport:
-    """In y's own units."""
+    """In y's own units. `objective`, `gap` and `n_iter` are the last stage's."""
 
     stage_alphas: tuple[float, ...]
     objective: float
@@ -24,37 +22,32 @@ class FitReport:
     worst_gap: float
     """Over all stages, since each steers the next."""
     cv_results: dict[str, Any]
-
-
-def _cv_results(curves: Sequence[Curve], scale: float) -> dict[str, np.ndarray]:
-    """One row for each stage and alpha, in y's own units."""
-
-    def joined(parts: list[Floats]) -> Floats:
-        return np.concatenate([np.empty(0), *parts])
-
-    with np.errstate(over="ignore"):
-        return {
-            "stage": np.repeat(np.arange(1, len(curves) + 1), [len(curve.steps) for curve in curves] or 0),
-            "alpha": np.array([alpha_at(int(step)) for curve in curves for step in curve.steps]) * scale,
-            "mean_test_mse": joined([curve.mean for curve in curves]) * scale * scale,
-            "std_test_mse": joined([curve.losses.std(axis=0) for curve in curves]) * scale * scale,
-        }
+    """Arrays with an entry for each stage and alpha."""
+    limits: tuple[str, ...]
+    """A message for each bound that left out levels or pairs."""
 
 
 def report_fit(
-    request: Request,
-    stages: Sequence[Solution],
-    alphas: Sequence[float],
-    curves: Sequence[Curve],
+    settings: Settings,
+    solutions: Sequence[Solution],
+    validations: Sequence[Validation],
     scale: float,
+    limits: tuple[str, ...] = (),
 ) -> FitReport:
-    """From each stage's solution and alpha, with y divided by `scale`."""
-    last = stages[-1]
+    """From each stage's solution and validation, which are for y divided by `scale`."""
+    with np.errstate(over="ignore"):
+        cv_results = {
+            "stage": np.array([n for n, one in enumerate(validations, 1) for _ in one.steps], np.int64),
+            "alpha": np.array([alpha for one in validations for alpha in one.alphas]) * scale,
+            "mean_test_mse": np.array([mse for one in validations for mse in one.mean]) * scale * scale,
+            "std_test_mse": np.array([sd for one in validations for sd in one.errors.std(0)]) * scale * scale,
+        }
     return FitReport(
-        stage_alphas=request.alphas or tuple(float(alpha) * scale for alpha in alphas),
-        objective=last.objective * scale * scale,
-        gap=last.gap,
-        n_iter=last.n_iter,
-        worst_gap=max(stage.gap for stage in stages),
-        cv_results=_cv_results(curves, scale),
+        stage_alphas=settings.alphas or tuple(float(solution.alpha) * scale for solution in solutions),
+        objective=solutions[-1].objective * scale * scale,
+        gap=solutions[-1].gap,
+        n_iter=solutions[-1].n_iter,
+        worst_gap=max(solution.gap for solution in solutions),
+        cv_results=cv_results,
+        limits=limits,
     )

@@ -4,23 +4,23 @@ import dask
 
 from dmmi.data.table import Table
 from dmmi.ssam._lasso.apg import BYTES_PER_COLUMN
-from dmmi.ssam._request import Request
+from dmmi.ssam._settings import Settings
 
 _MAX_HOURS = 2.0
 _PASSES_A_SOLVE, _SOLVES_A_PATH = 20, 5
 
 
 def refuse_if_too_large(
-    table: Table, request: Request, n_columns: int, work_per_row: float, hint: str
+    table: Table, settings: Settings, n_columns: int, work_per_row: float, hint: str
 ) -> None:
-    runtime, apg = table.rows.runtime, request.effort.solver == "apg"
+    runtime, apg = table.rows.runtime, settings.solver == "apg"
     size = f"K has {table.n_rows:,} rows and {n_columns:,} columns"
     if apg and n_columns * BYTES_PER_COLUMN > runtime.memory / 2:
         raise ValueError(
             f'{size}, for which solver="apg" needs {n_columns * BYTES_PER_COLUMN / 1e9:,.1f} GB: more than '
             'half of the memory. Use solver="working-set".'
         )
-    passes = 2 * min(request.effort.max_iter, 1000) if apg else min(request.effort.max_iter, _PASSES_A_SOLVE)
+    passes = 2 * min(settings.max_iter, 1000) if apg else min(settings.max_iter, _PASSES_A_SOLVE)
     passes *= 1 + _SOLVES_A_PATH * table.n_folds
     hours = passes * table.n_rows * work_per_row / runtime.slots / 3.6e12
     limit = dask.config.get("dmmi.max-hours", _MAX_HOURS)

@@ -1,67 +1,74 @@
-"""A fitted additive model, in either basis."""
+"""A fitted lasso, in either basis."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from dmmi._records import record
 from dmmi._types import Floats, Ints
+from dmmi.losses import SquaredError
 from dmmi.ssam._fit_report import FitReport
-
-
-class Shapes(Protocol):
-    """The terms as functions, strongest first."""
-
-    @property
-    def terms(self) -> Sequence[tuple[int, ...]]: ...
-
-    def term_values(self, term: int, values: Floats) -> Floats:
-        """One term, given its own features' columns."""
-
-    def jagged_values(self, feature: int) -> Floats: ...
-
-    def each(self, X: Floats) -> Floats:
-        """(rows, terms)."""
-
-    def total(self, X: Floats) -> Floats: ...
+from dmmi.ssam._shrunk.terms import KernelSum
+from dmmi.terms import TermSum
 
 
 @record("ssam.model")
 class SSAMModel:
-    shapes: Shapes
-    intercept: float
+    function: TermSum | KernelSum
+    """The intercept and the terms, strongest first: tables for the default basis, else kernels."""
     term_importances: Floats
     feature_importances: Floats
     support: Ints
+    """Positions of the training rows that are centres, or nearest to them."""
     report: FitReport
     bounds: tuple[float, float] | None = None
-    """The range onto which predictions are projected."""
+    """The range to which predictions are clipped."""
+
+    loss = SquaredError()
 
     @property
-    def terms(self) -> Sequence[tuple[int, ...]]:
-        return self.shapes.terms
+    def sums(self) -> tuple[TermSum] | None:
+        """The model as tables, for reports and exports. The paper's basis has none."""
+        return (self.function,) if isinstance(self.function, TermSum) else None
+
+    @property
+    def intercept(self) -> float:
+        return self.function.intercept
+
+    @property
+    def terms(self) -> list[tuple[int, ...]]:
+        return [term.features for term in self.function.terms]
+
+    def using(self, kernel: Any) -> "SSAMModel":
+        """With the estimator's `kernel`, which a stored model lacks if it is a function."""
+        if isinstance(self.function, TermSum):
+            return self
+        return replace(self, function=replace(self.function, kernel=self.function.kernel.using(kernel)))
 
     def term_values(self, term: int, values: Floats) -> Floats:
-        return self.shapes.term_values(term, values)
+        """One term, at rows that hold only its own features."""
+        if isinstance(self.function, TermSum):
+            return self.function.terms[term].at(values)
+        return self.function.term_values(term, values)
+
+    def knots(self, feature: int) -> Floats:
+        """Every knot that any term has on this number."""
+        axes = [axis for tables in self.sums or () for term in tables.terms for axis in term.axes]
+        own = [axis.knots for axis in axes if axis.feature == feature and not axis.discrete]
+        return np.unique(np.concatenate([[], *own]))
 
     def jagged_values(self, feature: int) -> Floats:
-        return self.shapes.jagged_values(feature)
+        for term in self.sums[0].terms if self.sums else ():
+            if feature in term.features and len(self.knots(feature)):
+                table = term.values.swapaxes(0, term.features.index(feature))[:-2]
+                if len(table) and np.abs(np.diff(table, axis=0)).sum() > 6 * np.ptp(table, axis=0).sum():
+                    return self.knots(feature)
+        return np.empty(0)
 
     def predict_terms(self, X: Floats) -> Floats:
-        return self.shapes.each(X)
+        return self.function.each(X)
 
     def predict(self, X: Floats) -> Floats:
-        prediction = self.shapes.total(X) + self.intercept
+        prediction = self.function.total(X)
         return prediction if self.bounds is None else np.clip(prediction, *self.bounds)
-
-
-def share_among_features(
-    terms: Sequence[tuple[int, ...]], importances: Floats, varies: Sequence[bool]
-) -> Floats:
-    """Each term's importance split evenly among its features that vary, scaled to sum to 1."""
-    shares = np.zeros(len(varies))
-    for term, importance in zip(terms, importances, strict=True):
-        members = [feature for feature in term if varies[feature]]
-        shares[members] += importance / importances.max() / max(len(members), 1)
-    return shares / (shares.sum() or 1.0)

@@ -1,6 +1,5 @@
-"""Checks of the additive model's parameters."""
+"""Checks of the lasso's parameters."""
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,13 @@ from dmmi._parameters import (
     check_flag,
     check_integer,
     check_positive,
-    is_integer,
     is_number,
     refuse,
 )
 from dmmi.data import Accepts
 from dmmi.data.table import Table
 from dmmi.ssam._lasso.path import SOLVERS
+from dmmi.ssam._settings import Settings
 from dmmi.ssam._shrunk.kernels import KERNELS
 
 
@@ -68,35 +67,26 @@ def check_parameters(estimator: Any) -> None:
             raise refuse("alpha", alpha, f"a positive, finite number{several}", ["cv"])
 
 
-def stage_alphas(alpha: Any, stages_of_a_float: int) -> tuple[float, ...] | None:
-    if isinstance(alpha, str):
-        return None
-    return tuple(map(float, alpha)) if _is_list(alpha) else (float(alpha),) * stages_of_a_float
-
-
-def locate_terms(terms: Any, table: Table, longest: int | None) -> tuple[tuple[int, ...], ...] | None:
-    """Each distinct term as ascending positions. A feature is given by its name, or else its position."""
-    if terms is None:
-        return None
-    places = {feature.label: place for place, feature in enumerate(table.features)}
-
-    def locate(feature: Any) -> int:
-        with suppress(KeyError, TypeError):  # not a name, or not even hashable
-            return places[feature]
-        if is_integer(feature) and 0 <= feature < len(places):
-            table.check_positions("terms")
-            return int(feature)
-        raise ValueError(f"terms names {feature!r}, which is not among the {len(places)} features of X.")
-
-    located = set()
-    for term in terms:
-        several = np.iterable(term) and not isinstance(term, str)
-        features = [locate(feature) for feature in (term if several else [term])]
-        if not features or len(set(features)) < len(features):
-            raise ValueError(f"Each of terms needs one or more distinct features; got {term!r}.")
-        if longest is not None and len(features) > longest:
-            raise ValueError(
-                f'terms may have at most {longest} features unless basis="shrunk"; got {term!r}.'
-            )
-        located.add(tuple(sorted(features)))
-    return tuple(sorted(located))
+def read_settings(estimator: Any, table: Table) -> Settings:
+    """From parameters that have been checked, all but the features that `terms` names."""
+    anova, alpha = estimator.basis == "anova", estimator.alpha
+    terms = None if estimator.terms is None else table.find_terms(estimator.terms, "terms")
+    for term in terms or ():
+        if anova and len(term) > 2:
+            labels = tuple(table.labels[feature] for feature in term)
+            raise ValueError(f'terms may have at most 2 features unless basis="shrunk"; got {labels!r}.')
+    order, alphas = int(estimator.order) if terms is None else 2, None
+    if not isinstance(alpha, str):
+        # One float serves the main effects' stage and the pairs', and leaves out the reweighting.
+        alphas = tuple(map(float, alpha)) if _is_list(alpha) else (float(alpha),) * (order if anova else 1)
+    return Settings(
+        alphas=alphas,
+        order=order,
+        terms=terms,
+        kernel=estimator.kernel,
+        bandwidth=float(estimator.bandwidth),
+        fit_intercept=bool(estimator.fit_intercept),
+        solver=estimator.solver,
+        tol=float(estimator.tol),
+        max_iter=int(estimator.max_iter),
+    )

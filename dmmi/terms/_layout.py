@@ -3,6 +3,7 @@
 With B the matrix that interpolates a term's values at the rows, these loops give Bv, Bᵀr and BᵀWB.
 """
 
+import copy
 import math
 from collections.abc import Sequence
 from itertools import pairwise
@@ -25,6 +26,7 @@ class Layout:
 
     def __init__(self, terms: Sequence[Sequence[int]], sizes: Ints | Sequence[int]) -> None:
         self.terms = [tuple(map(int, term)) for term in terms]
+        self._sizes = sizes
         self.shapes = [tuple(int(sizes[axis]) for axis in term) for term in self.terms]
         self.starts = np.cumsum([0, *map(math.prod, self.shapes)], dtype=np.int64)
         # Curves and pairs have loops of their own. A curve goes to them as a table one column wide.
@@ -38,6 +40,17 @@ class Layout:
 
     def __len__(self) -> int:
         return len(self.terms)
+
+    def take(self, numbers: Ints) -> "Layout":
+        """The layout of these terms alone. For curves and pairs it is cheap enough to ask in every pass."""
+        terms, shapes = ([own[n] for n in numbers.tolist()] for own in (self.terms, self.shapes))
+        if self._wide:
+            return Layout(terms, self._sizes)
+        part = copy.copy(self)
+        part.terms, part.shapes, part._narrow = terms, shapes, self._narrow[numbers]
+        part.starts = np.concatenate([[0], np.diff(self.starts)[numbers].cumsum()])
+        part._narrow[:, 0], part._narrow[:, 1] = np.arange(len(terms)), part.starts[:-1]
+        return part
 
     def _flat(self, term: int) -> tuple[Ints, Ints]:
         return np.array(self.terms[term], np.int64), np.array(self.shapes[term], np.int64)

@@ -9,9 +9,11 @@ from sklearn.model_selection import KFold
 
 from dmmi import SSAMRegressor
 from dmmi.datasets import make_additive
-from dmmi.ssam._anova import schedule
-from dmmi.ssam._anova.stages import Fold
+from dmmi.ssam._anova.fold import StageFit
+from dmmi.ssam._anova.stages import STAGES
+from dmmi.ssam._lasso.path import solve
 from tests.ssam.oracle import dense_lasso, problem
+from tests.ssam.traced import Traced, trace_of
 
 
 def messy(rows=60):
@@ -23,43 +25,32 @@ def messy(rows=60):
     return frame, y
 
 
-@pytest.fixture
-def operators(monkeypatch):
-    """Each stage's fold and operator, as the fit makes them."""
-    made, original = [], Fold.operator
-
-    def recording(fold, plan):
-        made.append((fold, original(fold, plan)))
-        return made[-1][1]
-
-    monkeypatch.setattr(Fold, "operator", recording)
-    return made
-
-
-def atoms_on_rows(fold, basis, frame, axis):
+def atoms_on_rows(fold, own, frame):
     """By NumPy's interpolation between the knots, straight from the table."""
-    if axis < 0:
-        return np.ones((len(frame), 1))
-    knots, column = fold._setting.axes.knots_of(axis), frame.iloc[:, axis // 2]
+    axis, column = own.axis, frame.iloc[:, own.axis.feature]
     x = column.to_numpy() if column.dtype == float else pd.Categorical(column).codes.astype(float)
-    atoms = basis.dictionary.of_axis(axis)
-    return np.array([np.where(np.isnan(x), a[-2], np.interp(x, knots, a[:-2])) for a in atoms]).T
+    return np.column_stack(
+        [
+            np.where(np.isnan(x), atom[axis.missing], np.interp(x, axis.knots, atom[: axis.missing]))
+            for atom in fold.atoms(own).values
+        ]
+    )
 
 
 @pytest.mark.parametrize("alpha", [(0.02,), 0.03, (0.05, 0.03, 0.004)])
 @pytest.mark.parametrize("intercept", [True, False])
-def test_each_stage_solves_the_lasso_over_its_columns(operators, alpha, intercept):
+def test_each_stage_solves_the_lasso_over_its_columns(alpha, intercept):
     frame, y = messy()
     weight = np.random.default_rng(0).uniform(1, 3, len(y))
-    model = SSAMRegressor(alpha=alpha, fit_intercept=intercept, tol=1e-9, scheduler="sync").fit(
-        frame, y, weight
-    )
-    fold, operator = operators[-1]
-    columns, plan = [], operator.basis.plan
-    for axes, penalty in zip(plan.axes, plan.penalty, strict=True):
-        a, b = (atoms_on_rows(fold, operator.basis, frame, axis) for axis in axes)
-        np.testing.assert_allclose(weight @ a, 0, atol=1e-9)
-        columns.append((a[:, :, None] * b[:, None, :]).reshape(len(y), -1) / penalty)
+    model = Traced(alpha=alpha, fit_intercept=intercept, tol=1e-9, scheduler="sync").fit(frame, y, weight)
+    columns, plan, fold = [], model.trace.solved[-1].plan, model.fold(None)
+    for term, penalty in zip(plan.terms, plan.penalty, strict=True):
+        products = np.ones((len(y), 1))
+        for axis in fold.knots.axes(term):
+            atoms = atoms_on_rows(fold, axis, frame)
+            np.testing.assert_allclose(weight @ atoms, 0, atol=1e-9)
+            products = (products[:, :, None] * atoms[:, None, :]).reshape(len(y), -1)
+        columns.append(products / penalty)
     K = np.hstack(columns)
     r = y - model.predict(frame)
     assert np.abs(K.T @ (weight * r)).max() / weight.sum() == pytest.approx(model.alpha_, rel=1e-7)
@@ -69,21 +60,19 @@ def test_each_stage_solves_the_lasso_over_its_columns(operators, alpha, intercep
     )
 
 
-def test_a_folds_atoms_are_centred_on_its_training_rows(operators):
+def test_a_folds_atoms_are_centred_on_its_training_rows():
     frame, y = messy()
-    SSAMRegressor(order=1, cv=[(np.arange(40), np.arange(40, 60))], scheduler="sync").fit(frame, y)
-    fold, operator = operators[0]
-    for axis in (0, 2, 4):
-        atoms = atoms_on_rows(fold, operator.basis, frame, axis)
+    fold = Traced(order=1, cv=[(np.arange(40), np.arange(40, 60))]).fit(frame, y).fold(0)
+    for axis in fold.knots.main:
+        atoms = atoms_on_rows(fold, axis, frame)
         np.testing.assert_allclose(atoms[:40].mean(axis=0), 0, atol=1e-9)
 
 
-def test_the_last_stage_reweights_each_term_by_its_importance(operators):
+def test_the_last_stage_reweights_each_term_by_its_importance():
     frame, y = messy(200)
     before = SSAMRegressor(alpha=(0.05, 0.02), scheduler="sync").fit(frame, y)
-    SSAMRegressor(alpha=(0.05, 0.02, 0.004), scheduler="sync").fit(frame, y)
-    plan = operators[-1][1].basis.plan
-    terms = [tuple(frame.columns[axes[axes >= 0] // 2]) for axes in plan.axes]
+    plan = trace_of(frame, y, alpha=(0.05, 0.02, 0.004)).solved[-1].plan
+    terms = [tuple(frame.columns[list(term)]) for term in plan.terms]
     noise = np.sqrt(2 * before.objective_ / 200)
     expected = {
         term: 1.5 ** (len(term) - 1) * (1 + (1.5 * noise / size) ** 2) / np.sqrt(size / y.std())
@@ -152,30 +141,31 @@ def test_only_the_given_terms_are_used(terms):
     assert set(SSAMRegressor(terms=terms).fit(frame, y).terms_) == allowed
 
 
-def test_a_fold_learns_nothing_from_its_held_out_rows(monkeypatch):
+def test_a_fold_learns_nothing_from_its_held_out_rows():
     """With the same alphas, it screens, reweights and fits alike whatever y is on those rows."""
     X, y = problem(150, 14)
-    splits, seen, original = list(KFold(3).split(X)), [], schedule._run
-
-    def recording(setting, effort, rows, job):
-        result = original(setting, effort, rows, job)
-        if job.fold == 0 and job.so_far is None:
-            seen.append((result[0], result[1].at(5)))
-        return result
-
-    monkeypatch.setattr(schedule, "_run", recording)
-    monkeypatch.setattr("dmmi.ssam._lasso.cross_validation.Curve.best_step", 5)
-    monkeypatch.setattr("dmmi.ssam._lasso.path.PATIENCE", 9)
+    train, test = next(KFold(3).split(X))
     shuffled = y.copy()
-    shuffled[splits[0][1]] = y[splits[0][1]][::-1]
-    for response in (y, shuffled):
-        SSAMRegressor(cv=splits[:1], scheduler="sync").fit(X, response)
-    assert len(seen) == 6
-    for (plan, solution), (other_plan, other) in zip(seen[:3], seen[3:], strict=True):
-        np.testing.assert_array_equal(plan.axes, other_plan.axes)
-        np.testing.assert_allclose(plan.penalty, other_plan.penalty)
-        np.testing.assert_allclose(solution.coef, other.coef)
-        assert solution.held_out_mse < other.held_out_mse
+    shuffled[test] = y[test][::-1]
+    folds = [Traced(cv=[(train, test)]).fit(X, response).fold(0) for response in (y, shuffled)]
+    fits = [None, None]
+    for stage in STAGES.values():
+        plans = [stage(fold, before) for fold, before in zip(folds, fits, strict=True)]
+        one, other = fits = [
+            StageFit(plan, solve(fold.problem(plan), fold.settings, 0.05))
+            for fold, plan in zip(folds, plans, strict=True)
+        ]
+        assert one.plan.terms == other.plan.terms
+        np.testing.assert_allclose(one.plan.penalty, other.plan.penalty)
+        np.testing.assert_allclose(one.solution.coef, other.solution.coef)
+        assert one.solution.held_out_mse < other.solution.held_out_mse
+
+
+def test_each_fold_reweights_the_terms_that_it_kept_itself():
+    _, pairs, reweighted = trace_of(*problem(150, 6), cv=3).validated
+    kept = [{fit.plan.terms[block] for block in fit.solution.columns.block} for fit in pairs.fits()]
+    assert [set(plan.terms) for plan in reweighted.plans] == kept
+    assert kept[0] != kept[1]
 
 
 def test_pure_noise_gives_no_terms():

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from dmmi import SSAMRegressor
-from dmmi.ssam._anova.stages import Fold
+from tests.ssam.traced import trace_of
 
 
 def visits(subjects, each, seed=0):
@@ -20,17 +20,9 @@ def visits(subjects, each, seed=0):
     return frame, signal + 0.2 * rng.normal(size=len(subject)), signal
 
 
-@pytest.fixture
-def codes(monkeypatch):
-    """The features that each stage treats as codes."""
-    found, original = [], Fold.operator
-
-    def recording(fold, plan):
-        found.append(set((plan.codes // 2).tolist()))
-        return original(fold, plan)
-
-    monkeypatch.setattr(Fold, "operator", recording)
-    return found
+def codes(trace):
+    """The features that each stage on all rows treats as codes."""
+    return [fit.plan.codes for fit in trace.solved]
 
 
 @pytest.mark.parametrize(("subjects", "order"), [(50, 2), (250, 1)])
@@ -44,48 +36,44 @@ def test_a_numbered_subject_is_fitted_about_as_well_as_a_categorical(subjects, o
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_only_an_effect_that_jumps_makes_a_code(codes, seed):
+def test_only_an_effect_that_jumps_makes_a_code(seed):
     frame, y, _ = visits(40, 15, seed)
     rng = np.random.default_rng(seed)
     frame["age"], frame["shop"], frame["year"] = rng.integers(0, 40, (3, len(y)))
     y += 3 * np.sin(frame.age / 5) + 3 * (frame.year > 20)
-    SSAMRegressor(alpha=(0.01, 0.02, 0.01), scheduler="sync").fit(frame, y)
-    assert codes[1:] == [{0}, {0}]
+    assert codes(trace_of(frame, y, alpha=(0.01, 0.02, 0.01)))[1:] == [(0,), (0,)]
 
 
-def test_a_fold_finds_codes_in_its_training_rows_alone(codes):
+def test_a_fold_finds_codes_in_its_training_rows_alone():
     frame, y, _ = visits(40, 30)
     plain, coded = np.arange(400), np.arange(400, 1200)
     y[plain] = 3 * frame.time[plain] + np.random.default_rng(0).normal(size=400)
-    for split, expected in [((plain, coded), set()), ((coded, plain), {0})]:
-        codes.clear()
-        SSAMRegressor(order=1, cv=[split], scheduler="sync").fit(frame, y)
-        assert codes[0] == codes[1] == expected  # the fold's; the fit on all rows comes later
+    for split, expected in [((plain, coded), ()), ((coded, plain), (0,))]:
+        stages = trace_of(frame, y, order=1, cv=[split]).validated
+        assert [stage.plans[0].codes for stage in stages] == [expected, expected]
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_code_is_found_among_uneven_groups_and_solved_without_a_warning(codes, seed):
+def test_a_code_is_found_among_uneven_groups_and_solved_without_a_warning(seed):
     rng = np.random.default_rng(seed)
     subject = np.repeat(np.arange(200), [40, 3] * 100)
     y = 2 * rng.normal(size=200)[subject] + 0.2 * rng.normal(size=len(subject))
     with warnings.catch_warnings(action="error"):
-        SSAMRegressor(order=1, cv=2, scheduler="sync").fit(subject[:, None], y)
-    assert set.intersection(*codes) == {0}
+        trace = trace_of(subject[:, None], y, order=1, cv=2)
+    assert {*codes(trace), *(plan.codes for stage in trace.validated for plan in stage.plans)} == {(0,)}
 
 
-def test_two_wild_responses_make_no_code(codes):
+def test_two_wild_responses_make_no_code():
     rng = np.random.default_rng(0)
     x, y = np.r_[np.repeat(np.arange(0, 40, 2), 20), 11, 25], np.r_[rng.normal(size=400), 100, 80]
-    SSAMRegressor(alpha=(1, 1), order=1, scheduler="sync").fit(x[:, None], y)
-    assert codes == [set(), set()]
+    assert codes(trace_of(x[:, None], y, alpha=(1, 1), order=1)) == [(), ()]
 
 
-def test_weights_in_large_units_make_no_code(codes):
+def test_weights_in_large_units_make_no_code():
     rng = np.random.default_rng(0)
     X = rng.integers(0, 60, (600, 4))
     y = np.sin(X[:, 0] / 10) + rng.normal(size=600)
-    SSAMRegressor(alpha=0.05, scheduler="sync").fit(X, y, np.full(600, 100))
-    assert codes == [set(), set()]
+    assert codes(trace_of(X, y, np.full(600, 100), alpha=0.05)) == [(), ()]
 
 
 @pytest.mark.parametrize(("subjects", "order"), [(50, 2), (250, 1)])

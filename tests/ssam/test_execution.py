@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from dmmi import SSAMRegressor
 from dmmi.datasets import make_additive
 from tests.ssam.oracle import problem
+from tests.ssam.traced import Traced
 
 X, y = problem(300)
 MODES = {
@@ -58,19 +59,20 @@ def test_both_workers_take_part_and_give_the_local_model(mode, client):
     assert min(tasks.count(worker) for worker in client.nthreads()) >= 4
 
 
-def test_apg_on_row_chunks_keeps_its_state_on_the_workers(client, monkeypatch):
-    monkeypatch.setattr("dmmi.ssam._lasso.apg._STEPS_REMEMBERED", 5)
+def test_apg_on_row_chunks_keeps_its_state_on_the_workers(client):
+    """Past the few steps after which the cluster forgets how the state came about."""
     with dask.config.set({"dmmi.chunk-rows": 150}):
-        model = fit("apg", da.from_array(X, chunks=150))
+        model = Traced(**MODES["apg"]).tuned(steps_remembered=5)
+        with pytest.warns(ConvergenceWarning):
+            model.fit(da.from_array(X, chunks=150), y)
     assert_same(model, fit("apg", scheduler="sync"))
 
 
-def test_a_start_from_a_sample_on_the_workers_gives_the_same_model(client, monkeypatch):
+def test_a_start_from_a_sample_on_the_workers_gives_the_same_model(client):
     data = make_additive("g", 4000, 4)
     cold = SSAMRegressor("shrunk", alpha=4e-4, scheduler="sync").fit(data.X, data.y)
-    monkeypatch.setattr("dmmi.ssam._shrunk.fit._START_ROWS", 1000)
     with dask.config.set({"dmmi.chunk-rows": 2000}):
-        warm = SSAMRegressor("shrunk", alpha=4e-4).fit(da.from_array(data.X), data.y)
+        warm = Traced("shrunk", alpha=4e-4).tuned(start_rows=1000).fit(da.from_array(data.X), data.y)
     assert warm.n_iter_ < cold.n_iter_
     assert_same(warm, cold)
 

@@ -13,9 +13,7 @@ FRAME = pd.DataFrame(X, columns=["age", "dose", "mass", "height"])
 
 @pytest.fixture
 def no_solving(monkeypatch):
-    monkeypatch.setattr(
-        "dmmi.ssam._lasso.operator.Operator.__init__", lambda *_: pytest.fail("solving began")
-    )
+    monkeypatch.setattr("dmmi.ssam._lasso.problem.Problem.__init__", lambda *_: pytest.fail("solving began"))
 
 
 @pytest.mark.usefixtures("no_solving")

@@ -7,6 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 from dmmi import SSAMRegressor
 from dmmi.ssam._lasso.active_set import solve_lasso
 from tests.ssam.oracle import problem
+from tests.ssam.traced import Traced
 
 X, y = problem(200)
 
@@ -36,11 +37,10 @@ def test_a_step_that_rounding_made_worse_is_not_taken(monkeypatch):
     assert (len(steps), model.objective_) == (2, pytest.approx(first.objective_))
 
 
-def test_a_tiny_alpha_stops_before_it_interpolates(monkeypatch):
-    monkeypatch.setattr("dmmi.ssam._lasso.working_set._MAX_COLUMNS_IF_TINY", 60)
+def test_a_tiny_alpha_stops_before_it_interpolates():
     with pytest.warns(ConvergenceWarning):
-        assert SSAMRegressor(alpha=1e-8).fit(X, y).n_iter_ < 5
-    assert SSAMRegressor(alpha=1e-3).fit(X, y).dual_gap_ <= 1e-6
+        assert Traced(alpha=1e-8).tuned(most_columns_if_tiny=60).fit(X, y).n_iter_ < 5
+    assert Traced(alpha=1e-3).tuned(most_columns_if_tiny=60).fit(X, y).dual_gap_ <= 1e-6
 
 
 @pytest.mark.parametrize("basis", ["anova", "shrunk"])

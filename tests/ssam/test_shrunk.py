@@ -14,6 +14,7 @@ from sklearn.model_selection import KFold
 from dmmi import SSAMRegressor, shrunk_design
 from dmmi.datasets import make_additive
 from tests.ssam.oracle import dense_design, dense_lasso, indefinite, problem
+from tests.ssam.traced import Traced
 
 
 def shrunk(**parameters):
@@ -230,10 +231,9 @@ def test_shrunk_design_is_lazy_and_no_chunk_crosses_a_block():
     np.testing.assert_allclose(K[4100:4102, -3:].compute(), expected, atol=1e-13)
 
 
-def test_starting_from_a_sample_reaches_the_same_optimum_in_fewer_passes(monkeypatch):
+def test_starting_from_a_sample_reaches_the_same_optimum_in_fewer_passes():
     data = make_additive("g", 4000, 4)
     cold = SSAMRegressor("shrunk", alpha=4e-4).fit(data.X, data.y)
-    monkeypatch.setattr("dmmi.ssam._shrunk.fit._START_ROWS", 1000)
-    warm = SSAMRegressor("shrunk", alpha=4e-4).fit(data.X, data.y)
+    warm = Traced("shrunk", alpha=4e-4).tuned(start_rows=1000).fit(data.X, data.y)
     assert warm.objective_ == pytest.approx(cold.objective_, rel=2e-6)
     assert warm.n_iter_ < cold.n_iter_

@@ -1,68 +1,63 @@
-"""The default basis: a main effect's columns are its axis's atoms, and a pair's are all their products."""
+"""The default basis: a main effect's columns are its axis's atoms, and a pair's are all their products.
+
+A block is a term, and its sums are a table over its axes' slots. With atoms A and B, one a row, a pair's
+scores are A·table·Bᵀ. So a row costs the same however many columns there are.
+"""
 
 import itertools
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from dmmi._jit import compiled
-from dmmi._records import record
 from dmmi._types import Bools, Floats, Ints
-from dmmi.ssam._anova.atoms import Dictionary
-from dmmi.ssam._anova.tables import AtomProducts, Grid
-from dmmi.ssam._lasso.basis import Columns, Offers, Piece
+from dmmi.runtime import Rows
+from dmmi.ssam._anova.atoms import Atoms
+from dmmi.ssam._anova.products import SPAN, AtomProducts
+from dmmi.ssam._lasso.basis import BasisChunk, Columns, Violators
+from dmmi.terms import Layout
 
-_OFFERS_A_PAIR = 8
-
-
-@record("ssam.plan")
-class Plan:
-    """The terms that a stage may use."""
-
-    axes: Ints
-    """(terms, 2). A main effect's second axis is −1."""
-    penalty: Floats
-    codes: Ints
-    """The axes of numbers that act as codes, whose values have indicators as levels do."""
+_VIOLATORS_A_PAIR = 8
+_CONSTANT = Atoms(axis=0, values=np.ones((1, 1)), follows=np.zeros(1, bool), centre=np.full(1, np.nan))
 
 
 @compiled
-def _atoms(sizes: Ints, first: Ints, values: Floats, axis: int) -> Floats:
-    count, start = first[axis, 0], first[axis, 2]
-    return values[start : start + count * sizes[axis]].reshape(count, sizes[axis])
+def _matrix(atoms: Floats, span: np.void) -> Floats:
+    return atoms[span["start"] :][: span["count"] * span["size"]].reshape(span["count"], span["size"])
 
 
 @compiled
-def _term_scores(sizes: Ints, first: Ints, values: Floats, axes: Ints, sums: Floats) -> Floats:
-    a, b = _atoms(sizes, first, values, axes[0]), _atoms(sizes, first, values, axes[1])
-    if axes[1] < 0:
-        return np.dot(a, sums).reshape(-1, 1)
-    return np.dot(np.dot(a, sums.reshape(a.shape[1], b.shape[1])), b.T)
+def _term_scores(atoms: Floats, spans: np.ndarray, table: Floats) -> Floats:
+    a, b = _matrix(atoms, spans[0]), _matrix(atoms, spans[1])
+    if b.shape[1] == 1:
+        return np.dot(a, table).reshape(-1, 1)
+    return np.dot(np.dot(a, table.reshape(a.shape[1], b.shape[1])), b.T)
 
 
 @compiled
 def _peaks(
-    sizes: Ints,
-    first: Ints,
-    values: Floats,
+    atoms: Floats,
     follows: Bools,
-    axes: Ints,
-    starts: Ints,
+    spans: np.ndarray,
     penalty: Floats,
+    starts: Ints,
     sums: Floats,
     threshold: float,
-) -> tuple[Ints, Floats, float]:
-    """Each term's strongest local maxima of |score| past the threshold, as (term, column) and excess."""
-    room = _OFFERS_A_PAIR * len(axes) + first[axes[:, 0][axes[:, 1] < 0], 0].sum()
-    found, excess = np.empty((room, 2), np.int64), np.empty(room)
-    count, largest = 0, 0.0
-    for term in range(len(axes)):
-        scores = _term_scores(sizes, first, values, axes[term], sums[starts[term] : starts[term + 1]])
+    room: Ints,
+) -> tuple[Ints, Ints, Floats, float]:
+    """For each term, up to `room` local maxima of |score| that pass the threshold, the strongest ones.
+
+    Returns their terms, their columns, their excess, and the largest |score| of all.
+    """
+    terms, columns = np.empty(room.sum(), np.int64), np.empty(room.sum(), np.int64)
+    excess, count, largest = np.empty(len(terms)), 0, 0.0
+    for term in range(len(spans)):
+        scores = _term_scores(atoms, spans[term], sums[starts[term] : starts[term + 1]])
         height, width = scores.shape
-        down, across = follows[first[axes[term, 0], 1] :], follows[first[axes[term, 1], 1] :]
-        begin, bar = count, threshold * penalty[term]
-        end = begin + (_OFFERS_A_PAIR if axes[term, 1] >= 0 else height)
+        down, across = follows[spans[term, 0]["first"] :], follows[spans[term, 1]["first"] :]
+        begin, end, bar = count, count + room[term], threshold * penalty[term]
         for i in range(height):
             peak = 0
             for bits in scores[i].view(np.int64):  # as integers, |scores| keep their order and vectorise
@@ -81,102 +76,153 @@ def _peaks(
                     or (i + 1 < height and down[i + 1] and abs(scores[i + 1, j]) > size)
                 ):
                     continue
-                place = count if count < end else begin + np.argmin(excess[begin:end])
-                found[place, 0], found[place, 1] = term, i * width + j
-                excess[place] = size / penalty[term] - threshold
+                # Once the term's room is full, a new peak must beat the weakest, and replaces it.
+                entry = count if count < end else begin + np.argmin(excess[begin:end])
+                terms[entry], columns[entry] = term, i * width + j
+                excess[entry] = size / penalty[term] - threshold
                 count = min(count + 1, end)
                 if count == end and end > begin + 1:
                     bar = (excess[begin:end].min() + threshold) * penalty[term]
-    return found[:count], excess[:count], largest
+    return terms[:count], columns[:count], excess[:count], largest
 
 
 @compiled
 def _gather(
-    sizes: Ints, first: Ints, values: Floats, axes: Ints, index: Ints, penalty: Floats
-) -> tuple[Ints, Floats]:
-    spans = np.empty((len(axes), 3), np.int64)
-    atoms, end = np.empty(sizes[axes[:, 0]].sum() + sizes[axes[:, 1]].sum()), 0
-    for column in range(len(axes)):
-        width = first[axes[column, 1], 0]
+    atoms: Floats, spans: np.ndarray, penalty: Floats, term: Ints, index: Ints
+) -> tuple[np.ndarray, Floats]:
+    """Copy out these columns' two atoms each, the first divided by the term's penalty."""
+    chosen, end = np.empty((len(term), 2), spans.dtype), 0
+    for column in range(len(term)):
         for side in range(2):
-            atom = _atoms(sizes, first, values, axes[column, side])[divmod(index[column], width)[side]]
-            spans[column, side], scale = end, 1.0 if side else 1 / penalty[column]
+            chosen[column, side] = spans[term[column], side]
+            span = chosen[column, side]
+            span["start"], span["count"] = end, 1
+            end += span["size"]
+    values = np.empty(end)
+    for column in range(len(term)):
+        own = spans[term[column]]
+        for side, number in enumerate(divmod(index[column], own[1]["count"])):
+            atom, out = _matrix(atoms, own[side])[number], values[chosen[column, side]["start"] :]
+            scale = 1.0 if side else 1 / penalty[term[column]]
             for k in range(len(atom)):
-                atoms[end + k] = atom[k] * scale
-            end += len(atom)
-        spans[column, 2] = end
-    return spans, atoms
+                out[k] = atom[k] * scale
+    return chosen, values
+
+
+@dataclass(frozen=True)
+class TermTables:
+    """The default basis's `RowMap`."""
+
+    layout: Layout
+
+    def evaluate(self, chunk: BasisChunk, sums: Floats) -> Floats:
+        return self.layout.total(chunk.coordinates, sums)
+
+    def accumulate(self, chunk: BasisChunk, v: Floats) -> Floats:
+        return self.layout.sum_rows(chunk.coordinates, v)
 
 
 @dataclass(frozen=True)
 class AnovaBasis:
-    """A block is a term of the plan. This basis has those from `first` to `stop`."""
+    """Some terms' columns. They do not belong to any rows, so it is its own `ColumnGroup`."""
 
-    dictionary: Dictionary
-    plan: Plan
-    first: int
-    stop: int
-
-    centred_on_rows = False
+    layout: Layout
+    penalty: Floats
+    """Each term's columns are divided by its penalty."""
+    spans: np.ndarray
+    """(terms, 2): a `SPAN` of `atoms` and `follows` for each of a term's two factors."""
+    atoms: Floats
+    follows: Bools
+    first_block: int = 0
 
     @staticmethod
-    def of(dictionary: Dictionary, plan: Plan) -> "AnovaBasis":
-        return AnovaBasis(dictionary, plan, 0, len(plan.axes))
-
-    @cached_property
-    def row_side(self) -> Grid:
-        return Grid.of(self.plan.axes[self.first : self.stop], self.dictionary.sizes)
+    def of(terms: Sequence[Sequence[Atoms]], penalty: Floats, sizes: Ints) -> "AnovaBasis":
+        """From the atoms of each term's axes, and all axes' sizes."""
+        spans, start, first = {}, 0, 0
+        for own in dict.fromkeys(itertools.chain([_CONSTANT], *terms)):
+            count, size = own.values.shape
+            spans[own] = own.axis, size, count, start, first
+            start, first = start + count * size, first + count
+        factors = [spans[own] for term in terms for own in (*term, _CONSTANT)[:2]]
+        return AnovaBasis(
+            Layout([[own.axis for own in term] for term in terms], sizes),
+            penalty,
+            np.array(factors, SPAN).reshape(-1, 2),
+            np.concatenate([own.values for own in spans], axis=None),
+            np.concatenate([own.follows for own in spans]),
+        )
 
     @cached_property
     def _column_starts(self) -> Ints:
-        return np.r_[0, np.cumsum(self.dictionary.first[self.row_side.axes, 0].prod(axis=1))]
+        return np.r_[0, np.cumsum(self.spans["count"].prod(axis=1))]
+
+    @cached_property
+    def _orders(self) -> Ints:
+        return (self.spans["size"] > 1).sum(axis=1)
+
+    @cached_property
+    def _room(self) -> Ints:
+        return np.where(self._orders == 1, self.spans["count"][:, 0], _VIOLATORS_A_PAIR)
 
     @property
-    def _atoms(self) -> tuple[Ints, Ints, Floats]:
-        return self.dictionary.sizes, self.dictionary.first, self.dictionary.values
+    def row_map(self) -> TermTables:
+        return TermTables(self.layout)
 
     @property
     def work_per_row(self) -> float:
-        return 2.0 * np.count_nonzero(self.row_side.axes >= 0)
+        return 2.0 * self._orders.sum()
 
     def split(self, parts: int) -> list["AnovaBasis"]:
-        work = np.cumsum((self.row_side.axes >= 0).sum(axis=1))
+        work = np.cumsum(self._orders)
         if parts == 1 or len(work) < 2:
             return [self]
-        cuts = np.unique(np.searchsorted(work, np.linspace(0, work[-1], parts + 1), "right")) + self.first
-        return [AnovaBasis(self.dictionary, self.plan, a, b) for a, b in itertools.pairwise(cuts)]
+        cuts = np.unique(np.searchsorted(work, np.linspace(0, work[-1], parts + 1), "right"))
+        return [self._part(first, stop) for first, stop in itertools.pairwise(cuts.tolist())]
 
-    def scores(self, piece: Piece, sums: Floats) -> Floats:
-        grid, penalty = self.row_side, self.plan.penalty[self.first :]
-        scores = [
-            _term_scores(*self._atoms, axes, sums[grid.starts[term] : grid.starts[term + 1]]) / penalty[term]
-            for term, axes in enumerate(grid.axes)
-        ]
+    def _part(self, first: int, stop: int) -> "AnovaBasis":
+        layout, own = self.layout.take(np.arange(first, stop)), slice(first, stop)
+        return replace(
+            self, layout=layout, penalty=self.penalty[own], spans=self.spans[own], first_block=first
+        )
+
+    def groups(self, rows: Rows[BasisChunk], fold: int | None) -> Rows["AnovaBasis"]:
+        return Rows.of(self)
+
+    def functions(self, columns: Columns) -> AtomProducts:
+        used = np.flatnonzero(np.bincount(columns.block))
+        spans, atoms = _gather(self.atoms, self.spans, self.penalty, columns.block, columns.index)
+        return AtomProducts(self.layout.take(used), np.searchsorted(used, columns.block), spans, atoms)
+
+    def scores(self, sums: Floats) -> Floats:
+        terms = zip(self.spans, self.layout.split(sums), self.penalty, strict=True)
+        scores = [_term_scores(self.atoms, spans, table.ravel()) / penalty for spans, table, penalty in terms]
         return np.concatenate([np.empty(0), *scores], axis=None)
 
-    def spread(self, piece: Piece, coef: Floats) -> Floats:
+    def sums(self, coef: Floats) -> Floats:
         tables, starts = [np.empty(0)], self._column_starts
-        for term, axes in enumerate(self.row_side.axes):
-            a, b = map(self.dictionary.of_axis, axes)
+        for term, spans in enumerate(self.spans):
+            a, b = (_matrix(self.atoms, span) for span in spans)
             own = coef[starts[term] : starts[term + 1]].reshape(len(a), len(b))
-            tables.append(a.T @ own @ b / self.plan.penalty[self.first + term])
+            tables.append(a.T @ own @ b / self.penalty[term])
         return np.concatenate(tables, axis=None)
 
-    def pick(self, piece: Piece, places: Ints) -> Columns:
-        term = np.searchsorted(self._column_starts, places, "right") - 1
-        return Columns(term + self.first, places - self._column_starts[term], np.empty((len(places), 0)))
+    def pick(self, positions: Ints) -> Columns:
+        term = np.searchsorted(self._column_starts, positions, "right") - 1
+        return self._columns(term, positions - self._column_starts[term])
 
-    def offers(self, piece: Piece, sums: Floats, threshold: float, limit: int) -> Offers:
-        grid, penalty = self.row_side, self.plan.penalty[self.first : self.stop]
-        found, excess, largest = _peaks(
-            *self._atoms, self.dictionary.follows, grid.axes, grid.starts, penalty, sums, threshold
+    def violators(self, sums: Floats, threshold: float, limit: int) -> Violators:
+        term, index, excess, largest = _peaks(
+            self.atoms,
+            self.follows,
+            self.spans,
+            self.penalty,
+            self.layout.starts,
+            sums,
+            threshold,
+            self._room,
         )
-        columns = Columns(found[:, 0] + self.first, found[:, 1], np.empty((len(found), 0)))
-        return Offers(columns, excess.astype(np.float32), columns.keys, largest, limit).best()
+        columns = self._columns(term, index)
+        return Violators(columns, excess.astype(np.float32), columns.keys, largest, limit).best()
 
-    def recipe(self, columns: Columns) -> AtomProducts:
-        axes, penalty = self.plan.axes[columns.block], self.plan.penalty[columns.block]
-        used = np.flatnonzero(np.bincount(columns.block))
-        grid = Grid.of(self.plan.axes[used], self.dictionary.sizes)
-        spans, atoms = _gather(*self._atoms, axes, columns.index, penalty)
-        return AtomProducts(grid, np.searchsorted(used, columns.block), spans, atoms)
+    def _columns(self, term: Ints, index: Ints) -> Columns:
+        return Columns(term + self.first_block, index, np.empty((len(term), 0)))

@@ -1,61 +1,56 @@
 """Finding numbers that are codes, such as a subject's: their effect jumps from each value to the next."""
 
-from collections.abc import Callable, Sequence
-
 import numpy as np
 
-from dmmi._types import Floats, Ints
-from dmmi.runtime import Rows
-from dmmi.ssam._anova.tables import Grid
-from dmmi.ssam._lasso.basis import Piece
-
-_STANDARD_ERRORS = 4.0
-# Effects in a random order have a share of 1, and a smooth curve one near 0.
-_LEAST_SHARE = 0.3
-# A few large differences are not enough: a wild y makes two, and a threshold one.
-_WILD = 4
+from dmmi._types import Floats
+from dmmi.ssam._anova.fold import Fold
+from dmmi.ssam._lasso.basis import BasisChunk
+from dmmi.ssam._lasso.placement import RowValues
+from dmmi.ssam.tuning import Tuning
+from dmmi.terms import Layout, TermSum
 
 
-def _jumps(weight: Floats, effect: Floats, noise: float) -> bool:
-    """Whether neighbouring values' mean effects differ by more than a curve and this variance explain."""
-    if len(weight) <= _WILD + 1:
-        return False
-    precision, squares = 1 / (1 / weight[1:] + 1 / weight[:-1]), (effect - effect.mean()) ** 2
-    # Noise alone would make the mean of both its variance.
-    neighbours = np.sort(precision * np.diff(effect) ** 2)
-    shuffled = np.mean(precision * (squares[1:] + squares[:-1]))
-    chance = _STANDARD_ERRORS * noise * np.sqrt(3 / len(weight))
-    is_clear = neighbours.mean() - noise > max(chance, _LEAST_SHARE * (shuffled - noise))
-    return bool(is_clear and neighbours[:-_WILD].mean() > noise)
+def find_codes(fold: Fold, mains: TermSum) -> tuple[int, ...]:
+    """The numbers with recurring values whose effect jumps: their main effect plus the mean residual."""
+    candidates = [own for own in fold.knots.main if own.recurring]
+    if not candidates:
+        return ()
+    layout = fold.knots.layout((own.axis.feature,) for own in candidates)
+    sums, squares = fold.rows.sum(_residual_sums, fold.residual(mains), layout, fold.number)
+    curves = {term.features[0]: term.values for term in mains.terms}
+    codes = []
+    for own, total in zip(candidates, layout.split(sums), strict=True):
+        feature, weight = own.axis.feature, fold.mass(own)
+        seen = np.flatnonzero(weight[: own.axis.missing])
+        effect = total[seen] / weight[seen] + (curves[feature][seen] if feature in curves else 0)
+        noise = fold.shared.weight_of_a_row * squares / weight.sum()
+        if _jumps(effect, weight[seen], noise, fold.tuning):
+            codes.append(feature)
+    return tuple(codes)
 
 
-def _sums(
-    piece: Piece, residual: Callable[[Piece], Floats], fold: int | None, grid: Grid
+def _residual_sums(
+    chunk: BasisChunk, residual: RowValues, layout: Layout, fold: int | None
 ) -> tuple[Floats, float]:
-    values = residual(piece)
-    weighted = values * piece.chunk.training_weight(fold)
-    return grid.accumulate(piece, weighted), float(weighted @ values)
+    """The weighted residuals' sum at each slot, and their sum of squares."""
+    values = residual(chunk)
+    weighted = values * chunk.training_weight(fold)
+    return layout.sum_rows(chunk.coordinates, weighted), float(weighted @ values)
 
 
-def find_codes(
-    rows: Rows[Piece],
-    residual: Callable[[Piece], Floats],
-    fold: int | None,
-    masses: Sequence[Floats],
-    curves: dict[int, Floats],
-    axes: Ints,
-    weight_of_a_row: float,
-) -> Ints:
-    """Those of `axes`, each with a knot at every value, on which the main effect plus the residual jumps."""
-    if not len(axes):
-        return axes
-    sizes = np.array([mass.shape[1] for mass in masses])
-    grid = Grid.of(np.column_stack([axes, np.full(len(axes), -1)]), sizes)
-    sums, square = rows.sum(_sums, residual, fold, grid)
-    found = []
-    for axis, total in zip(axes.tolist(), np.split(sums, grid.starts[1:-1]), strict=True):
-        weight = masses[axis][0]
-        seen = np.flatnonzero(weight[:-2])
-        effect = total[seen] / weight[seen] + (curves[axis][seen] if axis in curves else 0)
-        found.append(_jumps(weight[seen], effect, weight_of_a_row * square / weight.sum()))
-    return axes[found]
+def _jumps(effect: Floats, weight: Floats, noise: float, tuning: Tuning) -> bool:
+    """Whether neighbouring values' effects differ by more than a curve and noise of this variance explain."""
+    if len(effect) <= tuning.wild_jumps + 1:
+        return False
+    # Scaled by this, a difference between two neighbours has the mean square `noise` if it is only noise.
+    precision = 1 / (1 / weight[1:] + 1 / weight[:-1])
+    jumps = np.sort(precision * np.diff(effect) ** 2)
+    squares = (effect - effect.mean()) ** 2
+    if_shuffled = np.mean(precision * (squares[1:] + squares[:-1]))
+    standard_error = noise * np.sqrt(3 / len(effect))
+    excess = jumps.mean() - noise
+    return bool(
+        excess > tuning.code_errors * standard_error
+        and excess > tuning.code_share * (if_shuffled - noise)
+        and jumps[: -tuning.wild_jumps].mean() > noise
+    )

@@ -1,92 +1,175 @@
-"""The default fit, from a table to a model."""
+"""The default fit, from a table to a model, in the order of the manual's method page."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from dmmi.data.table import Chunk, HeldOut, Table
-from dmmi.ssam._anova.knots import Axes, choose_axes
-from dmmi.ssam._anova.schedule import Schedule
-from dmmi.ssam._anova.shapes import TableShapes
-from dmmi.ssam._anova.stages import Fold, Setting
+from dmmi.data.table import Chunk, Feature, HeldOut, Table
+from dmmi.runtime import Rows
+from dmmi.ssam._anova.fold import Fold, Plan, Shared, StageFit
+from dmmi.ssam._anova.knots import choose_knots
+from dmmi.ssam._anova.limits import check_size, limits_reached
 from dmmi.ssam._anova.support import nearest_rows
+from dmmi.ssam._anova.tasks import ExtendPath, Runner, SolveStage, StartPath
 from dmmi.ssam._fit_report import report_fit
-from dmmi.ssam._lasso.basis import Piece
-from dmmi.ssam._lasso.operator import Response
-from dmmi.ssam._limits import refuse_if_too_large
-from dmmi.ssam._model import SSAMModel, share_among_features
-from dmmi.ssam._request import Request
+from dmmi.ssam._lasso.basis import BasisChunk
+from dmmi.ssam._lasso.path import Path
+from dmmi.ssam._lasso.validation import Validation, validate
+from dmmi.ssam._model import SSAMModel
+from dmmi.ssam._settings import Settings
+from dmmi.terms import Axes, TermSum, share_among_features
 
-# Knots come from a sample of this size.
+# The knots come from a sample of this size.
 _SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 20_000_000
-_MAX_FEATURES, _MAX_GIVEN_PAIRS = 50_000, 20_000
 
 
-def _piece(chunk: Chunk, axes: Axes) -> Piece:
-    return Piece.of(chunk, axes.places(chunk.X))
+@dataclass(frozen=True)
+class ValidatedStage:
+    """A stage on every fold: each fold's own plan, and the held-out errors along their paths."""
+
+    plans: tuple[Plan, ...]
+    validation: Validation
+
+    def fits(self, step: int | None = None) -> list[StageFit]:
+        """Each fold's fit at a step of its path, by default the best."""
+        step = self.validation.best_step if step is None else step
+        return [
+            StageFit(plan, path.at(step))
+            for plan, path in zip(self.plans, self.validation.paths, strict=True)
+        ]
 
 
-def _setting(table: Table, request: Request, sample: Chunk) -> Setting:
-    axes, recurring = choose_axes(sample, table)
-    mains, pairs = np.arange(len(table.features)), None
-    if request.terms is not None:
-        mains = np.array([term[0] for term in request.terms if len(term) == 1], dtype=np.int64)
-        pairs = 2 * np.array([t for t in request.terms if len(t) == 2], dtype=np.int64).reshape(-1, 2) + 1
-    return Setting(
-        axes=axes,
-        recurring=recurring,
-        ordered=tuple(feature.kind != "levels" for feature in table.features),
-        response=Response.of(table.target, request.fit_intercept),
-        n_rows=table.n_rows,
-        effective_rows=table.effective_rows,
-        weight_of_a_row=1.0 if table.weights_are_counts(sample) else table.effective_rows / table.n_rows,
-        width=4.5 * request.bandwidth * table.effective_rows**-0.1,
-        mains=2 * mains,
-        pairs=pairs,
-        stages=("mains", "pairs", "reweighted") if request.order == 2 else ("mains", "reweighted"),
-    )
+@dataclass(frozen=True)
+class Trace:
+    """What each stage did: on the folds, if any, and on all rows up to the stage that was chosen."""
+
+    shared: Shared
+    validated: list[ValidatedStage]
+    solved: list[StageFit]
 
 
-def _check_size(table: Table, request: Request) -> None:
-    n_features = len(table.features)
-    if n_features > _MAX_FEATURES:
-        raise ValueError(
-            f"X has {n_features:,} features, and the limit is {_MAX_FEATURES:,}. Select some first."
-        )
-    pairs = sum(len(term) == 2 for term in request.terms or ())
-    if pairs > _MAX_GIVEN_PAIRS:
-        raise ValueError(f"terms lists {pairs:,} pairs, and the limit is {_MAX_GIVEN_PAIRS:,}.")
-    pairs = 60 if request.terms is None else pairs
-    columns, work_per_row = 200 * n_features + 5000 * pairs, 6.0 * (n_features + 2 * pairs) + 500
-    refuse_if_too_large(table, request, columns, work_per_row, "Use fewer features")
-
-
-def fit_anova(table: Table, request: Request) -> tuple[SSAMModel, HeldOut | None]:
-    _check_size(table, request)
+def fit_anova(table: Table, settings: Settings) -> tuple[SSAMModel, HeldOut | None, Trace]:
+    """Choose knots, cross-validate the stages unless their alphas are given, and solve them on all rows."""
+    check_size(table, settings)
+    target = settings.standard_target(table.target)
     sample = table.sample(min(_SAMPLE_ROWS, max(400, _SAMPLE_CELLS // len(table.features))))
-    setting = _setting(table, request, sample)
-    rows = table.rows.derive(_piece, setting.axes, n_bytes=16.0 * table.n_rows * len(table.features))
-    fit, held_out, scale = Schedule(table, rows, setting, request), None, setting.response.scale
-    if request.alphas is not None:
-        for alpha in request.alphas:
-            fit.solve_next(alpha / scale)
-    elif table.n_folds:
-        held_out = fit.cross_validate()
-    else:
-        fit.solve_next(None)
-
-    whole, found = Fold(rows, setting, None), fit.whole[-1][0]
-    terms = whole.terms(found)
-    importances = whole.importances(terms) * scale
-    order = np.argsort(-importances, kind="stable")[: np.count_nonzero(importances)]
-    shapes = TableShapes.of(setting.axes, terms.grid, terms.tables * scale, order)
-    solutions, alphas = [stage.solution for stage, _ in fit.whole], [alpha for _, alpha in fit.whole]
-    model = SSAMModel(
-        shapes=shapes,
-        intercept=setting.response.restore(terms.intercept),
-        term_importances=importances[order],
-        feature_importances=share_among_features(
-            shapes.terms, importances[order], [True] * len(table.features)
-        ),
-        support=nearest_rows(sample, setting.axes, whole.centres(found)),
-        report=report_fit(request, solutions, alphas, fit.curves, scale),
+    run = _place_rows(table, settings, sample, target)
+    stages = (
+        ["main effects", "pairs", "reweighting"] if settings.order == 2 else ["main effects", "reweighting"]
     )
-    return model, held_out
+    labels = {stage: f"Stage {number} of {len(stages)}" for number, stage in enumerate(stages, 1)}
+
+    validated: list[ValidatedStage] = []
+    solved: list[StageFit] = []
+    alphas: list[float | None] = [None]  # the model with no terms
+    held_out = None
+    if settings.alphas is not None:
+        alphas = [alpha / target.scale for alpha in settings.alphas]
+    elif table.n_folds:
+        validated, solved = _cross_validate(run, labels)
+        chosen = validated[: _count_useful_stages(validated, table, settings)]
+        alphas = [stage.validation.best_alpha for stage in chosen] or alphas
+        solved = solved[: len(chosen)]
+        on_folds = chosen[-1].fits() if chosen else validated[0].fits(validated[0].validation.steps[0])
+        held_out = _held_out(run, on_folds, target)
+
+    for stage, alpha in list(zip(stages, alphas, strict=False))[len(solved) :]:
+        solved += run([SolveStage(stage, solved[-1] if solved else None, alpha)], labels[stage])
+
+    trace = Trace(run.shared, validated, solved)
+    return _model(run, trace, sample, target), held_out, trace
+
+
+def place_chunk(chunk: Chunk, axes: Axes, target: Feature) -> BasisChunk:
+    return BasisChunk.of(chunk, target.standardise(chunk.y), axes.places(chunk.X))
+
+
+def _place_rows(table: Table, settings: Settings, sample: Chunk, target: Feature) -> Runner:
+    """Choose the knots, and replace X by the rows' places among them."""
+    knots = choose_knots(sample, table, settings.tuning)
+    n_bytes = 8.0 * table.n_rows * len(knots.sizes)
+    rows = table.rows.derive(place_chunk, knots.flattened(), target, n_bytes=n_bytes)
+    weight_of_a_row = 1.0 if table.weights_are_counts(sample) else table.effective_rows / table.n_rows
+    return Runner(table, rows, Shared(settings, knots, table.n_rows, table.effective_rows, weight_of_a_row))
+
+
+def _cross_validate(run: Runner, labels: dict[str, str]) -> tuple[list[ValidatedStage], list[StageFit]]:
+    """Every stage on every fold. Each starts from that fold's fit at the best alpha of the stage before.
+
+    A stage's fit on all rows runs beside the next stage's folds, on a worker that would be idle. So this
+    also returns those fits, for all stages but the last.
+    """
+    validated: list[ValidatedStage] = []
+    solved: list[StageFit] = []
+    before: Sequence[StageFit | None] = [None] * run.table.n_folds
+    on_all_rows: list[SolveStage] = []
+    for stage, label in labels.items():
+        on_folds = [StartPath(fold, stage, fit) for fold, fit in enumerate(before)]
+        results = run([*on_folds, *on_all_rows], label)
+        plans, paths = zip(*results[: len(on_folds)], strict=True)
+        solved += results[len(on_folds) :]
+        validation = validate(paths, partial(_extend, run, label, plans), run.shared.settings.tuning)
+        validated.append(ValidatedStage(plans, validation))
+        before = validated[-1].fits()
+        on_all_rows = [SolveStage(stage, solved[-1] if solved else None, validation.best_alpha)]
+    return validated, solved
+
+
+def _extend(run: Runner, label: str, plans: Sequence[Plan], paths: dict[int, Path], reach: int) -> list[Path]:
+    return run([ExtendPath(fold, plans[fold], path, reach) for fold, path in paths.items()], label)
+
+
+def _count_useful_stages(validated: Sequence[ValidatedStage], table: Table, settings: Settings) -> int:
+    """How many stages to run on all rows: up to the one of least cost, or none if none beats the mean.
+
+    A stage costs held-out rows × log(error), plus charges that give near ties to the simpler model.
+    """
+    tuning, first = settings.tuning, validated[0].validation
+    # A row that repeated splits hold out many times is still one row's evidence.
+    rows = table.n_rows * min(1.0, first.weights.sum() / table.effective_rows)
+    errors = [first.mean[0], *(stage.validation.best_error for stage in validated)]
+    cost_of_mean, *costs = rows * np.log(np.maximum(errors, 1e-300))
+    if min(costs) + tuning.least_gain_over_mean >= cost_of_mean:
+        return 0
+    for number, stage in enumerate(validated):
+        n_terms = np.mean([len(np.unique(fit.solution.columns.block)) for fit in stage.fits()])
+        costs[number] += tuning.term_charge * n_terms + tuning.pairs_charge * (
+            stage.plans[0].stage == "pairs"
+        )
+    return int(np.argmin(costs)) + 1
+
+
+def _in_units(fitted: TermSum, target: Feature) -> TermSum:
+    terms = tuple(replace(term, values=term.values * target.scale) for term in fitted.terms)
+    return TermSum(target.mean + target.scale * fitted.intercept, terms)
+
+
+def _fold_terms(shared: Shared, rows: Rows[BasisChunk], job: tuple[int, StageFit]) -> TermSum:
+    number, fit = job
+    return Fold(rows, shared, number).term_sum(fit)
+
+
+def _held_out(run: Runner, fits: Sequence[StageFit], target: Feature) -> HeldOut:
+    sums = run.table.each(partial(_fold_terms, run.shared), list(enumerate(fits)), rows=run.rows)
+    return run.table.held_out([_in_units(fitted, target).total for fitted in sums])
+
+
+def _model(run: Runner, trace: Trace, sample: Chunk, target: Feature) -> SSAMModel:
+    """The last stage's terms on all rows, in y's units and strongest first."""
+    table, all_rows, last = run.table, Fold(run.rows, run.shared, None), trace.solved[-1]
+    fitted = all_rows.term_sum(last)
+    importances = all_rows.importances(fitted) * target.scale
+    order = np.argsort(-importances, kind="stable")[: np.count_nonzero(importances)]
+    fitted = TermSum(fitted.intercept, tuple(fitted.terms[term] for term in order))
+    terms = [term.features for term in fitted.terms]
+    solutions, validations = [fit.solution for fit in trace.solved], [s.validation for s in trace.validated]
+    limits = limits_reached(table, all_rows.settings, all_rows.knots, terms)
+    return SSAMModel(
+        function=_in_units(fitted, target),
+        term_importances=importances[order],
+        feature_importances=share_among_features(terms, importances[order], [True] * len(table.features)),
+        support=nearest_rows(sample, all_rows, last),
+        report=report_fit(all_rows.settings, solutions, validations, target.scale, tuple(limits)),
+    )

@@ -1,80 +1,83 @@
-"""Finds the pairs that best explain a residual, without holding all pairs."""
+"""Finds the pairs that best explain a residual, without holding all pairs.
 
-from collections.abc import Callable, Sequence
+Each feature has a few *probes*: its leading principal functions. A pair's score is the sum of the
+residual's squared correlations with the products of its features' probes.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
-from dmmi._types import Floats, Ints
-from dmmi.runtime import Rows
-from dmmi.ssam._anova.atoms import Dictionary
-from dmmi.ssam._anova.tables import AtomProducts, Grid
-from dmmi.ssam._lasso.basis import Piece, row_tiles
+from dmmi._types import Floats
+from dmmi.ssam._anova.atoms import Atoms
+from dmmi.ssam._anova.basis import AnovaBasis
+from dmmi.ssam._anova.fold import Fold
+from dmmi.ssam._anova.knots import LassoAxis
+from dmmi.ssam._anova.products import AtomProducts
+from dmmi.ssam._lasso.basis import BasisChunk, row_tiles
+from dmmi.ssam._lasso.placement import RowValues
+from dmmi.ssam.tuning import Tuning
+from dmmi.terms import TermSum
 
-# A feature's probes are its leading principal functions, the later ones counting for less.
-_PROBE_WEIGHTS = np.array([1.0, 0.7, 0.5])
 _STRIP_CELLS = 1 << 21
 _TILE_CELLS = 1 << 21
-# Multiply-adds that a screening may take. Past it, only the stronger features lead a pair.
-_BUDGET = 3e10
+_MOST_LEADERS = 128
+# So many of the strongest features meet all others, whatever the budget.
+_ALWAYS_LEADING = 32
 
 
-def _probes(dictionary: Dictionary, masses: Sequence[Floats], axes: Ints) -> AtomProducts:
-    """Three uncorrelated functions of each axis that span most of its cheap atoms."""
-    probes = []
-    for axis in axes:
-        root = np.sqrt(masses[axis][0] / masses[axis][0].sum())
-        atoms = dictionary.of_axis(axis) * root
-        atoms *= (atoms**2).sum(axis=1, keepdims=True) ** 2  # shrinks the dear ones further
-        strength, functions = np.linalg.eigh(atoms.T @ atoms)
-        rank = min(len(_PROBE_WEIGHTS), np.count_nonzero(strength > 1e-10 * strength[-1]))
-        own = np.zeros((len(_PROBE_WEIGHTS), len(root) + 1))
-        own[:rank, :-1] = (
-            functions.T[::-1][:rank] * _PROBE_WEIGHTS[:rank, None] / np.where(root > 0, root, np.inf)
-        )
-        probes.append(own)
-    lengths = np.repeat(dictionary.sizes[axes] + 1, len(_PROBE_WEIGHTS))
-    ends = np.cumsum(lengths)
-    grid = Grid.of(np.column_stack([axes, np.full(len(axes), -1)]), dictionary.sizes)
-    term = np.repeat(np.arange(len(axes)), len(_PROBE_WEIGHTS))
-    spans = np.column_stack([ends - lengths, ends - 1, ends])
-    return AtomProducts(grid, term, spans, np.concatenate(probes, axis=None))
+def strips(n_features: int, n_rows: int, tuning: Tuning) -> list[range]:
+    """The features, by rank, that each pass pairs with all later ones. The budget may leave out the last."""
+    found, first, spent, products = [], 0, 0.0, len(tuning.probe_weights) ** 2
+    while first < n_features - 1 and (spent < tuning.screening_budget or first < _ALWAYS_LEADING):
+        partners = n_features - first
+        leaders = min(partners, _MOST_LEADERS, max(1, _STRIP_CELLS // (partners * products)))
+        found.append(range(first, first + leaders))
+        first, spent = first + leaders, spent + n_rows * leaders * partners * products
+    return found
+
+
+def screen_pairs(fold: Fold, mains: TermSum, features: list[int]) -> list[tuple[int, ...]]:
+    """The best pairs of `features`, which come strongest first."""
+    count, each = fold.tuning.screened_pairs, len(fold.tuning.probe_weights)
+    probes = [[_probes(fold, fold.knots.pair[feature])] for feature in features]
+    basis = AnovaBasis.of(probes, np.ones(len(features)), fold.knots.sizes)
+    functions, residual = basis.functions(basis.pick(np.arange(each * len(features)))), fold.residual(mains)
+    pairs, scores = np.empty((0, 2), np.int64), np.empty(0)
+    for leaders in strips(len(features), fold.shared.n_rows, fold.tuning):
+        rest = slice(leaders.start * each, None)
+        partners = replace(functions, term=functions.term[rest], spans=functions.spans[rest])
+        sums = fold.rows.sum(_correlations, residual, fold.number, partners, len(leaders) * each)
+        by_leader = sums.reshape(len(leaders), each, -1)
+        squares = np.einsum("lpq,lpq->lq", by_leader, by_leader)
+        strip = np.triu(squares.reshape(len(leaders), -1, each) @ np.ones(each), 1)  # (leaders, partners)
+        best = np.argpartition(-strip, min(count, strip.size - 1), axis=None)[:count]
+        found = np.column_stack(np.unravel_index(best[strip.flat[best] > 0], strip.shape))
+        pairs, scores = np.vstack([pairs, found + leaders.start]), np.r_[scores, strip[tuple(found.T)]]
+    best = np.argsort(-scores.astype(np.float32), kind="stable")[:count]  # rounded, so that twins tie
+    return [tuple(sorted((features[a], features[b]))) for a, b in pairs[best]]
+
+
+def _probes(fold: Fold, axis: LassoAxis) -> Atoms:
+    """Uncorrelated functions that span most of an axis's atoms, above all those with a low penalty."""
+    weights, root = np.array(fold.tuning.probe_weights), np.sqrt(fold.mass(axis) / fold.mass(axis).sum())
+    atoms = fold.atoms(axis).values * root
+    # An atom's size is 1 over its penalty. Raising that to the fifth power lets the smooth atoms lead.
+    atoms *= (atoms**2).sum(axis=1, keepdims=True) ** 2
+    strength, functions = np.linalg.eigh(atoms.T @ atoms)
+    rank = min(len(weights), np.count_nonzero(strength > 1e-10 * strength[-1]))
+    values = np.zeros((len(weights), len(root)))
+    values[:rank] = functions.T[::-1][:rank] * weights[:rank, None] / np.where(root > 0, root, np.inf)
+    return Atoms(axis.number, values, np.zeros(len(values), bool), np.full(len(values), np.nan))
 
 
 def _correlations(
-    piece: Piece, residual: Callable[[Piece], Floats], probes: AtomProducts, leading: int
+    chunk: BasisChunk, residual: RowValues, fold: int | None, probes: AtomProducts, leading: int
 ) -> Floats:
-    v = residual(piece)
+    """The weighted residual's sums with the products of each of the `leading` probes and each probe."""
+    v = residual(chunk) * chunk.training_weight(fold)
     total = np.zeros((leading, len(probes)))
     step = min(len(v), max(64, _TILE_CELLS // len(probes)))
-    for rows, values in row_tiles(probes, piece.coordinates, np.empty(len(probes) * step)):
+    for rows, values in row_tiles(probes, chunk.coordinates, np.empty(len(probes) * step)):
         total += (values[:leading] * v[rows]) @ values.T
     return total
-
-
-def best_pairs(
-    rows: Rows[Piece],
-    residual: Callable[[Piece], Floats],
-    dictionary: Dictionary,
-    masses: Sequence[Floats],
-    axes: Ints,
-    count: int,
-    n_rows: float,
-) -> Ints:
-    """(pairs, 2): the pairs of `axes`, which come strongest first, whose probes' products best match."""
-    probes, each = _probes(dictionary, masses, axes), len(_PROBE_WEIGHTS)
-    pairs, scores = np.empty((0, 2), np.int64), np.empty(0)
-    first, spent = 0, 0.0
-    while first < len(axes) - 1 and (spent < _BUDGET or first < 32):
-        partners = len(axes) - first
-        leading = min(partners, max(1, min(128, _STRIP_CELLS // (partners * each**2))))
-        rest = slice(first * each, None)
-        strip = AtomProducts(probes.grid, probes.term[rest], probes.spans[rest], probes.atoms)
-        sums = rows.sum(_correlations, residual, strip, leading * each)
-        by_leader = sums.reshape(leading, each, -1)
-        squares = np.einsum("lpq,lpq->lq", by_leader, by_leader)
-        norms = np.triu(squares.reshape(leading, partners, each) @ np.ones(each), 1)
-        best = np.argpartition(-norms, min(count, norms.size - 1), axis=None)[:count]
-        found = np.column_stack(np.unravel_index(best[norms.flat[best] > 0], norms.shape))
-        pairs, scores = np.vstack([pairs, found + first]), np.r_[scores, norms[tuple(found.T)]]
-        first, spent = first + leading, spent + n_rows * sums.size
-    return np.sort(axes[pairs[np.argsort(-scores.astype(np.float32), kind="stable")[:count]]], axis=1)

@@ -1,23 +1,35 @@
 """The training rows that stand for the default model's centres."""
 
+from functools import cache
+
 import numpy as np
 
-from dmmi._types import Ints
+from dmmi._types import Floats, Ints
 from dmmi.data.table import Chunk
-from dmmi.ssam._anova.knots import Axes
+from dmmi.ssam._anova.fold import Fold, StageFit
+from dmmi.terms import Axis
 
 
-def nearest_rows(sample: Chunk, axes: Axes, centres: tuple[Ints, Ints]) -> Ints:
-    """Positions of the rows nearest to the centres, which are axes and knots. A line has no centre."""
-    used = np.unique(centres[0][centres[1] >= 0])
-    places, sizes = dict(zip(used, axes.take(used).places(sample.X), strict=True)), axes.sizes
-    rows = []
-    for own, knots in zip(*centres, strict=True):
+def nearest_rows(sample: Chunk, fold: Fold, fit: StageFit) -> Ints:
+    """The position of the row nearest to each nonzero column's centre. A line has no centre."""
+
+    @cache
+    def places(axis: Axis) -> Floats:
+        return axis.places(sample.X[:, axis.feature])
+
+    def distance(axis: Axis, centre: float) -> Floats:
+        return 1.0 * (places(axis) != centre) if axis.discrete else ((places(axis) - centre) / axis.size) ** 2
+
+    rows, columns = [], fit.solution.columns
+    for block, index in zip(columns.block, columns.index, strict=True):
+        axes = fold.knots.axes(fit.plan.terms[block])
+        centres = [fold.atoms(own, fit.plan.codes).centre for own in axes]
+        atoms = np.unravel_index(index, [len(centre) for centre in centres])
         distances = [
-            places[axis] != knot if axes.discrete[axis] else ((places[axis] - knot) / sizes[axis]) ** 2
-            for axis, knot in zip(own, knots, strict=True)
-            if knot >= 0
+            distance(own.axis, centre[atom])
+            for own, centre, atom in zip(axes, centres, atoms, strict=True)
+            if not np.isnan(centre[atom])
         ]
         if distances:
-            rows.append(np.argmin(np.sum(distances, axis=0)))
+            rows.append(np.argmin(sum(distances)))
     return np.unique(sample.position[rows]).astype(np.int64)

@@ -1,1 +1,1 @@
-"""The lasso over more columns than can be stored: its operator, two solvers and cross-validation."""
+"""The lasso over more columns than can be stored: its problem, two solvers and cross-validation."""

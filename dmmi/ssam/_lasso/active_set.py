@@ -39,13 +39,13 @@ def _solve(root: Floats, count: int, x: Floats) -> None:
 
 
 @compiled
-def _remove(root: Floats, order: Ints, count: int, place: int) -> None:
+def _remove(root: Floats, order: Ints, count: int, position: int) -> None:
     """Delete a column of the factor, and make it triangular again by Givens rotations."""
     for i in range(count):
-        row = root[i, max(place, i - 1) : count]
+        row = root[i, max(position, i - 1) : count]
         for j in range(len(row) - 1):
             row[j] = row[j + 1]
-    for i in range(place, count - 1):
+    for i in range(position, count - 1):
         order[i] = order[i + 1]
         upper, lower = root[i, i : count - 1], root[i + 1, i : count - 1]
         length = np.hypot(upper[0], lower[0])
@@ -56,7 +56,7 @@ def _remove(root: Floats, order: Ints, count: int, place: int) -> None:
 
 @compiled
 def _advance(coef: Floats, order: Ints, count: int, direction: Floats, step: float) -> tuple[float, int]:
-    """Move by `step`, or until a coefficient is zero. Return the step made, and that one's place or −1."""
+    """Move by `step`, or until a coefficient is zero. Return the step made, and that one's index or −1."""
     blocking = -1
     for i in range(count):
         if coef[order[i]] * direction[i] < 0 and -coef[order[i]] / direction[i] <= step:

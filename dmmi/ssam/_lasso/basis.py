@@ -1,8 +1,8 @@
 """What the solvers need of a basis.
 
 A basis is a matrix K that is never formed. It is a product K = E·S. S takes coefficients to a few
-*sums* (small matrices, or tables over knots), and E takes those to values on the rows. So Kᵀv is
-Sᵀ(Eᵀv), where Eᵀv adds up over row chunks.
+*sums* (small matrices, or tables over knots), and E takes those to values on the rows. So the columns'
+*scores* Kᵀv are Sᵀ(Eᵀv), where Eᵀv adds up over chunks. The columns come in numbered *blocks*, one a term.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,23 +14,21 @@ import numpy as np
 from dmmi._records import record
 from dmmi._types import Floats, Ints
 from dmmi.data.table import Chunk
-from dmmi.runtime import Resident
+from dmmi.runtime import Rows
 
 
-@dataclass(frozen=True)
-class Piece(Resident):
-    """A chunk of rows as a basis sees it."""
+@dataclass(frozen=True, kw_only=True)
+class BasisChunk(Chunk):
+    """A chunk whose y is standardised, and whose X has given way to a basis's own coordinates."""
 
-    chunk: Chunk
-    """Without its X."""
     coordinates: Floats
-    """(axes, rows)."""
+    """(coordinates, rows)."""
     factors: Floats | None = None
     """Whatever else the basis keeps, so as not to compute it in each pass."""
 
     @staticmethod
-    def of(chunk: Chunk, coordinates: Floats, factors: Floats | None = None) -> "Piece":
-        return Piece(replace(chunk, X=np.empty((len(chunk.y), 0))), coordinates, factors)
+    def of(chunk: Chunk, y: Floats, coordinates: Floats) -> "BasisChunk":
+        return BasisChunk(**vars(replace(chunk, X=np.empty((len(y), 0)), y=y)), coordinates=coordinates)
 
 
 @record("ssam.columns")
@@ -48,6 +46,7 @@ class Columns:
 
     @property
     def keys(self) -> Ints:
+        """One integer a column, to sort and compare them by."""
         return (self.block << 40) + self.index
 
     def take(self, which: Any) -> "Columns":
@@ -70,29 +69,30 @@ class Columns:
 
 
 @dataclass(frozen=True)
-class Offers:
-    """The columns that correlate most with a residual, best first."""
+class Violators:
+    """Columns whose |score| passes a threshold, so that they would lower the objective."""
 
     columns: Columns
     excess: Floats
-    """By how much each |score| passes the threshold, to single precision so that twins tie."""
+    """By how much each passes it, to single precision so that identical columns tie."""
     slot: Ints
     """Columns in one slot are too alike for more than one to be worth taking."""
     largest: float
-    """The largest |score| of all columns, offered or not."""
+    """The largest |score| of all columns, listed or not."""
     limit: int
 
-    def best(self) -> "Offers":
+    def best(self) -> "Violators":
+        """The strongest of each slot, strongest first, up to the limit."""
         order = np.lexsort((self.columns.keys, -self.excess))
         firsts = np.unique(self.slot[order], return_index=True)[1]
         kept = order[np.sort(firsts)[: self.limit]]
-        return Offers(self.columns.take(kept), self.excess[kept], self.slot[kept], self.largest, self.limit)
+        return replace(self, columns=self.columns.take(kept), excess=self.excess[kept], slot=self.slot[kept])
 
     @staticmethod
-    def merge(*parts: "Offers") -> "Offers":
+    def merge(*parts: "Violators") -> "Violators":
         if len(parts) == 1:
             return parts[0]
-        return Offers(
+        return Violators(
             Columns.join(*(part.columns for part in parts)),
             np.concatenate([part.excess for part in parts]),
             np.concatenate([part.slot for part in parts]),
@@ -101,8 +101,8 @@ class Offers:
         ).best()
 
 
-class Recipe(Protocol):
-    """All that is needed to compute a few columns on any rows."""
+class ColumnFunctions(Protocol):
+    """A few columns, as functions that can be computed on any rows."""
 
     def __len__(self) -> int: ...
 
@@ -114,41 +114,53 @@ class Recipe(Protocol):
 
     @property
     def typical(self) -> Floats:
-        """A value near each column's mean. Subtracting it spares products a cancellation."""
+        """A value near each column's mean. Subtracting it keeps the digits of their products."""
 
 
-def row_tiles(recipe: Recipe, coordinates: Floats, room: Floats) -> Iterator[tuple[slice, Floats]]:
+def row_tiles(columns: ColumnFunctions, coordinates: Floats, room: Floats) -> Iterator[tuple[slice, Floats]]:
     """Some rows and the columns' values there, (columns, rows), each written over the flat array `room`.
 
     A Dask worker returns freed memory at once, and the page faults of new tiles would double the time.
     """
-    n_rows, step = coordinates.shape[1], len(room) // len(recipe)
+    n_rows, step = coordinates.shape[1], len(room) // len(columns)
     for start in range(0, n_rows, step):
         width = min(step, n_rows - start)
-        values = room[: len(recipe) * width].reshape(len(recipe), width)
-        recipe.fill(coordinates, start, values)
+        values = room[: len(columns) * width].reshape(len(columns), width)
+        columns.fill(coordinates, start, values)
         yield slice(start, start + width), values
 
 
-class RowSide(Protocol):
+class RowMap(Protocol):
     """E. It is sent to every chunk in every pass, so it is small."""
 
-    def evaluate(self, piece: Piece, sums: Floats) -> Floats:
-        """E·sums on the piece's rows."""
+    def evaluate(self, chunk: BasisChunk, sums: Floats) -> Floats:
+        """E·sums on the chunk's rows."""
 
-    def accumulate(self, piece: Piece, v: Floats) -> Floats:
-        """The piece's share of Eᵀv."""
+    def accumulate(self, chunk: BasisChunk, v: Floats) -> Floats:
+        """The chunk's share of Eᵀv."""
+
+
+class ColumnGroup(Protocol):
+    """S, for the columns that one worker scores."""
+
+    def scores(self, sums: Floats) -> Floats:
+        """Sᵀ·sums: a score for every column of the group."""
+
+    def sums(self, coef: Floats) -> Floats:
+        """S·coef, for coefficients laid out as the scores are."""
+
+    def pick(self, positions: Ints) -> Columns:
+        """The columns at these positions among the scores."""
+
+    def violators(self, sums: Floats, threshold: float, limit: int) -> Violators:
+        """Up to `limit` columns whose |score| passes `threshold`, without holding all scores."""
 
 
 class Basis(Protocol):
-    """S, for some or all of the blocks. Methods concern the columns that belong to `piece`."""
+    """K, for some or all of the blocks."""
 
     @property
-    def row_side(self) -> RowSide: ...
-
-    @property
-    def centred_on_rows(self) -> bool:
-        """Whether each piece has columns of its own. Otherwise the methods ignore `piece`."""
+    def row_map(self) -> RowMap: ...
 
     @property
     def work_per_row(self) -> float:
@@ -157,16 +169,7 @@ class Basis(Protocol):
     def split(self, parts: int) -> Sequence["Basis"]:
         """At most so many bases of like cost that share out the blocks, which keep their numbers."""
 
-    def scores(self, piece: Piece, sums: Floats) -> Floats:
-        """Sᵀ·sums: a score for every column."""
+    def groups(self, rows: Rows[BasisChunk], fold: int | None) -> Rows[Any]:
+        """A fold's columns as `ColumnGroup`s: one a chunk if they are centred on rows, and else one."""
 
-    def spread(self, piece: Piece, coef: Floats) -> Floats:
-        """S·coef, for coefficients laid out as the scores are."""
-
-    def pick(self, piece: Piece, places: Ints) -> Columns:
-        """The columns at these places among the scores."""
-
-    def offers(self, piece: Piece, sums: Floats, threshold: float, limit: int) -> Offers:
-        """Up to `limit` columns whose |score| passes `threshold`, without holding all scores."""
-
-    def recipe(self, columns: Columns) -> Recipe: ...
+    def functions(self, columns: Columns) -> ColumnFunctions: ...

@@ -5,16 +5,17 @@ from typing import Protocol
 from dmmi._records import record
 from dmmi._types import Floats
 from dmmi.ssam._lasso.basis import Columns
-from dmmi.ssam._lasso.operator import Residual
+from dmmi.ssam._lasso.problem import Residual
 
 
 @record("ssam.solution")
 class Solution:
-    """A lasso's nonzero columns, with y scaled as by `Response`."""
+    """A lasso's nonzero columns, for the standardised y."""
 
     columns: Columns
     coef: Floats
     intercept: float
+    alpha: float
     objective: float
     gap: float
     """The duality gap divided by the objective."""
@@ -26,11 +27,9 @@ class Solver(Protocol):
     """Solves for one alpha after another, each from the last."""
 
     null: Solution
-    """The model with no columns."""
-    alpha_max: float
-    """The least alpha at which that model is optimal."""
+    """The model with no columns, at the least alpha for which it is optimal."""
 
-    def solve(self, alpha: float, tol: float, max_iter: int, next_alpha: float | None = None) -> Solution: ...
+    def solve(self, alpha: float, tol: float, next_alpha: float | None = None) -> Solution: ...
 
 
 def objective_and_gap(residual: Residual, norm: float, alpha: float, largest: float) -> tuple[float, float]:

@@ -1,5 +1,6 @@
-"""The working-set solver: a pass finds columns that violate Theorem 3, and a small lasso takes them in."""
+"""The working-set solver: a pass finds columns that would help, and a small exact lasso takes them in."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,16 +8,10 @@ import numpy as np
 from dmmi._types import Floats
 from dmmi.ssam._lasso.active_set import bordered, solve_lasso
 from dmmi.ssam._lasso.basis import Columns
-from dmmi.ssam._lasso.operator import Operator, Residual
+from dmmi.ssam._lasso.problem import Problem, Residual
 from dmmi.ssam._lasso.solution import Solution, objective_and_gap
+from dmmi.ssam._settings import Settings
 
-_MAX_COLUMNS = 4000
-# An alpha this far below the largest would end by interpolating the rows, after hours. Stop it sooner.
-_TINY_ALPHA, _MAX_COLUMNS_IF_TINY = 1e-6, 1000
-_FEWEST_OFFERS = 32
-_OFFERS_PER_COLUMN = 0.25
-# A zero column whose score is this near alpha is likely to enter soon, and cheaper to keep than to find.
-_NEARLY_ACTIVE = 0.97
 # y is of unit size, so a column that adds this much to the fit leaves only rounding.
 _LARGEST_PART = 1e13
 _WORSE = 1.001
@@ -35,30 +30,39 @@ class _Point:
     def solution(self, alpha: float, n_iter: int) -> Solution:
         objective, gap = objective_and_gap(self.residual, np.abs(self.coef).sum(), alpha, self.largest)
         held_out = float(self.residual.held_out_square)
-        return Solution(self.columns, self.coef, self.intercept, objective, gap, n_iter, held_out)
+        return Solution(self.columns, self.coef, self.intercept, alpha, objective, gap, n_iter, held_out)
 
 
 class WorkingSet:
-    def __init__(self, operator: Operator, start: Columns | None = None) -> None:
-        self._operator = operator
-        self._columns = Columns.none()
-        self._gram, self._root = np.empty((0, 0)), np.empty((0, 0))
-        self._with_y, self._mean, self._coef = np.empty(0), np.empty(0), np.empty(0)
-        self._order, self._count = np.empty(0, np.int64), 0
-        self._point, self._broken = self._pass(0.0), False
-        self.alpha_max = self._point.largest
-        self.null = self._point.solution(self.alpha_max, 1)
-        if start is not None:
-            self._offered = start
+    """Keeps a few of K's columns with their Gram matrix, and repeats three steps until the gap closes.
 
-    def solve(self, alpha: float, tol: float, max_iter: int, next_alpha: float | None = None) -> Solution:
+    It admits the last pass's violators, solves the lasso on the set, and makes a new pass. The columns
+    of `start`, if given, are the first to be admitted.
+    """
+
+    def __init__(
+        self, problem: Problem, settings: Settings, on_pass: Callable[[], object], start: Columns | None
+    ) -> None:
+        self._problem, self._on_pass = problem, on_pass
+        self._max_iter, self._tuning = settings.max_iter, settings.tuning
+        self._columns, self._gram = Columns.none(), np.empty((0, 0))
+        self._with_y, self._mean, self._coef = np.empty(0), np.empty(0), np.empty(0)
+        # The state of `solve_lasso`, which each call takes on from the last.
+        self._root, self._order, self._count = np.empty((0, 0)), np.empty(0, np.int64), 0
+        self._point, self._is_stuck = self._pass(0.0), False
+        self.null = self._point.solution(self._point.largest, 1)
+        if start is not None:
+            self._violators = start
+
+    def solve(self, alpha: float, tol: float, next_alpha: float | None = None) -> Solution:
         """`next_alpha`, the path's next, lets the last pass find columns for it."""
-        if alpha >= self.alpha_max and not self._count:
+        if alpha >= self.null.alpha and not self._count:
             return self.null
-        solution = self._point.solution(alpha, 1)
-        most = _MAX_COLUMNS if alpha > _TINY_ALPHA * self.alpha_max else _MAX_COLUMNS_IF_TINY
-        for n_iter in range(1, max_iter + 1):
-            if self._broken:
+        solution, tuning = self._point.solution(alpha, 1), self._tuning
+        is_tiny = alpha <= tuning.tiny_alpha * self.null.alpha
+        most_columns = tuning.most_columns_if_tiny if is_tiny else tuning.most_columns
+        for n_iter in range(1, self._max_iter + 1):
+            if self._is_stuck:
                 break
             any_new, before = self._admit(alpha), solution
             self._count = solve_lasso(
@@ -67,7 +71,7 @@ class WorkingSet:
             solution = self._move(before, alpha, next_alpha or alpha, n_iter)
             # Once rounding hides all progress, further passes would only repeat this one.
             stalled = n_iter > 1 and not any_new and solution.gap >= before.gap
-            if solution.gap <= tol or stalled or self._count >= most:
+            if solution.gap <= tol or stalled or self._count >= most_columns:
                 break
         return solution
 
@@ -83,35 +87,36 @@ class WorkingSet:
             if solution.objective <= _WORSE * before.objective:
                 self._point = point
                 return solution
-        self._broken = True
+        self._is_stuck = True
         return before
 
     def _pass(self, threshold: float) -> _Point:
-        """Also finds the columns to offer next."""
-        active = np.flatnonzero(self._coef)
+        """Score all columns against the present residual, and note those that pass the threshold."""
+        self._on_pass()
+        problem, active = self._problem, np.flatnonzero(self._coef)
         columns, coef = self._columns.take(active), self._coef[active]
-        intercept = float(self._operator.mean_y - self._mean[active] @ coef)
-        residual = self._operator.residual(columns, coef, intercept)
-        self._room = max(_FEWEST_OFFERS, int(_OFFERS_PER_COLUMN * len(active)))
-        offers = self._operator.offers(residual, threshold, len(active) + self._room)
-        self._offered = offers.columns
-        return _Point(columns, coef, intercept, residual, offers.largest)
+        intercept = float(problem.mean_y - self._mean[active] @ coef)
+        residual = problem.residual(problem.fitted(columns, coef, intercept))
+        self._room = max(self._tuning.fewest_entering, int(self._tuning.entering_share * len(active)))
+        violators = problem.violators(residual, threshold, len(active) + self._room)
+        self._violators = violators.columns
+        return _Point(columns, coef, intercept, residual, violators.largest)
 
     def _admit(self, alpha: float) -> bool:
-        """Take in the columns on offer and drop idle ones. Return whether any was new."""
-        new = ~np.isin(self._offered.keys, self._columns.keys, assume_unique=True, kind="sort")
-        entering = self._offered.take(np.flatnonzero(new)[: self._room if len(self._columns) else None])
-        self._offered = Columns.none()
+        """Take in the strongest violators and drop idle columns. Return whether any was new."""
+        new = ~np.isin(self._violators.keys, self._columns.keys, assume_unique=True, kind="sort")
+        entering = self._violators.take(np.flatnonzero(new)[: self._room if len(self._columns) else None])
+        self._violators = Columns.none()
         if not len(entering):
             return False
-        wanted = np.abs(self._with_y - self._gram @ self._coef) >= _NEARLY_ACTIVE * alpha
+        wanted = np.abs(self._with_y - self._gram @ self._coef) >= self._tuning.nearly_active * alpha
         wanted[self._order[: self._count]] = True
         kept = np.flatnonzero(wanted)
         self._columns = Columns.join(self._columns.take(kept), entering)
-        products = self._operator.products(self._columns, self._mean[kept])
-        self._gram = bordered(self._gram, kept, products.gram)
-        self._with_y = np.concatenate([self._with_y[kept], products.with_y])
-        self._mean = np.concatenate([self._mean[kept], products.mean])
+        gram, with_y, mean = self._problem.moments(self._columns, self._mean[kept])
+        self._gram = bordered(self._gram, kept, gram)
+        self._with_y = np.concatenate([self._with_y[kept], with_y])
+        self._mean = np.concatenate([self._mean[kept], mean])
         self._coef = np.concatenate([self._coef[kept], np.zeros(len(entering))])
         size, count = len(self._columns), self._count
         order = np.empty(size, np.int64)

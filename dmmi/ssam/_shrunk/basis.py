@@ -10,10 +10,13 @@ import numpy as np
 
 from dmmi._jit import compiled
 from dmmi._types import Bools, Floats, Ints
-from dmmi.ssam._lasso.basis import Columns, Offers, Piece
-from dmmi.ssam._shrunk.kernels import KernelColumns, KernelFunction
+from dmmi.data.table import Chunk, Feature, Table
+from dmmi.runtime import Resident, Rows
+from dmmi.ssam._lasso.basis import BasisChunk, Columns, Violators
+from dmmi.ssam._shrunk.blocks import orders
+from dmmi.ssam._shrunk.kernels import Kernel, KernelColumns
 
-# With few blocks, each is cut into orthants that offer their own columns, up to about so many slots.
+# With few blocks, each is cut into orthants that have their own violators, up to about so many slots.
 _SLOTS = 1024
 # Cuts a double to single precision, but keeps its range: a kernel may have any units.
 _COARSE = -(1 << 29)
@@ -23,7 +26,7 @@ _COARSE = -(1 << 29)
 def _keep_strongest(
     scores: Floats,
     first_row: int,
-    eligible: Bools,
+    is_centre: Bools,
     coordinates: Floats,
     members: Ints,
     threshold: float,
@@ -45,11 +48,11 @@ def _keep_strongest(
             continue
         for i in range(len(values)):
             size = abs(values[i])
-            if size > min(threshold, largest) and eligible[first_row + i]:
+            if size > min(threshold, largest) and is_centre[first_row + i]:
                 largest = max(largest, size)
                 slot = int(values[i] > 0)
-                for place in range(cuts):
-                    slot += (coordinates[members[block, place], first_row + i] > 0) << (place + 1)
+                for cut in range(cuts):
+                    slot += (coordinates[members[block, cut], first_row + i] > 0) << (cut + 1)
                 over = np.int64(np.float64(size - threshold).view(np.int64) & _COARSE).view(np.float64)
                 if over > excess[block, slot]:
                     excess[block, slot], row[block, slot] = over, first_row + i
@@ -58,28 +61,43 @@ def _keep_strongest(
 
 @dataclass(frozen=True)
 class ShrunkBasis(ABC):
-    """Scores and coefficients are laid out as (blocks, the piece's rows)."""
+    """The blocks from `first` to `stop`. It is its own `RowMap`."""
 
-    kernel: str | KernelFunction
+    kernel: Kernel
     blocks: Ints
-    """All blocks, of which this basis has those from `first` to `stop`."""
-    fold: int | None
+    """All blocks, as `list_blocks` gives them."""
     first: int
     stop: int
-
-    centred_on_rows = True
-
-    @property
-    def members(self) -> Ints:
-        return self.blocks[self.first : self.stop]
 
     @abstractmethod
     def _block_work(self) -> Floats:
         """Nanoseconds a row that each of this basis's blocks takes in a pass."""
 
     @abstractmethod
-    def _score_slabs(self, piece: Piece, sums: Floats) -> Iterator[tuple[int, Floats]]:
-        """A first row, and the scores of all blocks on some rows from there on."""
+    def prepare(self, table: Table, target: Feature) -> Rows[BasisChunk]:
+        """The table's rows as this basis needs them, with y standardised as `target` says."""
+
+    @abstractmethod
+    def evaluate(self, chunk: BasisChunk, sums: Floats) -> Floats: ...
+
+    @abstractmethod
+    def accumulate(self, chunk: BasisChunk, v: Floats) -> Floats: ...
+
+    @abstractmethod
+    def score_slabs(self, chunk: BasisChunk, sums: Floats) -> Iterator[tuple[int, Floats]]:
+        """A first row, and the scores, (blocks, rows), of the columns centred on some rows from there on."""
+
+    @abstractmethod
+    def sums(self, chunk: BasisChunk, coef: Floats) -> Floats:
+        """S·coef, for the columns centred on the chunk's rows."""
+
+    @property
+    def members(self) -> Ints:
+        return self.blocks[self.first : self.stop]
+
+    @property
+    def row_map(self) -> Self:
+        return self
 
     @property
     def work_per_row(self) -> float:
@@ -91,33 +109,59 @@ class ShrunkBasis(ABC):
         cuts = np.unique(np.searchsorted(middles, np.linspace(0, work.sum(), parts + 1))) + self.first
         return [replace(self, first=int(a), stop=int(b)) for a, b in itertools.pairwise(cuts)]
 
-    def _eligible(self, piece: Piece) -> Bools:
-        return piece.chunk.training_weight(self.fold) > 0
+    def groups(self, rows: Rows[BasisChunk], fold: int | None) -> Rows["CentredColumns"]:
+        # They only refer to their chunks, so each pass may make them again.
+        return rows.derive(CentredColumns, self, fold, n_bytes=np.inf)
 
-    def scores(self, piece: Piece, sums: Floats) -> Floats:
-        scores, eligible = np.empty((len(self.members), len(piece.chunk.y))), self._eligible(piece)
-        for start, slab in self._score_slabs(piece, sums):
+    def pick(self, chunk: BasisChunk, positions: Ints) -> Columns:
+        block, row = np.divmod(positions, len(chunk.y))
+        centres = chunk.coordinates[self.members[block], row[:, None]]
+        return Columns(block + self.first, chunk.position[row].astype(np.int64), centres)
+
+    def functions(self, columns: Columns) -> KernelColumns:
+        centres = columns.centre.reshape(len(columns), self.blocks.shape[1])
+        return KernelColumns(self.kernel.form, self.blocks[columns.block], centres)
+
+
+def prepare_chunk(chunk: Chunk, kernel: Kernel, target: Feature) -> BasisChunk:
+    return BasisChunk.of(chunk, target.standardise(chunk.y), kernel.coordinates(chunk.X))
+
+
+@dataclass(frozen=True)
+class CentredColumns(Resident):
+    """The columns centred on a chunk's rows, laid out as (blocks, rows). Held-out rows are no centres."""
+
+    chunk: BasisChunk
+    basis: ShrunkBasis
+    fold: int | None
+
+    @property
+    def _is_centre(self) -> Bools:
+        return self.chunk.training_weight(self.fold) > 0
+
+    def scores(self, sums: Floats) -> Floats:
+        scores, is_centre = np.empty((len(self.basis.members), len(self.chunk.y))), self._is_centre
+        for start, slab in self.basis.score_slabs(self.chunk, sums):
             rows = slice(start, start + slab.shape[1])
-            np.multiply(slab, eligible[rows], out=scores[:, rows])
+            np.multiply(slab, is_centre[rows], out=scores[:, rows])
         return scores.ravel()
 
-    def pick(self, piece: Piece, places: Ints) -> Columns:
-        block, row = np.divmod(places, len(piece.chunk.y))
-        centres = piece.coordinates[self.members[block], row[:, None]]
-        return Columns(block + self.first, piece.chunk.position[row].astype(np.int64), centres)
+    def sums(self, coef: Floats) -> Floats:
+        return self.basis.sums(self.chunk, coef)
 
-    def offers(self, piece: Piece, sums: Floats, threshold: float, limit: int) -> Offers:
-        cuts = min(self.blocks.shape[1], max(0, int(np.log2(_SLOTS / len(self.blocks))) - 1))
-        cuts = 0 if self.kernel == "linear" else min(cuts, int((self.blocks[0] >= 0).sum()))
-        excess = np.zeros((len(self.members), 2 << cuts))
-        row, eligible, largest = np.zeros(excess.shape, np.int64), self._eligible(piece), 0.0
-        for start, slab in self._score_slabs(piece, sums):
-            where = start, eligible, piece.coordinates, self.members
+    def pick(self, positions: Ints) -> Columns:
+        return self.basis.pick(self.chunk, positions)
+
+    def violators(self, sums: Floats, threshold: float, limit: int) -> Violators:
+        basis, is_centre = self.basis, self._is_centre
+        cuts = min(int(orders(basis.blocks[0])), max(0, int(np.log2(_SLOTS / len(basis.blocks))) - 1))
+        cuts = 0 if basis.kernel.name == "linear" else cuts  # its columns do not depend on their centres
+        slots = 2 << cuts
+        excess = np.zeros((len(basis.members), slots))
+        row, largest = np.zeros(excess.shape, np.int64), 0.0
+        for start, slab in basis.score_slabs(self.chunk, sums):
+            where = start, is_centre, self.chunk.coordinates, basis.members
             largest = max(largest, _keep_strongest(slab, *where, threshold, cuts, excess, row))
         block, slot = np.nonzero(excess)
-        columns = self.pick(piece, block * len(eligible) + row[block, slot])
-        return Offers(columns, excess[block, slot], columns.block * (2 << cuts) + slot, largest, limit).best()
-
-    def recipe(self, columns: Columns) -> KernelColumns:
-        centres = columns.centre.reshape(len(columns), self.blocks.shape[1])
-        return KernelColumns(self.kernel, self.blocks[columns.block], centres)
+        columns = self.pick(block * len(is_centre) + row[block, slot])
+        return Violators(columns, excess[block, slot], columns.block * slots + slot, largest, limit).best()

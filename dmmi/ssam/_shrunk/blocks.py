@@ -1,4 +1,7 @@
-"""Which subsets of the features are blocks."""
+"""Which subsets of the features are blocks.
+
+There may be a million, so they are one array for the compiled loops: a row of features for each.
+"""
 
 import itertools
 import math
@@ -9,14 +12,31 @@ import numpy as np
 from dmmi._types import Ints
 
 MAX_BLOCKS = 1_000_000
+# Fills the row of a block that has fewer features than the largest.
+PADDING = -1
+
+
+def orders(blocks: Ints) -> Ints:
+    """How many features each block has."""
+    return (blocks != PADDING).sum(axis=-1)
+
+
+def features_of(blocks: Ints) -> Ints:
+    """The distinct features of one block or of many."""
+    return np.unique(blocks[blocks != PADDING])
+
+
+def as_blocks(terms: Sequence[Sequence[int]]) -> Ints:
+    blocks = np.full((len(terms), max(map(len, terms), default=0)), PADDING, np.int64)
+    for block, term in zip(blocks, terms, strict=True):
+        block[: len(term)] = term
+    return blocks
 
 
 def list_blocks(n_features: int, order: int, terms: Sequence[tuple[int, ...]] | None = None) -> Ints:
-    """A row of features for each block, padded with −1, in the order of `itertools.combinations`."""
+    """The given terms, or else all subsets of `order` features, as `itertools.combinations` lists them."""
     if terms is not None:
-        width = max(map(len, terms))
-        ordered = sorted(terms, key=lambda term: (len(term), term))
-        return np.array([(*term, *[-1] * (width - len(term))) for term in ordered], dtype=np.int64)
+        return as_blocks(sorted(terms, key=lambda term: (len(term), term)))
     if order > n_features:
         raise ValueError(f"order={order} is more than the {n_features} feature(s) of X. Lower order.")
     count = math.comb(n_features, order)

@@ -8,19 +8,19 @@ Large temporaries are reused, for the reason that `row_tiles` gives.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from dmmi._jit import compiled
 from dmmi._types import Floats, Ints
-from dmmi.data.table import Chunk
-from dmmi.runtime import check_cancelled
-from dmmi.ssam._lasso.basis import Piece
-from dmmi.ssam._shrunk.basis import ShrunkBasis
+from dmmi.data.table import Chunk, Feature, Table
+from dmmi.runtime import Rows, check_cancelled
+from dmmi.ssam._lasso.basis import BasisChunk
+from dmmi.ssam._shrunk.basis import ShrunkBasis, prepare_chunk
+from dmmi.ssam._shrunk.blocks import PADDING, orders
 from dmmi.ssam._shrunk.factors import Factors
-from dmmi.ssam._shrunk.kernels import Kernel
 
 _TILE_ROWS = 256
 _SLAB_CELLS = 1 << 18
@@ -98,7 +98,7 @@ def _block_values(
 def block_sizes(blocks: Ints, ranks: Ints) -> Floats:
     """The number of entries in each block's G."""
     with np.errstate(over="ignore"):
-        return np.append(ranks, 1.0)[blocks].prod(axis=1)
+        return ranks[blocks].prod(axis=1, dtype=float, where=blocks != PADDING)
 
 
 def _padded(values: Floats, width: int) -> Floats:
@@ -112,15 +112,10 @@ def _padded(values: Floats, width: int) -> Floats:
 class FactoredBasis(ShrunkBasis):
     factors: Factors | None
     """None for the linear kernel, whose factor is x on the rows and 1 on the centres."""
-    n_features: int
-
-    @property
-    def row_side(self) -> "FactoredBasis":
-        return self
 
     @cached_property
     def _starts(self) -> Ints:
-        return np.arange(self.n_features + 1) if self.factors is None else self.factors.starts
+        return np.arange(len(self.kernel.width) + 1) if self.factors is None else self.factors.starts
 
     @cached_property
     def _sizes(self) -> Floats:
@@ -130,7 +125,7 @@ class FactoredBasis(ShrunkBasis):
     def _layout(self) -> tuple[Ints, Ints, Ints]:
         """Feature starts, members, and for each strip: first block, stop, order, offset among the sums."""
         members = self.members
-        order = (members >= 0).sum(axis=1)
+        order = orders(members)
         is_last = np.arange(members.shape[1]) == order[:, None] - 1
         continues = (np.diff(members, axis=0) == is_last[1:]).all(axis=1)
         firsts = np.flatnonzero(np.r_[True, ~continues])
@@ -151,53 +146,62 @@ class FactoredBasis(ShrunkBasis):
         tiles = _padded(coordinates, width).reshape(len(coordinates), -1, width).transpose(1, 0, 2).copy()
         return tiles if self.factors is None else self.factors.at(tiles, room)
 
-    def _slabs(self, piece: Piece, centres: bool) -> Iterator[tuple[slice, Floats]]:
-        """Some rows and their tiles of Φ, which the next slab overwrites unless the piece keeps them."""
-        n_rows = len(piece.chunk.y)
+    def _slabs(self, chunk: BasisChunk, centres: bool) -> Iterator[tuple[slice, Floats]]:
+        """Some rows and their tiles of Φ, which the next slab overwrites unless the chunk keeps them."""
+        n_rows = len(chunk.y)
         width = self._tile_rows(n_rows)
         step = max(1, _SLAB_CELLS // (width * max(len(self.members), int(self._starts[-1])))) * width
-        room = np.empty((2, step // width * (piece.factors is None), self._starts[-1], width))
+        room = np.empty((2, step // width * (chunk.factors is None), self._starts[-1], width))
         for start in range(0, n_rows, step):
             check_cancelled()
             rows = slice(start, min(start + step, n_rows))
-            if piece.factors is None:
-                tiles = self._compute(piece.coordinates[:, rows], room)
+            if chunk.factors is None:
+                tiles = self._compute(chunk.coordinates[:, rows], room)
             else:
-                tiles = piece.factors[start // width : (start + step) // width]
+                tiles = chunk.factors[start // width : (start + step) // width]
             yield rows, np.ones_like(tiles) if centres and self.factors is None else tiles
 
-    def prepare(self, chunk: Chunk, kernel: Kernel, keep: bool) -> Piece:
-        piece = Piece.of(chunk, kernel.coordinates(chunk.X))
-        if not keep:
-            return piece
+    def prepare(self, table: Table, target: Feature) -> Rows[BasisChunk]:
+        rank = 0 if self.factors is None else len(self.factors.pivots)
+        n_bytes = 8.0 * table.n_rows * (rank + len(table.features))
+        if rank and not table.rows.is_streamed and table.rows.runtime.can_keep(n_bytes):
+            return table.rows.derive(_with_factors, self, target, n_bytes=n_bytes)
+        return table.rows.derive(prepare_chunk, self.kernel, target, n_bytes=n_bytes)
+
+    def all_tiles(self, chunk: BasisChunk) -> Floats:
         width = self._tile_rows(len(chunk.y))
         factors = np.empty((-(-len(chunk.y) // width), self._starts[-1], width))
-        for rows, tiles in self._slabs(piece, centres=False):
+        for rows, tiles in self._slabs(chunk, centres=False):
             factors[rows.start // width :][: len(tiles)] = tiles
-        return Piece(piece.chunk, piece.coordinates, factors)
+        return factors
 
-    def _sums(self, piece: Piece, v: Floats, centres: bool) -> Floats:
+    def _sums(self, chunk: BasisChunk, v: Floats, centres: bool) -> Floats:
         sums = np.zeros(int(self._sizes.sum()))
-        for rows, tiles in self._slabs(piece, centres):
+        for rows, tiles in self._slabs(chunk, centres):
             _add_sums(tiles, *self._layout, _padded(v[:, rows], tiles.shape[2]), sums)
         return sums
 
-    def _values(self, piece: Piece, sums: Floats, centres: bool) -> Iterator[tuple[int, Floats]]:
+    def _values(self, chunk: BasisChunk, sums: Floats, centres: bool) -> Iterator[tuple[int, Floats]]:
         room = values = np.empty((0, 0))
-        for rows, tiles in self._slabs(piece, centres):
+        for rows, tiles in self._slabs(chunk, centres):
             if values.shape != (shape := (len(self.members), rows.stop - rows.start)):
                 room, values = np.empty((tiles.shape[1], tiles.shape[2])), np.empty(shape)
             _block_values(tiles, *self._layout, sums, room, values)
             yield rows.start, values
 
-    def accumulate(self, piece: Piece, v: Floats) -> Floats:
-        return self._sums(piece, v[None], centres=False)
+    def accumulate(self, chunk: BasisChunk, v: Floats) -> Floats:
+        return self._sums(chunk, v[None], centres=False)
 
-    def evaluate(self, piece: Piece, sums: Floats) -> Floats:
-        return np.concatenate([slab.sum(axis=0) for _, slab in self._values(piece, sums, centres=False)])
+    def evaluate(self, chunk: BasisChunk, sums: Floats) -> Floats:
+        return np.concatenate([slab.sum(axis=0) for _, slab in self._values(chunk, sums, centres=False)])
 
-    def spread(self, piece: Piece, coef: Floats) -> Floats:
-        return self._sums(piece, coef.reshape(len(self.members), -1), centres=True)
+    def sums(self, chunk: BasisChunk, coef: Floats) -> Floats:
+        return self._sums(chunk, coef.reshape(len(self.members), -1), centres=True)
 
-    def _score_slabs(self, piece: Piece, sums: Floats) -> Iterator[tuple[int, Floats]]:
-        return self._values(piece, sums, centres=True)
+    def score_slabs(self, chunk: BasisChunk, sums: Floats) -> Iterator[tuple[int, Floats]]:
+        return self._values(chunk, sums, centres=True)
+
+
+def _with_factors(chunk: Chunk, basis: FactoredBasis, target: Feature) -> BasisChunk:
+    prepared = prepare_chunk(chunk, basis.kernel, target)
+    return replace(prepared, factors=basis.all_tiles(prepared))

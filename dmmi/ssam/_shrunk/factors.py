@@ -1,7 +1,5 @@
 """Low-rank factors of the Gaussian kernel on one feature: K_a ≈ Φ_aᵀΦ_a, to about 1e-13."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.linalg import solve_triangular
 
@@ -56,7 +54,7 @@ def _exponents(tiles: Floats, starts: Ints, pivots: Floats, result: Floats) -> N
 
 
 def _cell_ends(values: Floats) -> Floats:
-    """The least and the greatest value in each occupied cell of the grid."""
+    """The least and the greatest value in each occupied cell of a fixed ruler."""
     values = np.sort(values)
     crossing = np.diff(np.rint(values * _CELLS)) > 0
     return values[np.r_[True, crossing] | np.r_[crossing, True]]
@@ -106,8 +104,5 @@ def find_factors(rows: Rows[Chunk], kernel: Kernel, used: Ints) -> Factors:
     for feature, ends in zip(used, rows.reduce(_survey, _merge, kernel, used), strict=True):
         pivots[feature], lower = _pivoted_cholesky(ends)
         inverses[feature] = solve_triangular(lower, np.eye(len(lower)), lower=True, check_finite=False)
-    return Factors(_starts(pivots), np.concatenate(pivots), tuple(map(np.ascontiguousarray, inverses)))
-
-
-def _starts(pivots: Sequence[Floats]) -> Ints:
-    return np.cumsum([0, *map(len, pivots)], dtype=np.int64)
+    starts = np.cumsum([0, *map(len, pivots)], dtype=np.int64)
+    return Factors(starts, np.concatenate(pivots), tuple(map(np.ascontiguousarray, inverses)))

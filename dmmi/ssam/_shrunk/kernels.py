@@ -1,7 +1,7 @@
 """The paper's kernels and bandwidth rule, and columns of K computed from them directly."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from dmmi._records import record
 from dmmi._types import Floats, Ints
 from dmmi.data.table import Feature
 from dmmi.ssam._lasso.basis import row_tiles
+from dmmi.ssam._settings import paper_width
+from dmmi.ssam._shrunk.blocks import PADDING, features_of
 
 KERNELS = ("gaussian", "laplacian", "linear")
 KernelFunction = Callable[[Floats, Floats], Any]
@@ -28,6 +30,8 @@ class Kernel:
     """One of `KERNELS`, or "callable"."""
     origin: Floats
     width: Floats
+    function: KernelFunction | None = None
+    """A callable kernel. It is None in what is stored."""
 
     @staticmethod
     def of(
@@ -35,11 +39,19 @@ class Kernel:
     ) -> "Kernel":
         if not isinstance(kernel, str) or kernel == "linear":
             name = kernel if isinstance(kernel, str) else "callable"
-            return Kernel(name, np.zeros(len(features)), np.ones(len(features)))
+            return Kernel(name, np.zeros(len(features)), np.ones(len(features))).using(kernel)
         # A constant feature has an infinite width: its kernel is 1 everywhere.
         sd = np.array([feature.sd or np.inf for feature in features])
         origin = np.array([feature.mean for feature in features])
-        return Kernel(kernel, origin, sd * (4.5 * bandwidth * n_rows**-0.1))
+        return Kernel(kernel, origin, sd * paper_width(bandwidth, n_rows))
+
+    def using(self, kernel: Any) -> "Kernel":
+        """With the estimator's `kernel` as its function, if that is callable, and else with none."""
+        return replace(self, function=kernel if callable(kernel) else None)
+
+    @property
+    def form(self) -> str | KernelFunction:
+        return self.function or self.name
 
     def coordinates(self, X: Floats, features: Any = slice(None)) -> Floats:
         """(features, rows), given those features' columns."""
@@ -49,10 +61,11 @@ class Kernel:
 
 def check_linear_range(features: Sequence[Feature], blocks: Ints) -> None:
     """The linear kernel multiplies a block's features in their own units."""
+    sizes = np.array([max(-feature.low, feature.high) for feature in features])
     with np.errstate(divide="ignore"):
-        digits = np.log10([*(max(-feature.low, feature.high) for feature in features), 1.0])[blocks].sum(1)
+        digits = np.log10(sizes[blocks]).sum(axis=1, where=blocks != PADDING)
     if np.isfinite(digits.max()) and abs(digits.max()) > _DIGITS:
-        labels = [features[feature].label for feature in blocks[digits.argmax()] if feature >= 0]
+        labels = [features[feature].label for feature in features_of(blocks[digits.argmax()])]
         raise ValueError(
             f'kernel="linear" reaches about 1e{digits.max():.0f} on the features {labels}, outside the '
             f"range from 1e-{_DIGITS} to 1e{_DIGITS}. Rescale X."
@@ -68,10 +81,10 @@ def _before_exp(
     for column in range(len(members)):
         out = result[column]
         out[:] = 0.0 if power else 1.0
-        for place in range(members.shape[1]):
-            if members[column, place] < 0:
+        for member in range(members.shape[1]):
+            if members[column, member] == PADDING:
                 break
-            x, centre = coordinates[members[column, place], start:stop], centres[column, place]
+            x, centre = coordinates[members[column, member], start:stop], centres[column, member]
             if power == 2:
                 for i in range(len(x)):
                     out[i] -= 0.5 * (x[i] - centre) ** 2
@@ -85,7 +98,7 @@ def _before_exp(
 
 @dataclass(frozen=True)
 class KernelColumns:
-    """Columns of K, each given by its block's features (padded with −1) and its centre's coordinates."""
+    """Columns of K, each given by its block and its centre's coordinates."""
 
     kernel: str | KernelFunction
     members: Ints
@@ -94,7 +107,7 @@ class KernelColumns:
     @property
     def typical(self) -> Floats:
         if self.kernel == "linear":
-            return np.where(self.members < 0, 1.0, self.centres).prod(axis=1)
+            return np.where(self.members == PADDING, 1.0, self.centres).prod(axis=1)
         return np.zeros(len(self.members))
 
     def __len__(self) -> int:
@@ -112,7 +125,7 @@ class KernelColumns:
     def _call(self, function: KernelFunction, coordinates: Floats, out: Floats) -> None:
         blocks, which = np.unique(self.members, axis=0, return_inverse=True)
         for number, block in enumerate(blocks):
-            here, features = which.ravel() == number, block[block >= 0]
+            here, features = which.ravel() == number, features_of(block)
             U, V = np.ascontiguousarray(coordinates[features].T), self.centres[here, : len(features)]
             tile = np.asarray(function(U, V), dtype=np.float64)
             if tile.shape != (len(U), len(V)):

@@ -1,5 +1,6 @@
 """Products with K, in each basis, against the matrix itself."""
 
+import dask
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,8 +9,8 @@ from hypothesis import strategies as st
 from dmmi import shrunk_design
 from dmmi.data import read_table
 from dmmi.runtime import LocalRuntime
-from dmmi.ssam._lasso.basis import Piece
 from dmmi.ssam._parameters import accepted_columns
+from dmmi.ssam._shrunk.basis import CentredColumns
 from dmmi.ssam._shrunk.blocks import list_blocks
 from dmmi.ssam._shrunk.factored import FactoredBasis
 from dmmi.ssam._shrunk.factors import find_factors
@@ -28,11 +29,14 @@ DRAWS = {
 def prepare(X, blocks, bandwidth, keep):
     accepts = accepted_columns("shrunk")
     table, _ = read_table(X, X[:, 0], None, None, runtime=LocalRuntime(), accepts=accepts, cv=None, seed=0)
-    chunk, kernel = table.sample(len(X)), Kernel.of("gaussian", table.features, len(X), bandwidth)
-    common = "gaussian", blocks, None, 0, len(blocks)
-    factored = FactoredBasis(*common, find_factors(table.rows, kernel, np.arange(X.shape[1])), X.shape[1])
-    tiled = TiledBasis(*common, len(X)), Piece.of(chunk, kernel.coordinates(chunk.X))
-    return (factored, factored.prepare(chunk, kernel, keep)), tiled
+    kernel = Kernel.of("gaussian", table.features, len(X), bandwidth)
+    factors = find_factors(table.rows, kernel, np.arange(X.shape[1]))
+    bases = (
+        FactoredBasis(kernel, blocks, 0, len(blocks), factors),
+        TiledBasis(kernel, blocks, 0, len(blocks), len(X)),
+    )
+    with dask.config.set({} if keep else {"dmmi.keep-bytes": 0}):
+        return [(basis, *basis.prepare(table, table.target).map(lambda chunk: chunk)) for basis in bases]
 
 
 @given(
@@ -49,12 +53,12 @@ def test_products_equal_those_of_shrunk_design(seed, draw, order, rows, parts, k
     X = DRAWS[draw](rng, (rows, 4))
     K = shrunk_design(X, order, bandwidth=bandwidth).compute(scheduler="sync")
     w, v = rng.normal(size=K.shape[1]), rng.normal(size=rows)
-    for whole, piece in prepare(X, list_blocks(4, order), bandwidth, keep):
+    for whole, chunk in prepare(X, list_blocks(4, order), bandwidth, keep):
         bases = whole.split(parts)
-        scores = [basis.scores(piece, basis.row_side.accumulate(piece, v)) for basis in bases]
+        scores = [CentredColumns(chunk, basis, None).scores(basis.accumulate(chunk, v)) for basis in bases]
         np.testing.assert_allclose(np.concatenate(scores), K.T @ v, atol=1e-10)
         shares = [(basis, w[basis.first * rows : basis.stop * rows]) for basis in bases]
-        values = sum(basis.row_side.evaluate(piece, basis.spread(piece, coef)) for basis, coef in shares)
+        values = sum(basis.evaluate(chunk, basis.sums(chunk, coef)) for basis, coef in shares)
         np.testing.assert_allclose(values, K @ w, atol=1e-10)
 
 
@@ -68,20 +72,20 @@ def test_products_equal_those_of_shrunk_design(seed, draw, order, rows, parts, k
 def test_scattered_blocks_of_mixed_orders(terms):
     rng = np.random.default_rng(0)
     X, v = rng.normal(size=(40, 5)), rng.normal(size=40)
-    for basis, piece in prepare(X, list_blocks(5, 2, terms), 1.0, True):
-        scores = basis.scores(piece, basis.row_side.accumulate(piece, v))
+    for basis, chunk in prepare(X, list_blocks(5, 2, terms), 1.0, True):
+        scores = CentredColumns(chunk, basis, None).scores(basis.accumulate(chunk, v))
         np.testing.assert_allclose(scores, dense_design(X, blocks=terms).T @ v, atol=1e-10)
 
 
-def test_offers_are_the_strongest_scores():
+def test_violators_are_the_strongest_scores():
     rng = np.random.default_rng(0)
     X, v = rng.normal(size=(600, 4)), rng.normal(size=600)
     scores = np.abs(dense_design(X).T @ v).reshape(6, 600)
     threshold = scores.max() / 2
-    for basis, piece in prepare(X, list_blocks(4, 2), 1.0, True):
-        offers = basis.offers(piece, basis.row_side.accumulate(piece, v), threshold, 5)
-        assert offers.largest == pytest.approx(scores.max())
-        assert len(offers.columns) == 5
-        offered = scores[offers.columns.block, offers.columns.index]
-        assert offered[0] == scores.max()
-        np.testing.assert_allclose(offers.excess, offered - threshold, rtol=1e-5)
+    for basis, chunk in prepare(X, list_blocks(4, 2), 1.0, True):
+        violators = CentredColumns(chunk, basis, None).violators(basis.accumulate(chunk, v), threshold, 5)
+        assert violators.largest == pytest.approx(scores.max())
+        assert len(violators.columns) == 5
+        listed = scores[violators.columns.block, violators.columns.index]
+        assert listed[0] == scores.max()
+        np.testing.assert_allclose(violators.excess, listed - threshold, rtol=1e-5)
