@@ -1,14 +1,14 @@
 """Where the training rows lie: the little that a fit keeps so that plots can show it."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
 from dmmi._records import record
 from dmmi._types import Bools, Floats, Ints
 from dmmi.data.table import Feature, Table
-from dmmi.report._models import is_additive
 
 _BINS = 32
 _CELLS = 20
@@ -17,29 +17,91 @@ _MAX_PAIRS = 100
 _SAMPLE_ROWS = 20_000
 _SAMPLE_VALUES = 4_000_000
 
+Bins = tuple[Floats, Floats, Floats]
+"""Centres, widths and shares."""
+Pair = tuple[int, int]
 
-@record("distributions")
-class Distributions:
-    """A histogram of each feature that the model uses, as one table with a row for each bin."""
 
-    feature: Ints
-    """A feature's position, or −1, −2, ... for a monotone model's indices."""
-    value: Floats
-    """The bin's centre, encoded as in `Chunk.X`."""
+@record("histograms")
+class Histograms:
+    """Of some features or some indices. The bins of all are joined, since each array is stored apart."""
+
+    column: Ints
+    """The position of each bin's feature or index."""
+    centre: Floats
+    """Encoded as in `Chunk.X`."""
     width: Floats
     """0 where the bin is a level, or one of a number's few values."""
     share: Floats
     """Of the whole weight. Missing values and far outliers are in no bin."""
     pairs: Ints
-    """(pairs, 2): features that share a term, or a monotone model's indices."""
+    """(pairs, 2): columns that a map shows together."""
     occupied: Bools
-    """(pairs, cells, cells): which cells of an even grid over the pair's spans hold a row."""
+    """(pairs, cells, cells): which of the even cells over a pair's spans hold a row."""
+
+    @staticmethod
+    def join(bins: Mapping[int, Bins], occupied: Mapping[Pair, Bools]) -> "Histograms":
+        column = np.repeat(np.array(list(bins), dtype=np.int64), [len(own[0]) for own in bins.values()])
+        centre, width, share = np.hstack([np.empty((3, 0)), *bins.values()])
+        pairs = np.array(list(occupied), dtype=np.int64).reshape(-1, 2)
+        cells = np.array(list(occupied.values()), dtype=bool).reshape(-1, _CELLS, _CELLS)
+        return Histograms(column, centre, width, share, pairs, cells)
+
+    def of(self, column: int) -> Bins:
+        own = self.column == column
+        return self.centre[own], self.width[own], self.share[own]
+
+    def cells(self, columns: Sequence[int]) -> Bools | None:
+        """The occupied cells of two columns, if they were kept."""
+        for pair, cells in zip(self.pairs.tolist(), self.occupied, strict=True):
+            if sorted(pair) == sorted(columns):
+                return cells if pair[0] == columns[0] else cells.T
+        return None
 
 
-def used_features(model: Any) -> list[int]:
-    if is_additive(model):
-        return sorted({int(feature) for term in model.terms for feature in term})
-    return np.flatnonzero(model.coef.any(axis=0)).tolist()
+@record("distributions")
+class Distributions:
+    features: Histograms
+    """Of the features in use."""
+    indices: Histograms
+    """Empty unless the model has indices."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some features or indices by position, on a seeded sample that does not depend on the table's chunks."""
+
+    columns: dict[int, Floats]
+    weight: Floats
+    """Adds up to 1."""
+
+    @staticmethod
+    def of(table: Table, features: list[int]) -> "Sample":
+        if not features:
+            return Sample({}, np.empty(0))
+        rows = table.sample(min(_SAMPLE_ROWS, max(1000, _SAMPLE_VALUES // len(features))), features)
+        return Sample(dict(zip(features, rows.X.T, strict=True)), rows.weight / rows.weight.sum())
+
+    def feature_histograms(self, features: Sequence[Feature], pairs: Sequence[Pair] = ()) -> Histograms:
+        bins = {j: _histogram(features[j], values, self.weight) for j, values in self.columns.items()}
+        spans = {j: span_of(features[j], at, width) for j, (at, width, _) in bins.items() if width[0]}
+        mapped = [pair for pair in dict.fromkeys(pairs) if set(pair) <= spans.keys()][:_MAX_PAIRS]
+        return Histograms.join(bins, {pair: self._occupied(pair, spans) for pair in mapped})
+
+    def index_histograms(self, ranges: Floats) -> Histograms:
+        bins, spans = {}, {}
+        for index, values in self.columns.items():
+            low, high = ranges[index]
+            bins[index] = _binned(values, self.weight, low, high, _BINS if high > low else 1)
+            if high > low:
+                spans[index] = (low, high)
+        return Histograms.join(bins, {pair: self._occupied(pair, spans) for pair in combinations(spans, 2)})
+
+    def _occupied(self, pair: Pair, spans: Mapping[int, tuple[float, float]]) -> Bools:
+        first, second = (_bin_of(self.columns[column], *spans[column], _CELLS) for column in pair)
+        cells, inside = np.zeros((_CELLS, _CELLS), dtype=bool), (first >= 0) & (second >= 0)
+        cells[first[inside], second[inside]] = True
+        return cells
 
 
 def span_of(feature: Feature, value: Floats, width: Floats) -> tuple[float, float]:
@@ -52,43 +114,7 @@ def span_of(feature: Feature, value: Floats, width: Floats) -> tuple[float, floa
     )
 
 
-def describe_rows(table: Table, model: Any) -> Distributions:
-    """Histograms from the table's seeded sample, which does not depend on its chunks."""
-    used = used_features(model)
-    if not used:
-        nowhere = np.zeros((0, _CELLS, _CELLS), dtype=bool)
-        none, no_pairs = np.zeros(0), np.zeros((0, 2), dtype=np.int64)
-        return Distributions(np.zeros(0, dtype=np.int64), none, none, none, no_pairs, nowhere)
-    sample = table.sample(min(_SAMPLE_ROWS, max(1000, _SAMPLE_VALUES // len(used))), used)
-    weight = sample.weight / sample.weight.sum()
-    columns = dict(zip(used, sample.X.T, strict=True))
-    bins = {j: _histogram(table.features[j], columns[j], weight) for j in used}
-
-    pairs: list[tuple[int, ...]]
-    if is_additive(model):
-        spans = {j: span_of(table.features[j], at, width) for j, (at, width, _) in bins.items() if width[0]}
-        leading = dict.fromkeys(tuple(term[:2]) for term in model.terms if len(term) > 1)
-        pairs = [pair for pair in leading if set(pair) <= spans.keys()][:_MAX_PAIRS]
-    else:
-        calibrated = np.column_stack([model.calibrated(j, columns[j]) for j in used])
-        columns = dict(enumerate(model.coef[:, used] @ calibrated.T))
-        spans = {index: (low, high) for index, (low, high) in enumerate(model.index_range) if high > low}
-        pairs = list(combinations(spans, 2))
-        for index, (low, high) in enumerate(model.index_range):
-            bins[-1 - index] = _binned(columns[index], weight, low, high, _BINS if high > low else 1)
-    occupied = np.zeros((len(pairs), _CELLS, _CELLS), dtype=bool)
-    for cells, (a, b) in zip(occupied, pairs, strict=True):
-        first, second = _bin_of(columns[a], *spans[a], _CELLS), _bin_of(columns[b], *spans[b], _CELLS)
-        inside = (first >= 0) & (second >= 0)
-        cells[first[inside], second[inside]] = True
-
-    value, width, share = map(np.concatenate, zip(*bins.values(), strict=True))
-    owner = np.repeat(np.array(list(bins), dtype=np.int64), [len(at) for at, _, _ in bins.values()])
-    return Distributions(owner, value, width, share, np.array(pairs, dtype=np.int64).reshape(-1, 2), occupied)
-
-
-def _histogram(feature: Feature, values: Floats, weight: Floats) -> tuple[Floats, Floats, Floats]:
-    """Centres, widths and shares."""
+def _histogram(feature: Feature, values: Floats, weight: Floats) -> Bins:
     present = ~np.isnan(values)
     values, weight = values[present], weight[present]
     if feature.has_levels or feature.kind == "boolean":
@@ -101,7 +127,7 @@ def _histogram(feature: Feature, values: Floats, weight: Floats) -> tuple[Floats
     return points, np.zeros(len(points)), share
 
 
-def _even_bins(feature: Feature, values: Floats, weight: Floats) -> tuple[Floats, Floats, Floats]:
+def _even_bins(feature: Feature, values: Floats, weight: Floats) -> Bins:
     low, high = feature.low, feature.high
     # A few far outliers would squeeze all other rows into one bin.
     lower, upper = np.quantile(values, [0.005, 0.995], method="nearest")
@@ -118,9 +144,7 @@ def _even_bins(feature: Feature, values: Floats, weight: Floats) -> tuple[Floats
     return _binned(values, weight, low, high, count)
 
 
-def _binned(
-    values: Floats, weight: Floats, low: float, high: float, count: int
-) -> tuple[Floats, Floats, Floats]:
+def _binned(values: Floats, weight: Floats, low: float, high: float, count: int) -> Bins:
     place, width = _bin_of(values, low, high, count), (high - low) / count
     share = np.bincount(place[place >= 0], weight[place >= 0], count)
     return low + width * (np.arange(count) + 0.5), np.full(count, width), share.astype(np.float64)

@@ -1,32 +1,53 @@
 """The estimators' methods that show a fitted model."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from dmmi.report._dataset import to_dataset
-from dmmi.report._summary import as_html, as_text, summarise
+from dmmi.data.table import Table
+from dmmi.report._charts import Validation
+from dmmi.report._distributions import Distributions
+from dmmi.report._index_view import IndexView
+from dmmi.report._summary import as_html, as_text
+from dmmi.report._term_view import TermView
 from dmmi.report._view import View
 
 if TYPE_CHECKING:
     import xarray as xr
 
 
+def _guessed_view(model: Any) -> type[View]:
+    return TermView if hasattr(model, "terms") else IndexView
+
+
+def describe_rows(table: Table, model: Any) -> Distributions:
+    return _guessed_view(model).describe_rows(table, model)
+
+
 class ReportMixin:
     """For a scikit-learn estimator whose `_fitted` has a `schema` and `distributions`."""
 
     _fitted: Any
+    _view_type: ClassVar[type[View]]
 
     @property
     def _model(self) -> Any:
         """The fitted model. Raises `NotFittedError` before a fit."""
         raise NotImplementedError
 
+    def _validation(self) -> Validation | None:
+        """The held-out errors by which the fit chose its model, for `plot("cv")`."""
+        return None
+
+    def _describe_rows(self, table: Table, model: Any) -> Distributions:
+        return getattr(self, "_view_type", _guessed_view(model)).describe_rows(table, model)
+
     def _view(self) -> View:
         model = self._model
-        return View(self._fitted.schema, model, self._fitted.distributions)
+        view_type = getattr(self, "_view_type", _guessed_view(model))
+        return view_type(self._fitted.schema, model, self._fitted.distributions)
 
     def summary(self) -> pd.DataFrame:
         """The model as a table, strongest first.
@@ -38,7 +59,7 @@ class ReportMixin:
             monotone model, a row for each feature in use, with its `direction`, its `importance` and its
             loading on each index.
         """
-        return summarise(self._view())
+        return self._view().summary()
 
     def plot(self, kind: str = "overview", of: Any = None, *, ax: Any = None) -> Any:
         """Draw the model in the data's own units.
@@ -61,9 +82,9 @@ class ReportMixin:
         Axes
             For the overview, a flat array of them, unless `ax` is a single one.
         """
-        from dmmi.report._figure import plot
+        from dmmi.report._drawing.figure import plot
 
-        return plot(self._view(), kind, of, ax, self)
+        return plot(self._view(), kind, of, ax, self._validation)
 
     def to_xarray(self) -> "xr.Dataset":
         """The model's functions and importances on labelled grids, with the inputs' units.
@@ -75,7 +96,7 @@ class ReportMixin:
             `effect(age)` or `effect(age, sex)`. A monotone model has `loading`, `direction`, `link` and a
             variable for each feature in use, such as `calibration(age)`. Both have `feature_importance`.
         """
-        return to_dataset(self._view())
+        return self._view().grids().to_dataset()
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         call = BaseEstimator.__repr__(self, N_CHAR_MAX)

@@ -46,3 +46,12 @@ def number(value: float, digits: int = 4) -> str:
     """At least this many significant digits, with no exponent for amounts such as prices."""
     is_amount = max(1e4, 10.0 ** (digits - 1)) <= abs(value) < 1e10
     return f"{value:,.0f}" if is_amount else f"{value:.{digits}g}"
+
+
+def with_units(name: str, units: str | None) -> str:
+    return f"{name} [{units}]" if units else name
+
+
+def listing(names: list[str]) -> str:
+    more = f" and {len(names) - 8:,} more in summary()" if len(names) > 8 else ""
+    return ", ".join(map(repr, names[:8])) + more if names else "none"

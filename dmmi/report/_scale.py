@@ -26,7 +26,7 @@ class Scale:
     shares: Floats
     decode: Callable[[Floats], np.ndarray]
     corners: Floats = field(default_factory=lambda: np.empty(0))
-    """Values that a grid must hold, such as a code's."""
+    """Values that `points` must hold, such as a code's."""
 
     @property
     def is_discrete(self) -> bool:
@@ -62,7 +62,7 @@ class Scale:
         edges = np.append(self.centres - self.widths / 2, self.centres[-1] + self.widths[-1] / 2)
         return float(np.interp(total[-1] / 2, np.append(0, total), edges))
 
-    def grid(self, size: int) -> Floats:
+    def points(self, size: int) -> Floats:
         """Every level or each of a few values, the corners, or else `size` even steps over the span."""
         if self.is_discrete:
             return self.centres
@@ -70,14 +70,14 @@ class Scale:
         corners = self.corners[(low <= self.corners) & (self.corners <= high)]
         return np.union1d(corners, [low, high] if len(corners) else np.linspace(low, high, size))
 
-    def whole_grid(self, size: int) -> Floats:
-        """`grid`, and a few points that reach the outliers."""
+    def whole_points(self, size: int) -> Floats:
+        """`points`, and a few points that reach the outliers."""
         if self.is_discrete:
             return self.centres
         (low, high), steps = self.span, np.geomspace(0.01, 1, _TAIL_POINTS)[:-1]
         tails = [low + (self.feature.low - low) * steps, high + (self.feature.high - high) * steps]
         ends = [self.feature.low, self.feature.high]
-        return np.unique(np.concatenate([self.grid(size), self.corners, *tails, ends]))
+        return np.unique(np.concatenate([self.points(size), self.corners, *tails, ends]))
 
     def text(self, value: float) -> str:
         """One value as a person would write it."""

@@ -1,128 +1,153 @@
 """A fitted model together with the names and distributions that make it readable."""
 
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
-from dmmi._types import Bools, Floats
+from dmmi._types import Floats
 from dmmi.data import Schema
-from dmmi.data.table import Feature
-from dmmi.report._distributions import Distributions, used_features
-from dmmi.report._models import is_additive
-from dmmi.report._names import feature_names, index_names, shorten, term_names
+from dmmi.data.table import Table
+from dmmi.report._charts import Breakdown, Chart, Constant, Importances
+from dmmi.report._distributions import Distributions
+from dmmi.report._grids import Grids
+from dmmi.report._names import counted, feature_names, number, with_units
 from dmmi.report._scale import Scale
 
 
 @dataclass(frozen=True)
-class Shape:
-    """A function of a few features or indices: a term, a calibration or the link."""
+class View(ABC):
+    """What reports ask of a model. Rows are encoded as in `Chunk.X`: user's units, level codes, NaN.
 
-    scales: Sequence[Scale]
-    function: Callable[[Floats], Floats]
-    """Of an array with a column for each scale."""
-    held: Sequence[float] = ()
-    """Where each argument stays while others vary."""
-    occupied: Bools | None = None
-    """Where the first two scales have training rows."""
+    A model's *parts* are what its importances and its predictions are split into: terms or features.
+    """
 
-    def on(self, *grids: Floats) -> Floats:
-        """The function on the product of grids for its leading arguments."""
-        points = np.meshgrid(*grids, *self.held[len(grids) :], indexing="ij")
-        values = self.function(np.column_stack([axis.ravel() for axis in points]))
-        return np.reshape(values, [len(grid) for grid in grids])
-
-    def held_text(self, n_free: int, name_width: int = 1000) -> list[str]:
-        pairs = zip(self.scales[n_free:], self.held[n_free:], strict=True)
-        return [f"{shorten(scale.name, name_width)} = {scale.text(value)}" for scale, value in pairs]
-
-
-@dataclass(frozen=True)
-class View:
     schema: Schema
     model: Any
-    """An `AdditiveModel` or an `IndexModel`."""
     distributions: Distributions
+
+    part_noun: ClassVar[str]
+    baseline_name: ClassVar[str]
+    """What a row's parts are added to."""
+    part_kind: ClassVar[str]
+    """The kind of plot that shows one part."""
+    own_kinds: ClassVar[tuple[str, ...]]
+    """The kinds of plot that only this view has."""
+
+    @staticmethod
+    @abstractmethod
+    def describe_rows(table: Table, model: Any) -> Distributions:
+        """What a fit must keep of the training rows for this view."""
+
+    @property
+    @abstractmethod
+    def parts(self) -> Sequence[tuple[int, ...]]:
+        """Each part's features, strongest part first."""
+
+    @property
+    @abstractmethod
+    def part_names(self) -> list[str]: ...
+
+    @property
+    @abstractmethod
+    def constant(self) -> float:
+        """The prediction of a model that uses no feature."""
+
+    @property
+    @abstractmethod
+    def formula(self) -> str:
+        """The model in a few words."""
+
+    @abstractmethod
+    def summary(self) -> pd.DataFrame:
+        """A row for each part, with its `importance`."""
+
+    @abstractmethod
+    def split(self, row: Floats) -> tuple[float, Floats]:
+        """The baseline, and what each part adds to it for this row."""
+
+    @abstractmethod
+    def part_chart(self, part: int) -> Chart: ...
+
+    @abstractmethod
+    def chart(self, kind: str, of: Any) -> Chart:
+        """One of `own_kinds`."""
+
+    def structure_charts(self) -> list[Chart]:
+        """What an overview shows between the importances and the parts."""
+        return []
+
+    @abstractmethod
+    def grids(self) -> Grids:
+        """The variables of `to_xarray`."""
 
     @cached_property
     def names(self) -> list[str]:
         return feature_names(self.schema)
 
     @cached_property
-    def term_names(self) -> list[str]:
-        return term_names(self.schema, self.model.terms)
-
-    @cached_property
-    def index_names(self) -> list[str]:
-        return index_names(len(self.model.coef))
-
-    @cached_property
     def features(self) -> list[int]:
-        """The features that the model uses, strongest first."""
-        importances = self.model.feature_importances
-        return sorted(used_features(self.model), key=lambda feature: -importances[feature])
+        """The features that the model uses, by position."""
+        return features_of(self.parts)
 
     @property
     def target_name(self) -> str:
         label = self.schema.target.label
         return "y" if label is None else str(label)
 
+    @property
+    def target_title(self) -> str:
+        return with_units(self.target_name, self.schema.target.units)
+
+    @property
+    def headline(self) -> str:
+        features = f"{len(self.features):,} of {counted(len(self.names), 'feature')}"
+        if not self.parts:
+            return f"{self.target_name} ≈ {number(self.constant)}, a constant that uses {features}"
+        return f"{self.target_name} ≈ {self.formula} on {features}"
+
     def scale(self, feature: int) -> Scale:
-        decode = partial(self.schema.decode, feature)
-        corners = self.model.jagged_values(feature) if is_additive(self.model) else np.empty(0)
+        histogram, decode = self.distributions.features.of(feature), partial(self.schema.decode, feature)
         described = self.schema.features[feature]
-        return Scale(self.names[feature], described, *self._histogram(feature), decode, corners)
+        return Scale(self.names[feature], described, *histogram, decode, self._corners(feature))
 
-    def _index_scale(self, index: int) -> Scale:
-        name, (low, high) = self.index_names[index], self.model.index_range[index]
-        described = Feature(name, "number", mean=np.nan, sd=np.nan, low=low, high=high)
-        return Scale(name, described, *self._histogram(-1 - index), np.asarray)
+    def _corners(self, feature: int) -> Floats:
+        return np.empty(0)
 
-    def _histogram(self, owner: int) -> tuple[Floats, Floats, Floats]:
-        bins, own = self.distributions, self.distributions.feature == owner
-        return bins.value[own], bins.width[own], bins.share[own]
-
-    def term(self, term: int, order: Sequence[int] | None = None) -> Shape:
-        """A term, with its features in the given order."""
-        features = list(self.model.terms[term])
-        order = features if order is None else list(order)
-        back = [order.index(feature) for feature in features]
-        scales = [self.scale(feature) for feature in order]
-
-        def function(values: Floats) -> Floats:
-            return self.model.term_values(term, np.ascontiguousarray(values[:, back]))
-
-        return Shape(scales, function, [scale.typical for scale in scales], self._occupied(order))
-
-    def calibration(self, feature: int) -> Shape:
-        scale = self.scale(feature)
-        return Shape([scale], lambda values: self.model.calibrated(feature, values[:, 0]), [scale.typical])
-
-    def link(self, order: Sequence[int] | None = None) -> Shape:
-        """The link, with the given indices as its first arguments."""
-        order = list(dict.fromkeys([*(order or ()), *range(len(self.model.coef))]))
-        scales = [self._index_scale(index) for index in order]
-
-        def function(values: Floats) -> Floats:
-            return self.model.link(np.ascontiguousarray(values[:, np.argsort(order)]))
-
-        held = self.index_parts(self.typical_row()).sum(axis=0)[order]
-        return Shape(scales, function, held.tolist(), self._occupied(order))
-
-    def typical_row(self) -> Floats:
-        row = np.zeros(len(self.names))
-        row[self.features] = [self.scale(feature).typical for feature in self.features]
-        return row
-
-    def index_parts(self, row: Floats) -> Floats:
-        """(used features, indices): what each of a row's features adds to each index."""
-        calibrated = [self.model.calibrated(feature, row[[feature]])[0] for feature in self.features]
-        return (self.model.coef[:, self.features] * calibrated).T
-
-    def _occupied(self, order: Sequence[int]) -> Bools | None:
-        for pair, cells in zip(self.distributions.pairs.tolist(), self.distributions.occupied, strict=True):
-            if sorted(pair) == sorted(order[:2]):
-                return cells if pair[0] == order[0] else cells.T
+    def find_part(self, name: Any) -> tuple[int, Sequence[int]] | None:
+        """The part that a feature, some features or a name stand for, and its features in that order."""
+        with suppress(ValueError):
+            order = self.schema.find_term(name, "term")
+            return [sorted(part) for part in self.parts].index(sorted(order)), order
+        if isinstance(name, str) and name in self.part_names:
+            part = self.part_names.index(name)
+            return part, self.parts[part]
         return None
+
+    def importances(self) -> Importances | Constant:
+        if not self.parts:
+            return Constant(self.target_name, number(self.constant))
+        parts = [[self.names[feature] for feature in part] for part in self.parts]
+        return Importances(parts, self.summary()["importance"].to_numpy(), self.part_noun)
+
+    def break_down(self, row: Floats) -> Breakdown:
+        texts = {feature: self.scale(feature).text(row[feature]) for feature in self.features}
+        parts = [{self.names[feature]: texts[feature] for feature in part} for part in self.parts]
+        baseline, sizes = self.split(row)
+        total = float(self.model.predict(row[np.newaxis])[0])
+        return Breakdown(parts, sizes, self.part_noun, self.baseline_name, baseline, total, self.target_title)
+
+    def _new_grids(self, taken: Sequence[str] = ()) -> Grids:
+        grids = Grids([self.names[feature] for feature in self.features], taken)
+        grids.coords["feature"] = np.array(self.names, dtype=object)
+        grids.variables["feature_importance"] = ("feature", self.model.feature_importances)
+        return grids
+
+
+def features_of(parts: Sequence[tuple[int, ...]]) -> list[int]:
+    return sorted({int(feature) for part in parts for feature in part})

@@ -7,6 +7,7 @@ import pandas as pd
 
 from dmmi.data import Accepts
 from dmmi.estimator import Regressor
+from dmmi.report import IndexView, TermView
 
 
 @dataclass
@@ -78,9 +79,9 @@ class Planted(Regressor):
         pass
 
 
-def fit(plant, X, y=None, **options):
+def fit(plant, view_type, X, y=None, **options):
     estimator = Planted()
-    estimator.plant = plant
+    estimator.plant, estimator._view_type = plant, view_type
     return estimator.fit(X, np.arange(len(X), dtype=float) if y is None else y, **options)
 
 
@@ -94,7 +95,7 @@ def additive(X, functions, y=None, ceiling=np.inf, **options):
             by_feature[list(term)] += size
         return Additive(functions, sizes, by_feature, ceiling=ceiling)
 
-    return fit(plant, X, y, **options)
+    return fit(plant, TermView, X, y, **options)
 
 
 def monotone(X, coef, directions, link, y=None):
@@ -104,7 +105,7 @@ def monotone(X, coef, directions, link, y=None):
         model.index_range = np.column_stack([indices.min(axis=0), indices.max(axis=0)])
         return model
 
-    return fit(plant, X, y)
+    return fit(plant, IndexView, X, y)
 
 
 def uniform_table(names, n_rows=600):

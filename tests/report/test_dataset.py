@@ -62,7 +62,7 @@ def test_levels_of_mixed_types_become_text():
 
 
 def test_a_pair_of_many_levels_stays_lazy():
-    table = pd.DataFrame({"a": pd.Categorical(np.arange(60_000) % 20_000)}).eval("b = a")
+    table = pd.DataFrame(dict.fromkeys("ab", pd.Categorical(np.arange(60_000) % 20_000)))
     model = additive(table, {(0, 1): lambda a, b: a - 2 * b})
     effect = model.to_xarray()["effect(a, b)"]
     assert effect.shape == (20_000, 20_000)

@@ -26,22 +26,22 @@ def test_shares_are_numpys_weighted_histogram():
 def test_chunks_do_not_change_a_sampled_tables_histograms():
     table = mixed_table(25_000).drop(columns="shop")
     terms = {term: function for term, function in MIXED_TERMS.items() if 8 not in term}
-    whole = additive(table, terms)._fitted.distributions
+    whole = additive(table, terms)._fitted.distributions.features
     with dask.config.set({"dmmi.chunk-rows": 7001}):
-        chunked = additive(table, terms)._fitted.distributions
+        chunked = additive(table, terms)._fitted.distributions.features
     for field in dataclasses.fields(whole):
         assert_allclose(getattr(chunked, field.name), getattr(whole, field.name), rtol=1e-12)
 
 
 def test_only_features_in_use_are_described(table):
-    assert set(additive(table, {(3,): np.sin})._fitted.distributions.feature) == {3}
+    assert set(additive(table, {(3,): np.sin})._fitted.distributions.features.column) == {3}
 
 
 def test_a_far_outlier_does_not_squeeze_the_other_rows():
     scale = scale_of(np.append(np.linspace(0, 1, 999), 1e6))
     assert_allclose(scale.span, (0, 1))
     assert scale.shares.max() < 0.04
-    assert scale.whole_grid(50)[-1] == 1e6
+    assert scale.whole_points(50)[-1] == 1e6
 
 
 def test_evenly_spread_integers_give_even_bins():
@@ -50,7 +50,7 @@ def test_evenly_spread_integers_give_even_bins():
 
 def test_a_number_with_few_values_keeps_them():
     scale = scale_of([4.0] * 30 + [6.0] * 10)
-    assert_array_equal(scale.grid(100), [4, 6])
+    assert_array_equal(scale.points(100), [4, 6])
     assert_allclose(scale.shares, [0.75, 0.25])
 
 

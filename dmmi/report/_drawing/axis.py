@@ -12,7 +12,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.ticker import Locator, MaxNLocator
 
 from dmmi._types import Floats, Ints
-from dmmi.report._names import shorten
+from dmmi.report._names import shorten, with_units
 from dmmi.report._scale import TIME_UNITS, Scale
 
 # Users' names are never mathematics or TeX.
@@ -65,10 +65,6 @@ def join_names(names: Sequence[str], width: int, lines: int = 1) -> str:
         if len(line) <= width:
             break
     return line
-
-
-def with_units(name: str, units: str | None) -> str:
-    return f"{name} [{units}]" if units else name
 
 
 def strongest(sizes: Floats, count: int) -> Ints:

@@ -9,19 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dmmi._types import Floats
-from dmmi.report._models import is_additive
+from dmmi.report._charts import Shape
 from dmmi.report._names import distinct, shorten
 from dmmi.report._scale import Scale
-from dmmi.report._summary import constant
-from dmmi.report._view import Shape, View
 
 if TYPE_CHECKING:
     import xarray as xr
 
 _MAX_DIMS = 3
 _TILE = 1000
-# Points along a number, by the most dimensions that a variable has.
-_POINTS = {1: 201, 2: 101, 3: 21}
 _OWN_NAMES = ["feature", "feature_importance", "term", "term_importance", "intercept"]
 _OWN_NAMES += ["index", "loading", "direction", "link"]
 # Zarr reads a slash or a backslash in a name as a path, so these look-alikes stand in.
@@ -29,50 +25,27 @@ _NOT_PATHS = str.maketrans({"/": "∕", "\\": "∖"})
 _NAME_BYTES = 70  # three of them must fit in one file name
 
 
-def to_dataset(view: View) -> "xr.Dataset":
-    import xarray as xr
-
-    model, units = view.model, _units(view.schema.target.units)
-    grids = _Grids(view)
-    variables: dict[str, Any] = {"feature_importance": ("feature", model.feature_importances)}
-    coords: dict[str, Any] = {"feature": np.array(view.names, dtype=object)}
-    if is_additive(model):
-        coords["term"] = np.array(view.term_names, dtype=object)
-        variables["term_importance"] = ("term", model.term_importances)
-        variables["intercept"] = ((), model.intercept, units)
-        size = _POINTS[min(max(map(len, model.terms), default=1), _MAX_DIMS)]
-        for term, name in enumerate(view.term_names):
-            grids.add("effect", view.term(term), size, {"long_name": f"effect of {name}", **units})
-    else:
-        coords["index"] = np.array(view.index_names, dtype=object)
-        variables["loading"] = (("index", "feature"), model.coef)
-        variables["direction"] = ("feature", model.directions)
-        for feature in view.features:
-            attrs = {"long_name": f"calibrated {view.names[feature]}"}
-            grids.add("calibration", view.calibration(feature), _POINTS[1], attrs)
-        if view.features:
-            link = view.link()
-            axes = {scale.name: scale.grid(_POINTS.get(len(link.scales), 5)) for scale in link.scales}
-            values = link.on(*axes.values())
-        else:
-            axes, values = {}, np.array(constant(view))
-        variables["link"] = (list(axes), values, {"long_name": view.target_name, **units})
-        coords |= axes
-    # A copy, so that editing the result cannot change the model.
-    return xr.Dataset(variables | grids.variables, coords | grids.coords).copy(deep=True)
+def steps_for(n_dims: int) -> int:
+    """Even steps along a number, by the most dimensions that a variable has."""
+    return {1: 201, 2: 101}.get(n_dims, 21)
 
 
-class _Grids:
+class Grids:
     """Variables over features' dimensions, under names that a store can hold."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, features: Sequence[str], taken: Sequence[str]) -> None:
         self.variables: dict[str, Any] = {}
         self.coords: dict[str, Any] = {}
-        self._taken = {*_OWN_NAMES, *(() if is_additive(view.model) else view.index_names)}
-        names = [view.names[feature] for feature in sorted(view.features)]
+        self._taken = {*_OWN_NAMES, *taken}
         # Names that need no change go first, and so keep their spelling.
-        names.sort(key=lambda name: _storable(name) != name)
+        names = sorted(features, key=lambda name: _storable(name) != name)
         self._dims = {name: self._claim(_storable(name)) for name in names}
+
+    def to_dataset(self) -> "xr.Dataset":
+        import xarray as xr
+
+        # A copy, so that editing the result cannot change the model.
+        return xr.Dataset(self.variables, self.coords).copy(deep=True)
 
     def add(self, prefix: str, shape: Shape, size: int, attrs: dict[str, str]) -> None:
         """The shape over its features' values, and once more for each way in which they can be missing."""
@@ -83,7 +56,7 @@ class _Grids:
             axes, dims, arguments = [], [], []
             for scale, is_missing in zip(free, missing, strict=True):
                 dim = self._dims[scale.name]
-                axes.append(np.array([np.nan]) if is_missing else scale.whole_grid(size))
+                axes.append(np.array([np.nan]) if is_missing else scale.whole_points(size))
                 arguments.append(f"{dim}=missing" if is_missing else dim)
                 if not is_missing:
                     dims.append(dim)
@@ -124,7 +97,7 @@ def _storable(name: str) -> str:
 def _coordinate(dim: str, scale: Scale, grid: Floats) -> tuple[str, np.ndarray, dict[str, str]]:
     values = scale.decode(grid)
     # xarray writes the units of times itself, and refuses to replace others.
-    units = _units(scale.feature.units if scale.feature.kind == "number" else None)
+    units = units_attribute(scale.feature.units if scale.feature.kind == "number" else None)
     return (
         dim,
         _of_one_type(values.tolist()) if scale.has_levels else values,
@@ -140,5 +113,5 @@ def _of_one_type(labels: Sequence[Any]) -> np.ndarray:
     return np.array(distinct(map(str, labels)), dtype=object)
 
 
-def _units(units: str | None) -> dict[str, str]:
+def units_attribute(units: str | None) -> dict[str, str]:
     return {"units": units} if units else {}

@@ -9,7 +9,8 @@ from matplotlib.collections import PolyCollection
 from scipy.ndimage import binary_dilation, binary_fill_holes, gaussian_filter
 
 from dmmi._types import Bools, Floats
-from dmmi.report._axis import (
+from dmmi.report._charts import Shape
+from dmmi.report._drawing.axis import (
     PLAIN,
     SMALL,
     NumberAxis,
@@ -22,7 +23,6 @@ from dmmi.report._axis import (
 )
 from dmmi.report._names import shorten
 from dmmi.report._scale import Scale
-from dmmi.report._view import Shape
 
 INK, RISE, FALL, DATA = "#1f5f9e", "#c8553d", "#3d7fb8", "#d5d9de"
 _CURVE_POINTS = 400
@@ -31,14 +31,13 @@ _NEAR = 0.5
 _HISTOGRAM_HEIGHT = 0.22
 
 
-def draw_shape(ax: Axes, shape: Shape, value_name: str, signed: bool) -> None:
-    """A `signed` shape is an effect, whose zero means something."""
+def draw_shape(ax: Axes, shape: Shape) -> None:
     if len(shape.scales) > 1:
-        _heat_map(ax, shape, value_name, signed)
+        _heat_map(ax, shape)
     elif shape.scales[0].has_levels:
-        _level_bars(ax, shape, value_name)
+        _level_bars(ax, shape)
     else:
-        _curve(ax, shape, value_name, signed)
+        _curve(ax, shape)
 
 
 def label_rows(ax: Axes, labels: list[str]) -> None:
@@ -56,20 +55,20 @@ def open_frame(ax: Axes) -> None:
         ax.spines[side].set_visible(False)
 
 
-def _curve(ax: Axes, shape: Shape, value_name: str, signed: bool) -> None:
+def _curve(ax: Axes, shape: Shape) -> None:
     (scale,), room = shape.scales, Room.of(ax)
-    axis, grid = NumberAxis(scale), scale.grid(_CURVE_POINTS)
-    ax.plot(axis.place(grid), shape.on(grid), color=INK, linewidth=2, marker="o" if scale.is_discrete else "")
+    axis, at = NumberAxis(scale), scale.points(_CURVE_POINTS)
+    ax.plot(axis.place(at), shape.on(at), color=INK, linewidth=2, marker="o" if scale.is_discrete else "")
     if scale.has_missing:
         (value,), (left, right) = shape.on(np.array([np.nan])), axis.slot
-        if signed:
+        if shape.is_effect:
             ax.bar(left, value, right - left, align="edge", color=INK).patches[0].sticky_edges.y.clear()
         ax.plot([left, right], [value, value], color=INK, linewidth=2, solid_capstyle="butt")
-    if signed:
+    if shape.is_effect:
         ax.axhline(0, color="0.6", linewidth=0.6, zorder=1)
     _histogram(ax, axis)
     axis.dress(ax, "x", room.across, margin=0.04)
-    ax.set_ylabel(wrap(value_name, room.up), **PLAIN)
+    ax.set_ylabel(wrap(shape.value_name, room.up), **PLAIN)
     open_frame(ax)
 
 
@@ -102,7 +101,7 @@ def _percent(share: float) -> str:
     return "<1%" if share < 0.01 else f"{share:.0%}"
 
 
-def _level_bars(ax: Axes, shape: Shape, value_name: str) -> None:
+def _level_bars(ax: Axes, shape: Shape) -> None:
     (scale,), room = shape.scales, Room.of(ax)
     values = level_values(scale, np.abs(shape.on(scale.centres)), room.rows)
     heights = shape.on(values)
@@ -115,7 +114,7 @@ def _level_bars(ax: Axes, shape: Shape, value_name: str) -> None:
     names = [shorten(scale.text(code), room.label - 5) for code in values]
     label_rows(ax, [f"{name} ({_percent(share)})" for name, share in zip(names, shares, strict=True)])
     ax.set_ylabel(level_title(scale, values, room.up), **PLAIN)
-    ax.set_xlabel(wrap(value_name, room.across), **PLAIN)
+    ax.set_xlabel(wrap(shape.value_name, room.across), **PLAIN)
 
 
 @dataclass(frozen=True)
@@ -153,11 +152,11 @@ class _Cells:
         axis.set_inverted(which == "y" and self.scale.has_levels)
 
 
-def _heat_map(ax: Axes, shape: Shape, value_name: str, signed: bool) -> None:
+def _heat_map(ax: Axes, shape: Shape) -> None:
     room, (first, second) = Room.of(ax), shape.scales[:2]
     # Each level's strength, against the other feature's commonest levels or a few of its values.
-    first_sizes = np.abs(shape.on(first.grid(9), _probes(second))).max(axis=1)
-    second_sizes = np.abs(shape.on(_probes(first), second.grid(9))).max(axis=0)
+    first_sizes = np.abs(shape.on(first.points(9), _probes(second))).max(axis=1)
+    second_sizes = np.abs(shape.on(_probes(first), second.points(9))).max(axis=0)
     # Labels read best down the side.
     swap = first.is_discrete and (not second.is_discrete or len(first.centres) > len(second.centres))
     counts = [max(3, room.across // 4), max(3, int(0.8 * room.rows))][:: -1 if swap else 1]
@@ -176,12 +175,12 @@ def _heat_map(ax: Axes, shape: Shape, value_name: str, signed: bool) -> None:
     if near is not None:
         seen[:_MAP_POINTS, :_MAP_POINTS][near < _NEAR] = np.nan
     low, high = float(np.nanmin(seen)), float(np.nanmax(seen))
-    if signed:
+    if shape.is_effect:
         high = max(-low, high) or 1.0
         low = -high
-    colours = "RdBu_r" if signed else "viridis"
+    colours = "RdBu_r" if shape.is_effect else "viridis"
     mesh = ax.pcolormesh(x.edges, y.edges, values.T, cmap=colours, vmin=low, vmax=high, rasterized=True)
-    if is_surface and not signed and high > low:
+    if is_surface and not shape.is_effect and high > low:
         style: dict[str, Any] = {"colors": "white", "linewidths": 0.5, "linestyles": "solid", "alpha": 0.6}
         ax.contour(x.values, y.values, values.T, **style)
     if near is not None:
@@ -190,14 +189,14 @@ def _heat_map(ax: Axes, shape: Shape, value_name: str, signed: bool) -> None:
     y.dress(ax, "y", room)
     # An inset, so that the map takes no room from the figure's other axes.
     bar = ax.figure.colorbar(mesh, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
-    bar.set_label(wrap(value_name, room.up), **SMALL)
+    bar.set_label(wrap(shape.value_name, room.up), **SMALL)
     bar.ax.tick_params(labelsize="small")
     if held := shape.held_text(2, name_width=room.across // 2):
         ax.set_title(_held_title(held, room.across), **SMALL)
 
 
 def _probes(scale: Scale) -> Floats:
-    return scale.centres[strongest(scale.shares, 20)] if scale.is_discrete else scale.grid(9)
+    return scale.centres[strongest(scale.shares, 20)] if scale.is_discrete else scale.points(9)
 
 
 def _held_title(held: list[str], width: int) -> str:

@@ -1,0 +1,1 @@
+"""Charts drawn with matplotlib, which no other part of dmmi imports."""

@@ -1,0 +1,36 @@
+"""The held-out errors by which a fit chose its model."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from dmmi.report._charts import Validation
+from dmmi.report._drawing.bars import add_legend, colour_of
+from dmmi.report._drawing.shapes import open_frame
+
+
+def draw_validation(ax: Axes, chart: Validation) -> None:
+    """Dashed lines mark the choices."""
+    scored, series = np.isfinite(chart.error), np.array(chart.series)
+    labels = np.unique(series[scored])
+    for place, label in enumerate(labels):
+        own = np.flatnonzero(scored & (series == label))
+        own, colour = own[np.argsort(chart.at[own])], colour_of(place)
+        ax.plot(chart.at[own], chart.error[own], ".-", color=colour, label=label)
+        ax.errorbar(chart.at[own], chart.error[own], chart.spread[own], fmt="none", color=colour, alpha=0.35)
+    for place, choice in enumerate(chart.chosen):
+        colour = colour_of(place) if len(chart.chosen) > 1 else "0.4"
+        ax.axvline(choice, color=colour, linewidth=0.8, linestyle="dashed")
+    if chart.is_penalty:
+        ax.set_xscale("log")
+        ax.xaxis.set_inverted(True)
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+    least, most = chart.error[scored].min(), chart.error[scored].max()
+    if 0 < 30 * least < most:
+        ax.set_yscale("log")
+        ax.set_ylim(least / 1.5, most * 1.5)
+    ax.set(xlabel=chart.setting, ylabel=f"held-out {chart.error_name}")
+    open_frame(ax)
+    if len(labels) > 1:
+        add_legend(ax, len(labels))
