@@ -1,0 +1,79 @@
+"""The estimators' export methods."""
+
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from dmmi.export._plan import Plan
+from dmmi.export._recipe import Recipe
+from dmmi.export._tables import write_tables
+
+if TYPE_CHECKING:
+    import onnx
+
+
+class ExportMixin:
+    """For an estimator that has `_fitted.schema`, and whose `_recipe` says how it predicts."""
+
+    _fitted: Any
+
+    def _recipe(self) -> Recipe:
+        raise ValueError(
+            f"{type(self).__name__} cannot be exported, since it does not predict from tables. Use `save`, "
+            "or fit AdditiveRegressor, SSAMRegressor or MMIRegressor."
+        )
+
+    def _plan(self) -> Plan:
+        check_is_fitted(self)
+        return Plan.of(self._recipe(), self._fitted.schema)
+
+    def _additive_plan(self, method: str) -> Plan:
+        plan = self._plan()
+        if plan.recipe.spline is not None:
+            raise ValueError(
+                f"{type(self).__name__} has no {method}, since its spline link is not a sum of terms. "
+                "Use to_onnx, or fit an additive estimator with `monotone`."
+            )
+        return plan
+
+    def to_tables(self) -> dict[str, pd.DataFrame]:
+        """The whole model as DataFrames, from which a few lines of pandas give `predict`'s numbers.
+
+        Returns
+        -------
+        dict of DataFrame
+            "intercept" has the intercept and the link, and "features" says how each feature is read. Then
+            comes each term, by its name in `summary()`: its `effect` at every knot or level, and under a
+            log link the `factor` by which it multiplies the prediction.
+        """
+        return write_tables(self._additive_plan("to_tables"))
+
+    def to_sql(self, table: str | tuple[str, ...], dialect: str = "duckdb") -> str:
+        """One SELECT of a table's columns and `prediction`, or a `probability_<class>` for each class.
+
+        Parameters
+        ----------
+        table : str or tuple of str
+            A table or view with a column for each feature in use, such as "policies" or "motor.policies".
+            Give a name that holds a dot as a tuple of its parts. Names are quoted, so case may matter.
+        dialect : {"duckdb", "postgres", "sqlite"}, default="duckdb"
+        """
+        from dmmi.export._sql import write_sql
+
+        return write_sql(self._additive_plan("to_sql"), table, dialect)
+
+    def to_onnx(self) -> "onnx.ModelProto":
+        """The model as a graph of standard ONNX operators, in double precision. It needs `dmmi[onnx]`.
+
+        Each feature is an input with one value a row, and so is any offset. The output is `prediction`, or
+        `probabilities` with a column for each of `classes_`.
+        """
+        plan = self._plan()
+        try:
+            import onnx  # noqa: F401
+        except ImportError as error:
+            raise ImportError('to_onnx needs the onnx package: pip install "dmmi[onnx]"') from error
+        from dmmi.export._onnx import write_onnx
+
+        return write_onnx(plan)

@@ -1,0 +1,112 @@
+"""A recipe joined with the schema: all that an export needs, with the rules of encoding inside the tables."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dmmi._types import Floats
+from dmmi.data import Schema
+from dmmi.export._names import distinct, feature_names
+from dmmi.export._recipe import Recipe
+from dmmi.terms import Axis
+
+LARGEST_EXPONENT = 300.0
+"""Where the losses clip a log link."""
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """One term of every sum."""
+
+    axes: tuple[int, ...]
+    """Positions in `Plan.axes`."""
+    values: Floats
+    """The axes' slots, then the sums."""
+    edge_slopes: Floats | None
+    """(2, sums): below the first knot, and above the last."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Here every gap reads the missing slot, and every axis of levels is discrete."""
+
+    schema: Schema
+    recipe: Recipe
+    axes: list[Axis]
+    """Distinct, so that rows are placed on each only once."""
+    lookups: list[Lookup]
+
+    @staticmethod
+    def of(recipe: Recipe, schema: Schema) -> "Plan":
+        numbers: dict[tuple[int, bool, bytes], int] = {}
+        axes, lookups = [], []
+        for terms in zip(*(total.terms for total in recipe.sums), strict=True):
+            values, own = np.stack([term.values for term in terms], axis=-1), []
+            for side, fitted in enumerate(terms[0].axes):
+                axis, places = _as_exported(fitted, schema)
+                values = _read_along(values, side, places)
+                own.append(numbers.setdefault((axis.feature, axis.discrete, axis.knots.tobytes()), len(axes)))
+                if own[-1] == len(axes):
+                    axes.append(axis)
+            slopes = np.transpose([term.edge_slopes or (0.0, 0.0) for term in terms])
+            if slopes.any():
+                gap = np.array([[_encoded_gap(axis.feature, schema)]])
+                values[axis.missing] = [term.at(gap)[0] for term in terms]
+            lookups.append(Lookup(tuple(own), values, slopes if slopes.any() else None))
+        return Plan(schema, recipe, axes, lookups)
+
+    @property
+    def intercepts(self) -> Floats:
+        return np.array([total.intercept for total in self.recipe.sums], dtype=np.float64)
+
+    @property
+    def names(self) -> list[str]:
+        return feature_names(self.schema)
+
+    @property
+    def offset_name(self) -> str | None:
+        """The input that holds the offset, if there is one. It may be a feature too."""
+        if (offset := self.schema.offset) is None:
+            return None
+        return distinct(["offset"], self.names)[0] if offset.column is None else str(offset.column)
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        """Empty for a regressor."""
+        return self.schema.target.levels
+
+    @property
+    def used_features(self) -> list[int]:
+        return sorted({axis.feature for axis in self.axes})
+
+
+def are_numbers(levels: tuple[Any, ...]) -> bool:
+    """Whether levels are matched as numbers. Others are matched as text, which keeps long integers apart."""
+    return all(isinstance(level, int | float) and float(level) == level for level in levels)
+
+
+def _encoded_gap(position: int, schema: Schema) -> float:
+    """What a gap becomes before the model sees it: where training had none, the mean or an unseen level."""
+    feature = schema.features[position]
+    if feature.missing > 0:
+        return np.nan
+    return -1.0 if feature.has_levels and schema.accepts.levels else feature.mean
+
+
+def _as_exported(axis: Axis, schema: Schema) -> tuple[Axis, Floats]:
+    """The axis to export, and the place of each of its slots on the fitted one."""
+    feature, gap = schema.features[axis.feature], _encoded_gap(axis.feature, schema)
+    if not feature.has_levels:
+        return axis, np.r_[np.arange(axis.missing), axis.places(np.array([gap])), axis.unseen]
+    # A model that takes no levels reads ordered codes as numbers, and an unseen one as a gap.
+    unseen = -1.0 if schema.accepts.levels else gap
+    is_kept = axis.discrete and schema.accepts.levels
+    codes = axis.knots if is_kept else np.arange(len(feature.levels), dtype=np.float64)
+    return replace(axis, knots=codes, discrete=True), axis.places(np.r_[codes, gap, unseen])
+
+
+def _read_along(values: Floats, side: int, places: Floats) -> Floats:
+    """A table interpolated along one side. Whole places give their values exactly."""
+    below, above = (values.take(end(places).astype(np.intp), side) for end in (np.floor, np.ceil))
+    return below + (places % 1).reshape(-1, *[1] * (values.ndim - side - 1)) * (above - below)

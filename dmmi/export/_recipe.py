@@ -1,0 +1,32 @@
+"""What a model offers to the exports."""
+
+from dataclasses import dataclass
+
+from dmmi._types import Floats
+from dmmi.terms import TermSum
+
+
+@dataclass(frozen=True)
+class SplineLink:
+    """A tensor product of cubic B-splines. Outside its knots it holds its edge value, plus any slopes."""
+
+    knots: Floats
+    """(inputs, size + 4), with each end four times."""
+    coefficients: Floats
+    """`size` along each input."""
+    edge_slopes: Floats | None = None
+    """(inputs, 2): the slope below an input's first knot, and above its last."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a model predicts from encoded rows, in this order: sums, spline, bounds, any offset, link."""
+
+    sums: tuple[TermSum, ...]
+    """With the same terms on the same axes. One, or one for each of three or more classes or each index."""
+    link: str = "identity"
+    """As `Loss.link`."""
+    bounds: tuple[float, float] | None = None
+    """The range onto which the value is projected, on the link's scale."""
+    spline: SplineLink | None = None
+    """Joins the sums, which are then indices, into one value."""

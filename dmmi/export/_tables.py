@@ -1,0 +1,101 @@
+"""A model as DataFrames."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dmmi.data.table import Feature
+from dmmi.export._names import distinct, term_names
+from dmmi.export._plan import Lookup, Plan
+from dmmi.terms import Axis
+
+_CLOCK_CYCLES = {86400.0: "day", 7 * 86400.0: "week"}
+
+
+def write_tables(plan: Plan) -> dict[str, pd.DataFrame]:
+    tables = {"intercept": _intercept(plan), "features": _features(plan)}
+    terms = [[plan.axes[number].feature for number in lookup.axes] for lookup in plan.lookups]
+    names = distinct(term_names(plan.schema, terms), taken=tables)
+    return tables | {name: _term(plan, lookup) for name, lookup in zip(names, plan.lookups, strict=True)}
+
+
+def _class_index(plan: Plan) -> pd.Index:
+    """The class that each sum is for. Two classes have one sum, for the second."""
+    (name,) = distinct(["class"], taken=plan.names)
+    return _labels(plan.classes[-len(plan.intercepts) :]).rename(name)
+
+
+def _labels(labels: Any) -> pd.Index:
+    return pd.Index(list(labels), tupleize_cols=False)
+
+
+def _with_factor(plan: Plan, table: pd.DataFrame) -> pd.DataFrame:
+    if plan.recipe.link == "log":
+        table.insert(1, "factor", np.exp(table["effect"].to_numpy()))
+    return table
+
+
+def _intercept(plan: Plan) -> pd.DataFrame:
+    lowest, highest = plan.recipe.bounds or (-np.inf, np.inf)
+    columns = {"effect": plan.intercepts, "link": plan.recipe.link, "lowest": lowest, "highest": highest}
+    table = pd.DataFrame(columns | {"offset": plan.offset_name}, _class_index(plan) if plan.classes else None)
+    return _with_factor(plan, table)
+
+
+def _features(plan: Plan) -> pd.DataFrame:
+    cycles, rows = {axis.feature: axis.cycle for axis in plan.axes}, []
+    for position in plan.used_features:
+        feature, cycle = plan.schema.features[position], cycles[position]
+        period: Any = None if cycle is None else cycle.period
+        if period and feature.kind == "datetime":
+            period = _CLOCK_CYCLES.get(period, "year")
+        rows.append((feature.kind, period, feature.zone, feature.calendar))
+    index = pd.Index([plan.names[position] for position in plan.used_features], name="feature")
+    return pd.DataFrame(rows, index, ["kind", "cycle", "zone", "calendar"], dtype=object)
+
+
+def _term(plan: Plan, lookup: Lookup) -> pd.DataFrame:
+    """A row for every mix of knots and gaps. An unseen level has no row, since it adds nothing."""
+    axes = [plan.axes[number] for number in lookup.axes]
+    sides = [
+        _knots(axis, plan.schema.features[axis.feature]).rename(plan.names[axis.feature]) for axis in axes
+    ]
+    values = np.moveaxis(lookup.values[tuple(slice(axis.unseen) for axis in axes)], -1, 0)
+    columns = {"effect": values.ravel()}
+    if lookup.edge_slopes is not None:
+        slopes = np.zeros((2, *values.shape))
+        slopes[0, :, 0], slopes[1, :, axes[0].missing - 1] = lookup.edge_slopes
+        columns |= {"slope_below": slopes[0].ravel(), "slope_above": slopes[1].ravel()}
+    if len(plan.intercepts) > 1:
+        sides.insert(0, _class_index(plan))
+    index = sides[0] if len(sides) == 1 else pd.MultiIndex.from_product(sides)
+    return _with_factor(plan, pd.DataFrame(columns, index))
+
+
+def _knots(axis: Axis, feature: Feature) -> pd.Index:
+    """The knots as the user knows them, and last a gap. Those that are matched exactly are categorical."""
+    knots = _decoded(axis, feature)
+    codes = np.r_[np.arange(len(knots)), -1]
+    if axis.discrete:
+        return pd.CategoricalIndex(pd.Categorical.from_codes(codes, knots))
+    return knots.take(codes, fill_value=np.nan)
+
+
+def _decoded(axis: Axis, feature: Feature) -> pd.Index:
+    if feature.has_levels:
+        return _labels(feature.levels[int(code)] for code in axis.knots)
+    if feature.kind == "boolean" and axis.discrete:
+        return pd.Index(axis.knots > 0)
+    if feature.kind == "datetime" and axis.cycle is not None:
+        return pd.Index((axis.knots - axis.cycle.start) / axis.cycle.period)
+    if feature.kind not in ("datetime", "timedelta") or feature.calendar:
+        return pd.Index(axis.knots)
+    # Nanoseconds span only 292 years, and more digits than a float has for a date.
+    unit, ticks = ("ns", 10**9) if np.abs(axis.knots).max(initial=0) < 1e9 else ("us", 10**6)
+    fractions, seconds = np.modf(axis.knots)
+    counts = seconds.astype(np.int64) * ticks + np.rint(fractions * ticks).astype(np.int64)
+    if feature.kind == "timedelta":
+        return pd.TimedeltaIndex(counts.astype(f"timedelta64[{unit}]"))
+    moments = pd.DatetimeIndex(counts.astype(f"datetime64[{unit}]"))
+    return moments if feature.zone is None else moments.tz_localize("UTC").tz_convert(feature.zone)
