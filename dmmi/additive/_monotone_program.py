@@ -4,6 +4,7 @@ The method is Mehrotra's predictor and corrector (Nocedal and Wright, Numerical 
 It departs from the book in that each inequality gives a little under its multiplier z: G x + g + δz ≥ 0.
 Then there is always an interior, the multipliers are unique where inequalities coincide, and no weight in
 Newton's equations passes 1/δ. `_monotone.repaired` takes up what little is given.
+The multipliers also take steps of their own length, which saves iterations.
 """
 
 from collections.abc import Sequence
@@ -60,7 +61,7 @@ def constrained_mode(
     coef[bound] += worst * move
     coef[free] -= worst * solve_triangular(factor[:n, :n], move @ factor[n:, :n], lower=True, trans="T")
     shortfall = -np.min(constraints.values(coef[bound]) / scales)
-    return coef, bool(converged and shortfall <= _SHORTFALL * max(worst, 1e-3))
+    return coef, bool(converged and shortfall <= max(_SHORTFALL * worst, _ROUNDING))
 
 
 class _Constraints:
@@ -152,7 +153,8 @@ def _interior_point(
         d_move, applied, d_dual = newton.step(gradient, dual, wanted)
         d_slack = applied + softness * d_dual + residual
         reached = (slack + _length(slack, d_slack) * d_slack) @ (dual + _length(dual, d_dual) * d_dual)
-        wanted += (gap * min(reached / gap, 1.0) ** 3 * barrier - d_slack * d_dual) / dual
+        centring = min(float(reached / gap), 1.0) ** 3
+        wanted += (centring * gap * barrier - d_slack * d_dual) / dual
         d_move, applied, d_dual = newton.step(gradient, dual, wanted)
         d_slack = applied + softness * d_dual + residual
 
