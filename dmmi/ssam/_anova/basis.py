@@ -15,7 +15,7 @@ from dmmi._jit import compiled
 from dmmi._types import Bools, Floats, Ints
 from dmmi.runtime import Rows
 from dmmi.ssam._anova.atoms import Atoms
-from dmmi.ssam._anova.products import SPAN, AtomProducts
+from dmmi.ssam._anova.products import SPAN, AtomProducts, AtomSum
 from dmmi.ssam._lasso.basis import BasisChunk, Columns, Violators
 from dmmi.terms import Layout
 
@@ -189,9 +189,13 @@ class AnovaBasis:
         return Rows.of(self)
 
     def functions(self, columns: Columns) -> AtomProducts:
-        used = np.flatnonzero(np.bincount(columns.block))
-        spans, atoms = _gather(self.atoms, self.spans, self.penalty, columns.block, columns.index)
-        return AtomProducts(self.layout.take(used), np.searchsorted(used, columns.block), spans, atoms)
+        return AtomProducts(*_gather(self.atoms, self.spans, self.penalty, columns.block, columns.index))
+
+    def weighted_sum(self, columns: Columns, coef: Floats) -> AtomSum:
+        (used,) = np.bincount(columns.block).nonzero()
+        return AtomSum(
+            self.functions(columns), coef, self.layout.take(used), used.searchsorted(columns.block)
+        )
 
     def scores(self, sums: Floats) -> Floats:
         terms = zip(self.spans, self.layout.split(sums), self.penalty, strict=True)

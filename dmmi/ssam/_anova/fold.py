@@ -109,7 +109,7 @@ class Fold:
         used, renumbered = np.unique(solution.columns.block, return_inverse=True)
         terms = [plan.terms[block] for block in used]
         basis = self._basis(terms, plan.penalty[used], plan.codes)
-        tables = basis.functions(replace(solution.columns, block=renumbered)).tables(solution.coef)
+        tables = basis.weighted_sum(replace(solution.columns, block=renumbered), solution.coef).tables()
         axes = [tuple(own.axis for own in self.knots.axes(term)) for term in terms]
         return TermSum(solution.intercept, tuple(map(Term, axes, basis.layout.split(tables))))
 

@@ -54,27 +54,33 @@ def _outer_sums(term: Ints, starts: Ints, spans: np.ndarray, atoms: Floats, coef
 class AtomProducts:
     """The default basis's `ColumnFunctions`. It holds only its own atoms, since it is sent to every chunk."""
 
-    layout: Layout
-    """Of the terms that have a column here."""
-    term: Ints
-    """Each column's term in the layout."""
     spans: np.ndarray
     """(columns, 2): a `SPAN` of one atom for each of a column's two factors."""
     atoms: Floats
 
     def __len__(self) -> int:
-        return len(self.term)
+        return len(self.spans)
 
     @property
     def typical(self) -> Floats:
         return np.zeros(len(self))
 
-    def tables(self, coef: Floats) -> Floats:
-        """The columns' weighted sum, as the layout's flat values."""
-        return _outer_sums(self.term, self.layout.starts, self.spans, self.atoms, coef)
-
     def fill(self, coordinates: Floats, start: int, out: Floats) -> None:
         _fill(coordinates, self.spans, self.atoms, start, out)
 
-    def combine(self, coordinates: Floats, coef: Floats) -> Floats:
-        return self.layout.total(coordinates, self.tables(coef))
+
+@dataclass(frozen=True)
+class AtomSum:
+    """A weighted sum of columns. It is read through its terms' tables, which are fewer than the columns."""
+
+    columns: AtomProducts
+    coef: Floats
+    layout: Layout
+    term: Ints
+    """Each column's term in the layout."""
+
+    def tables(self) -> Floats:
+        return _outer_sums(self.term, self.layout.starts, self.columns.spans, self.columns.atoms, self.coef)
+
+    def __call__(self, coordinates: Floats) -> Floats:
+        return self.layout.total(coordinates, self.tables())

@@ -45,8 +45,7 @@ def screen_pairs(fold: Fold, mains: TermSum, features: list[int]) -> list[tuple[
     functions, residual = basis.functions(basis.pick(np.arange(each * len(features)))), fold.residual(mains)
     pairs, scores = np.empty((0, 2), np.int64), np.empty(0)
     for leaders in strips(len(features), fold.shared.n_rows, fold.tuning):
-        rest = slice(leaders.start * each, None)
-        partners = replace(functions, term=functions.term[rest], spans=functions.spans[rest])
+        partners = replace(functions, spans=functions.spans[leaders.start * each :])
         sums = fold.rows.sum(_correlations, residual, fold.number, partners, len(leaders) * each)
         by_leader = sums.reshape(len(leaders), each, -1)
         squares = np.einsum("lpq,lpq->lq", by_leader, by_leader)

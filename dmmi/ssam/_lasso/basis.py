@@ -5,7 +5,7 @@ A basis is a matrix K that is never formed. It is a product K = E·S. S takes co
 *scores* Kᵀv are Sᵀ(Eᵀv), where Eᵀv adds up over chunks. The columns come in numbered *blocks*, one a term.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -86,7 +86,9 @@ class Violators:
         order = np.lexsort((self.columns.keys, -self.excess))
         firsts = np.unique(self.slot[order], return_index=True)[1]
         kept = order[np.sort(firsts)[: self.limit]]
-        return replace(self, columns=self.columns.take(kept), excess=self.excess[kept], slot=self.slot[kept])
+        return Violators(
+            self.columns.take(kept), self.excess[kept], self.slot[kept], self.largest, self.limit
+        )
 
     @staticmethod
     def merge(*parts: "Violators") -> "Violators":
@@ -108,9 +110,6 @@ class ColumnFunctions(Protocol):
 
     def fill(self, coordinates: Floats, start: int, out: Floats) -> None:
         """Overwrite `out`, (columns, rows), with the values on the rows from `start`."""
-
-    def combine(self, coordinates: Floats, coef: Floats) -> Floats:
-        """The columns' weighted sum on every row."""
 
     @property
     def typical(self) -> Floats:
@@ -173,3 +172,6 @@ class Basis(Protocol):
         """A fold's columns as `ColumnGroup`s: one a chunk if they are centred on rows, and else one."""
 
     def functions(self, columns: Columns) -> ColumnFunctions: ...
+
+    def weighted_sum(self, columns: Columns, coef: Floats) -> Callable[[Floats], Floats]:
+        """As a function of the rows' coordinates."""

@@ -82,7 +82,7 @@ class SplitByBlocks:
         self.groups: Rows[ColumnGroup] = rows.fan_out(partial(_GroupWithRows.of, fold), parts)
 
     def message(self, measure: Measure) -> tuple[Any, Floats]:
-        return self.rows.sum(measure)
+        return measure(self._chunk)
 
     def fitted(self, sums: Floats) -> RowValues:
         return lambda _: sums

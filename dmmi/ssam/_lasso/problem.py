@@ -1,5 +1,6 @@
 """One fold's lasso, and the three sums over its rows that the solvers ask for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -54,8 +55,8 @@ def _totals(chunk: BasisChunk, fold: int | None) -> Floats:
     return np.array([weight.sum(), chunk.held_out_weight(fold).sum(), weight @ chunk.y])
 
 
-def _sparse_fit(columns: ColumnFunctions, coef: Floats, intercept: float, chunk: BasisChunk) -> Floats:
-    return columns.combine(chunk.coordinates, coef) + intercept
+def _sparse_fit(weighted_sum: Callable[[Floats], Floats], intercept: float, chunk: BasisChunk) -> Floats:
+    return weighted_sum(chunk.coordinates) + intercept
 
 
 def _measure_residual(weights: FoldWeights, fitted: RowValues, chunk: BasisChunk) -> tuple[Floats, Floats]:
@@ -97,7 +98,7 @@ class Problem:
         self.mean_y = float(y_total / training) if fit_intercept else 0.0
 
     def fitted(self, columns: Columns, coef: Floats, intercept: float) -> RowValues:
-        return partial(_sparse_fit, self.basis.functions(columns), coef, intercept)
+        return partial(_sparse_fit, self.basis.weighted_sum(columns, coef), intercept)
 
     def residual(self, fitted: RowValues) -> Residual:
         means, message = self.placement.message(partial(_measure_residual, self.weights, fitted))

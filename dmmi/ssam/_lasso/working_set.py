@@ -93,7 +93,7 @@ class WorkingSet:
     def _pass(self, threshold: float) -> _Point:
         """Score all columns against the present residual, and note those that pass the threshold."""
         self._on_pass()
-        problem, active = self._problem, np.flatnonzero(self._coef)
+        problem, active = self._problem, self._coef.nonzero()[0]
         columns, coef = self._columns.take(active), self._coef[active]
         intercept = float(problem.mean_y - self._mean[active] @ coef)
         residual = problem.residual(problem.fitted(columns, coef, intercept))
@@ -105,13 +105,13 @@ class WorkingSet:
     def _admit(self, alpha: float) -> bool:
         """Take in the strongest violators and drop idle columns. Return whether any was new."""
         new = ~np.isin(self._violators.keys, self._columns.keys, assume_unique=True, kind="sort")
-        entering = self._violators.take(np.flatnonzero(new)[: self._room if len(self._columns) else None])
+        entering = self._violators.take(new.nonzero()[0][: self._room if len(self._columns) else None])
         self._violators = Columns.none()
         if not len(entering):
             return False
         wanted = np.abs(self._with_y - self._gram @ self._coef) >= self._tuning.nearly_active * alpha
         wanted[self._order[: self._count]] = True
-        kept = np.flatnonzero(wanted)
+        (kept,) = wanted.nonzero()
         self._columns = Columns.join(self._columns.take(kept), entering)
         gram, with_y, mean = self._problem.moments(self._columns, self._mean[kept])
         self._gram = bordered(self._gram, kept, gram)

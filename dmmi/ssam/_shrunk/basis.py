@@ -2,8 +2,9 @@
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -121,6 +122,9 @@ class ShrunkBasis(ABC):
     def functions(self, columns: Columns) -> KernelColumns:
         centres = columns.centre.reshape(len(columns), self.blocks.shape[1])
         return KernelColumns(self.kernel.form, self.blocks[columns.block], centres)
+
+    def weighted_sum(self, columns: Columns, coef: Floats) -> Callable[[Floats], Floats]:
+        return partial(self.functions(columns).combine, coef=coef)
 
 
 def prepare_chunk(chunk: Chunk, kernel: Kernel, target: Feature) -> BasisChunk:

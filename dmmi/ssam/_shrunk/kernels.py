@@ -138,6 +138,7 @@ class KernelColumns:
             out[here] = tile.T
 
     def combine(self, coordinates: Floats, coef: Floats) -> Floats:
+        """The columns' weighted sum on every row."""
         total, room = np.zeros(coordinates.shape[1]), np.empty(_TILE_CELLS)
         for first in range(0, len(coef), 256):
             some = slice(first, first + 256)
