@@ -1,8 +1,34 @@
-"""From the tables that users have to one checked table, and from results back to labelled output."""
+"""From the tables that users have to one checked table, and from results back to labelled output.
 
-from dmmi.data._apply import apply_to_rows, encode
+| Step | Modules |
+|---|---|
+| Adapt the user's arrays, frames and grids | `_containers`, `_inputs`, `_grids` |
+| Describe their columns | `_columns`, `_labels`, `_describe`, `_schema`, `_mistakes` |
+| Fold the rows | `_folds` |
+| Encode them, for a fit or for a fitted model | `_read`, `table`, `_encode` |
+| Label the results | `_results`, `names` |
+"""
+
+from dmmi.data._containers import chunk_rows
+from dmmi.data._describe import Moments
+from dmmi.data._encode import ScoredRows, encode_values
+from dmmi.data._mistakes import Ranges, warn_of_mistakes, why_empty
 from dmmi.data._read import read_table
+from dmmi.data._results import apply_to_rows, as_classes, encode
 from dmmi.data._schema import Accepts, Schema
-from dmmi.data._score import score_rows
 
-__all__ = ["Accepts", "Schema", "apply_to_rows", "encode", "read_table", "score_rows"]
+__all__ = [
+    "Accepts",
+    "Moments",
+    "Ranges",
+    "Schema",
+    "ScoredRows",
+    "apply_to_rows",
+    "as_classes",
+    "chunk_rows",
+    "encode",
+    "encode_values",
+    "read_table",
+    "warn_of_mistakes",
+    "why_empty",
+]

@@ -1,8 +1,10 @@
-"""From rows of any dtype, in NumPy or pandas, to float64."""
+"""From columns of any dtype, in NumPy or pandas, to float64, and from times back to dates."""
 
+import re
+import sys
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
-from datetime import date, time, timedelta
+from dataclasses import dataclass
+from datetime import date, time, timedelta, timezone
 from decimal import Decimal
 from numbers import Complex, Real
 from typing import Any
@@ -11,68 +13,64 @@ import numpy as np
 import pandas as pd
 
 from dmmi._types import Floats
-from dmmi.data._labels import label_index, plain
+from dmmi.data._labels import listing, objects, plain
+
+DAY = 86_400
+_EPOCH = "seconds since 1970-01-01"
+YEAR_DAYS = {"noleap": 365, "all_leap": 366, "360_day": 360, "julian": 365.25}
 
 
 @dataclass(frozen=True)
-class Column:
-    """How to read a column's floats. Datetimes are seconds since 1970 (UTC), and timedeltas seconds."""
+class Reading:
+    """What a column's floats stand for. Datetimes are seconds since 1970 (UTC), and timedeltas seconds."""
 
     kind: str
     labels: Sequence[Any] = ()
-    """For levels: the label of each code. These codes hold for one block only."""
+    """For levels: the label of each code. These codes hold for one chunk only."""
     zone: str | None = None
+    calendar: str | None = None
 
 
-NUMBER = Column("number")
+NUMBER = Reading("number")
 
 
-@dataclass(frozen=True)
-class Block:
-    """Some rows as a C-ordered matrix, which may be the user's own memory."""
+def parse_rows(
+    rows: Any, names: Sequence[Any], as_levels: Collection[int] = ()
+) -> tuple[Floats, dict[int, Reading]]:
+    """A 2-D array or a DataFrame as a C-ordered matrix, which may be the user's own memory.
 
-    values: Floats
-    columns: dict[int, Column] = field(default_factory=dict)
-    """The columns that are not plain numbers."""
-
-
-def parse_block(rows: Any, names: Sequence[Any], as_levels: Collection[int] = ()) -> Block:
-    """Read a 2-D array or a DataFrame. The columns in `as_levels` are labels, whatever their dtype."""
+    The readings are those of the columns that are not plain numbers. The columns in `as_levels` are
+    labels, whatever their dtype.
+    """
     is_frame = isinstance(rows, pd.DataFrame)
-    if is_frame:
-        others = [j for j, dtype in enumerate(rows.dtypes) if j in as_levels or not _is_plain(dtype)]
-    else:
-        others = list(as_levels if _is_plain(rows.dtype) else range(rows.shape[1]))
-    if not others:
-        return Block(np.ascontiguousarray(rows.to_numpy(np.float64) if is_frame else rows, dtype=np.float64))
-    values, columns = np.empty(rows.shape), {}
-    cells = rows.iloc if is_frame else rows
-    if len(others) < len(names):
-        numbers = np.delete(np.arange(len(names)), others)
-        values[:, numbers] = cells[:, numbers]
-    for j in others:
-        values[:, j], column = parse_column(cells[:, j], f"Column {names[j]!r} of X", j in as_levels)
-        if column is not NUMBER:
-            columns[j] = column
-    return Block(values, columns)
+    if not as_levels and all(map(_is_plain, rows.dtypes.to_numpy() if is_frame else [rows.dtype])):
+        return np.ascontiguousarray(rows.to_numpy(np.float64) if is_frame else rows, dtype=np.float64), {}
+    values, readings = np.empty(rows.shape), {}
+    for j, column in enumerate((series for _, series in rows.items()) if is_frame else rows.T):
+        values[:, j], reading = parse_column(column, f"Column {names[j]!r} of X", j in as_levels)
+        if reading is not NUMBER:
+            readings[j] = reading
+    return values, readings
 
 
-def parse_column(values: Any, what: str, as_levels: bool = False) -> tuple[Floats, Column]:
+def parse_column(values: Any, what: str, as_levels: bool = False) -> tuple[Floats, Reading]:
     """Read a 1-D array or a Series. `what` names it in messages."""
     if isinstance(values, pd.Series):
         values = _without_arrow(values)
+        values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
     dtype = values.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        categorical = pd.Categorical(values)
-        return _levels(categorical.codes, categorical.categories, "ordered" if dtype.ordered else "levels")
+        return _categories(values)
     if dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {what} holds complex numbers.")
+    if isinstance(dtype, np.dtype) and not dtype.isnative:  # as from a netCDF-3 or FITS file
+        values = values.astype(dtype.newbyteorder("="))
     if as_levels or dtype.kind in "UST" or isinstance(dtype, pd.StringDtype):
         return _factorize(values, what)
     if dtype.kind in "biuf":
         if not isinstance(dtype, np.dtype):
             values = values.to_numpy(dtype=np.float64, na_value=np.nan)
-        return np.ascontiguousarray(values, np.float64), Column("boolean") if dtype.kind == "b" else NUMBER
+        return np.ascontiguousarray(values, np.float64), Reading("boolean") if dtype.kind == "b" else NUMBER
     if isinstance(dtype, pd.PeriodDtype):
         return _times(pd.PeriodIndex(values).to_timestamp())
     if dtype.kind in "mM":
@@ -80,11 +78,23 @@ def parse_column(values: Any, what: str, as_levels: bool = False) -> tuple[Float
     return _objects(np.asarray(values, dtype=object), what)
 
 
-def as_numbers(values: Floats, column: Column, what: str) -> tuple[Floats, Column]:
+def parse_numbers(values: Any, what: str) -> Floats:
+    """A column that must hold numbers, such as y or the weights."""
+    numbers, reading = as_numbers(*parse_column(values, what), what)
+    if reading.kind not in ("number", "boolean") and not np.isnan(numbers).all():
+        # One odd cell makes a reader leave the whole column as text, so show those first.
+        odd = np.isnan(pd.to_numeric([str(label) for label in reading.labels], errors="coerce"))
+        examples = [reading.labels[place] for place in np.argsort(~odd, kind="stable")[:3]]
+        found = f"text such as {listing(examples)}" if examples else f"{reading.kind}s"
+        raise ValueError(f"{what} must hold numbers; it holds {found}.")
+    return numbers
+
+
+def as_numbers(values: Floats, reading: Reading, what: str) -> tuple[Floats, Reading]:
     """Read levels by what their labels are, so that a categorical of numbers gives those numbers."""
-    if column.kind not in ("levels", "ordered"):
-        return values, column
-    numbers, inner = _objects(label_index(column.labels).to_numpy(), what)
+    if reading.kind not in ("levels", "ordered"):
+        return values, reading
+    numbers, inner = _objects(objects(reading.labels), what)
     return recode(values, numbers), inner
 
 
@@ -105,9 +115,21 @@ def _without_arrow(values: pd.Series) -> pd.Series:
     return pyarrow.array(values).to_pandas()
 
 
-def _factorize(values: Any, what: str) -> tuple[Floats, Column]:
+def _categories(values: pd.Categorical) -> tuple[Floats, Reading]:
+    codes, labels = values.codes, values.categories
+    if not values.ordered and len(codes) < len(labels):  # so that one row does not pay for all levels
+        used = np.unique(codes[codes >= 0])
+        codes, labels = np.where(codes < 0, -1, np.searchsorted(used, codes)), labels.take(used)
+    return _levels(codes, labels, "ordered" if values.ordered else "levels")
+
+
+def _factorize(values: Any, what: str) -> tuple[Floats, Reading]:
     try:
-        codes, labels = pd.factorize(values.astype(object) if values.dtype.kind in "UST" else values)
+        # A few rows of text are quicker as objects than through Arrow.
+        is_text = values.dtype.kind in "UST" or (
+            isinstance(values.dtype, pd.StringDtype) and len(values) < 100
+        )
+        codes, labels = pd.factorize(np.asarray(values, dtype=object) if is_text else values)
     except TypeError as error:
         raise TypeError(
             f"{what} holds a container ({error}). Each value of the argument must be a string or a number."
@@ -115,33 +137,15 @@ def _factorize(values: Any, what: str) -> tuple[Floats, Column]:
     return _levels(codes, labels, "levels")
 
 
-def _levels(codes: np.ndarray, labels: Any, kind: str) -> tuple[Floats, Column]:
-    labels = labels.tolist() if labels.dtype.kind not in "mM" else list(labels)
+def _levels(codes: np.ndarray, labels: Any, kind: str) -> tuple[Floats, Reading]:
     # Labels that differ only in type, such as "a" and b"a", become one.
-    merged, distinct = pd.factorize(label_index([plain(label) for label in labels]).to_numpy())
-    return np.append(merged, np.nan)[codes], Column(kind, distinct.tolist())
+    distinct: dict[Any, int] = {}
+    labels = labels.tolist() if labels.dtype.kind not in "mM" else labels
+    merged = [distinct.setdefault(plain(label), len(distinct)) for label in labels]
+    return np.array([*merged, np.nan])[codes], Reading(kind, list(distinct))
 
 
-def _times(times: Any) -> tuple[Floats, Column]:
-    per_second = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[times.unit]
-    # Whole seconds and fractions apart, so that the result is the same at every resolution.
-    ticks = times.asi8
-    fraction = np.fmod(ticks, per_second)
-    seconds = np.where(times.isna(), np.nan, (ticks - fraction) // per_second + fraction / per_second)
-    if isinstance(times, pd.TimedeltaIndex):
-        return seconds, Column("timedelta")
-    return seconds, Column("datetime", zone=None if times.tz is None else _zone_name(times.tz))
-
-
-def _zone_name(zone: Any) -> str:
-    try:
-        pd.Timestamp(0, tz=str(zone))
-    except (KeyError, ValueError):  # a zone without a name, which serves only to label plots
-        return "UTC"
-    return str(zone)
-
-
-def _objects(values: np.ndarray, what: str) -> tuple[Floats, Column]:
+def _objects(values: np.ndarray, what: str) -> tuple[Floats, Reading]:
     """Read Python objects by the types of those that are not missing."""
     present = ~pd.isna(values)
     seen = values[present]
@@ -151,22 +155,84 @@ def _objects(values: np.ndarray, what: str) -> tuple[Floats, Column]:
         return all(issubclass(kind, kinds) for kind in types)
 
     if types and all_are(timedelta, np.timedelta64):
-        numbers, column = _times(pd.to_timedelta(seen))
+        numbers, reading = _times(pd.to_timedelta(seen))
     elif all_are(Real, Decimal, np.bool_):
         numbers = seen.astype(np.float64)
-        column = Column("boolean") if types and all_are(bool, np.bool_) else NUMBER
+        reading = Reading("boolean") if types and all_are(bool, np.bool_) else NUMBER
     elif all_are(date, np.datetime64):
         zoned = {getattr(moment, "tzinfo", None) is not None for moment in seen}
         if len(zoned) > 1:
             raise ValueError(f"{what} mixes datetimes with and without a time zone. Give them all one.")
-        numbers, column = _times(pd.to_datetime(seen, utc=zoned.pop()))
+        numbers, reading = _times(pd.to_datetime(seen, utc=zoned.pop()))
+    elif "cftime" in sys.modules and all_are(sys.modules["cftime"].datetime):
+        numbers, reading = _calendar_times(seen, what)
     elif all_are(time):
         numbers = np.array([t.hour * 3600 + t.minute * 60 + t.second + t.microsecond / 1e6 for t in seen])
-        column = Column("timedelta")
+        reading = Reading("timedelta")
     elif all_are(Complex):
         raise ValueError(f"Complex data not supported: {what} holds complex numbers.")
     else:
         return _factorize(values, what)
     result = np.full(len(values), np.nan)
     result[present] = numbers
-    return result, column
+    return result, reading
+
+
+def _times(times: Any) -> tuple[Floats, Reading]:
+    per_second = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[times.unit]
+    # Whole seconds and fractions apart, so that the result is the same at every resolution.
+    ticks = times.asi8
+    fraction = np.fmod(ticks, per_second)
+    seconds = np.where(times.isna(), np.nan, (ticks - fraction) // per_second + fraction / per_second)
+    if isinstance(times, pd.TimedeltaIndex):
+        return seconds, Reading("timedelta")
+    return seconds, Reading("datetime", zone=None if times.tz is None else _zone_name(times.tz))
+
+
+def _zone_name(zone: Any) -> str:
+    """A name by which pandas finds the zone again, on any machine."""
+    name = str(zone)
+    if path := re.fullmatch(r"tzfile\('(?:.*zoneinfo/)?(.+)'\)", name):  # dateutil's
+        name = path[1]
+    try:
+        pd.Timestamp(0, tz=name)
+    except (KeyError, ValueError):
+        return str(timezone(zone.utcoffset(None) or timedelta(0)))
+    return name
+
+
+def _calendar_times(moments: np.ndarray, what: str) -> tuple[Floats, Reading]:
+    # A grid repeats the same few objects in every cell, and converting one is slow.
+    _, first, repeats = np.unique(np.fromiter(map(id, moments), np.int64), True, True)
+    calendar, *others = sorted({moment.calendar for moment in moments[first]})
+    if others:
+        raise ValueError(f"{what} mixes the calendars {listing([calendar, *others])}. Convert them to one.")
+    seconds = sys.modules["cftime"].date2num(moments[first], _EPOCH, calendar).astype(np.float64)
+    return seconds[repeats], Reading("datetime", calendar=calendar if calendar in YEAR_DAYS else None)
+
+
+def as_timedeltas(seconds: Floats) -> np.ndarray:
+    return np.round(seconds * 1e6).astype("timedelta64[us]")
+
+
+def as_datetimes(seconds: Floats, zone: str | None, calendar: str | None) -> np.ndarray:
+    """NumPy's datetimes on the zone's clock. On another calendar, cftime's, with None where missing."""
+    if calendar is not None:
+        import cftime
+
+        dates = cftime.num2date(np.nan_to_num(seconds), _EPOCH, calendar)
+        return np.where(np.isnan(seconds), np.array(None), dates)
+    moments = np.datetime64(0, "us") + as_timedeltas(seconds)
+    if zone is None:
+        return moments
+    local = pd.DatetimeIndex(moments.ravel(), tz="UTC").tz_convert(zone).tz_localize(None)
+    return local.to_numpy().reshape(seconds.shape)
+
+
+def as_years(seconds: Floats, zone: str | None, calendar: str | None) -> Floats:
+    if calendar is not None:
+        return 1970 + seconds / (DAY * YEAR_DAYS[calendar])
+    moments = as_datetimes(seconds, zone, None)
+    year = moments.astype("datetime64[Y]")
+    start, end = year.astype(moments.dtype), (year + 1).astype(moments.dtype)
+    return 1970 + year.astype(np.int64) + (moments - start) / (end - start)

@@ -1,18 +1,30 @@
-"""The arrays and frames that users have, behind a few common operations."""
+"""The arrays and frames that users have, in memory or in Dask, behind a few common operations."""
 
 import reprlib
 import sys
 import uuid
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from numbers import Number
 from typing import Any
 
+import dask
 import numpy as np
 import pandas as pd
+from dask.delayed import Delayed, delayed
 from scipy.sparse import issparse
 
-from dmmi.data._labels import plain
-from dmmi.exceptions import DataConversionWarning, warn
+from dmmi.data._labels import merge_orders, plain
+from dmmi.exceptions import DataConversionWarning, DataWarning, warn
+
+Compute = Callable[[list[Delayed]], list[Any]]
+
+_CHUNK_ROWS = 131_072
+_CHUNK_BYTES = 64 * 2**20
+_UNORDERED_STEPS = ("diskshuffle", "p2pshuffle", "hashjoinp2p")
 
 
 def is_a(value: Any, module: str, *classes: str) -> bool:
@@ -82,7 +94,9 @@ def as_matrix(X: Any) -> Any:
 
 
 def column_names(X: Any) -> list[Any] | None:
-    return [plain(name) for name in list(X.columns)] if hasattr(X, "columns") else None
+    if not hasattr(X, "columns"):
+        return None
+    return [plain(name) for name in (X.columns if isinstance(X.columns, list) else X.columns.tolist())]
 
 
 def width_of(X: Any) -> int:
@@ -104,7 +118,7 @@ def as_vector(values: Any, what: str) -> Any:
     if is_a(values, "polars", "LazyFrame"):
         values = values.collect()
     if is_a(values, "polars", "Series", "DataFrame"):
-        values = values.to_pandas()
+        values = _from_polars(values)
     if isinstance(values, pd.MultiIndex):
         values = values.to_flat_index()
     if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
@@ -137,6 +151,8 @@ def _as_array(values: Any, what: str) -> np.ndarray:
     if np.ma.is_masked(values):
         data = values.data if values.dtype.kind == "f" else values.data.astype(object)
         return np.where(values.mask, np.nan, data)
+    if isinstance(values, list | tuple) and any(map(np.ma.isMaskedArray, values)):
+        values = [_as_array(row, what) for row in values]  # NumPy would drop their masks
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -146,10 +162,159 @@ def _as_array(values: Any, what: str) -> np.ndarray:
     return array
 
 
-def take_rows(part: Any, rows: Any) -> Any:
-    """Some rows of an in-memory part, as NumPy or pandas."""
-    if isinstance(part, pd.DataFrame | pd.Series):
-        return part.iloc[rows]
-    if is_a(part, "polars", "DataFrame"):
-        return part[rows].to_pandas()
-    return _as_array(part[rows], "X") if isinstance(part, np.ma.MaskedArray) else part[rows]
+def _from_polars(values: Any) -> Any:
+    """A Polars frame or Series in pandas. Arrow, by which it goes, has no integers of 128 bits."""
+    polars = sys.modules["polars"]
+    if isinstance(values, polars.Series):
+        return _from_polars(values.to_frame()).iloc[:, 0]
+    wide = [name for name, dtype in values.schema.items() if str(dtype).endswith("Int128")]
+    try:
+        return (values.cast(dict.fromkeys(wide, polars.Int64)) if wide else values).to_pandas()
+    except polars.exceptions.InvalidOperationError:
+        return values.cast(dict.fromkeys(wide, polars.Float64)).to_pandas()
+
+
+def take_rows(values: Any, rows: Any) -> Any:
+    """Some rows of an in-memory array or frame, as NumPy or pandas."""
+    if isinstance(values, pd.DataFrame | pd.Series):
+        is_whole = isinstance(rows, slice) and rows.indices(len(values)) == (0, len(values), 1)
+        return values if is_whole else values.iloc[rows]
+    if is_a(values, "polars", "DataFrame"):
+        return _from_polars(values[rows])
+    return _as_array(values[rows], "X") if isinstance(values, np.ma.MaskedArray) else values[rows]
+
+
+def join_rows(pieces: list[Any]) -> Any:
+    """In-memory arrays, Series or frames, end to end."""
+    if len(pieces) == 1:
+        return pieces[0]
+    if isinstance(pieces[0], np.ndarray):
+        return np.concatenate(pieces)
+    return pd.concat(_with_common_categories(pieces))
+
+
+def _with_common_categories(frames: list[Any]) -> list[Any]:
+    """pandas would turn categoricals whose categories differ into plain values."""
+    if isinstance(frames[0], pd.Series):
+        return [frame.iloc[:, 0] for frame in _with_common_categories([one.to_frame() for one in frames])]
+    common = {}
+    for name, dtype in frames[0].dtypes.items():
+        if isinstance(dtype, pd.CategoricalDtype) and any(frame[name].dtype != dtype for frame in frames):
+            orders = [frame[name].astype("category").cat.categories.tolist() for frame in frames]
+            common[name] = pd.CategoricalDtype(merge_orders(orders), dtype.ordered)
+    return [frame.astype(common) for frame in frames] if common else frames
+
+
+def chunk_rows(width: int) -> int:
+    """The most rows that a chunk of so many columns holds."""
+    rows = dask.config.get("dmmi.chunk-rows", _CHUNK_ROWS)
+    if not isinstance(rows, int | np.integer) or rows < 1:
+        raise ValueError(f'The Dask setting "dmmi.chunk-rows" must be a positive integer; got {rows!r}.')
+    return max(1, min(int(rows), _CHUNK_BYTES // (8 * max(1, width))))
+
+
+def chunk_bounds(n_rows: int, width: int) -> list[tuple[int, int]]:
+    """Where the chunks of a table of this shape start and stop: as few as may be, of equal length."""
+    count = -(-n_rows // chunk_rows(width))
+    return list(pairwise(n_rows * index // max(1, count) for index in range(count + 1)))
+
+
+def task(function: Callable[..., Any], *dependencies: Any) -> Delayed:
+    """A task under a key of its own, so that no other fit shares or cancels it."""
+    name = getattr(function, "func", function).__name__.strip("_")
+    key = f"dmmi_{name}-{uuid.uuid4().hex}"
+    return delayed(function, name=key, traverse=False)(*dependencies, dask_key_name=key)
+
+
+def compute_now(tasks: list[Delayed]) -> list[Any]:
+    return list(dask.compute(*tasks))
+
+
+@dataclass(frozen=True)
+class Partitions:
+    """An array or a frame as consecutive pieces, each in memory or a `Delayed`, to be cut at any row."""
+
+    pieces: Sequence[Any]
+    starts: Sequence[int]
+    """Where each piece starts, and last the number of rows."""
+
+    @staticmethod
+    def of(pieces: Sequence[Any], lengths: Sequence[int]) -> "Partitions":
+        return Partitions(pieces, np.cumsum([0, *lengths]).tolist())
+
+    def __len__(self) -> int:
+        return self.starts[-1]
+
+    @property
+    def is_lazy(self) -> bool:
+        return isinstance(self.pieces[0], Delayed)
+
+    def cut(self, start: int, stop: int) -> Any:
+        """These rows as NumPy or pandas, or a `Delayed` of them."""
+        if not self.is_lazy:
+            return take_rows(self.pieces[0], slice(start, stop))
+        cuts, pieces = [], []
+        for index in range(bisect_right(self.starts, start) - 1, bisect_right(self.starts, stop - 1)):
+            begin, end = self.starts[index : index + 2]
+            if end > begin:
+                cuts.append((slice(max(start - begin, 0), stop - begin), end - begin))
+                pieces.append(self.pieces[index])
+        return task(partial(_cut, cuts), *pieces)
+
+
+def _cut(cuts: Sequence[tuple[slice, int]], *pieces: Any) -> Any:
+    for (_, length), piece in zip(cuts, pieces, strict=True):
+        if len(piece) != length:
+            raise ValueError(
+                f"A Dask chunk has {len(piece):,} rows where {length:,} were expected. Its declared sizes "
+                "are wrong, or it changes from one computation to the next: persist it first."
+            )
+    return join_rows([take_rows(piece, rows) for (rows, _), piece in zip(cuts, pieces, strict=True)])
+
+
+def pieces_of(values: Any) -> tuple[list[Any], list[Any]]:
+    """The partitions of an array or a frame, and their lengths: NaN where unknown."""
+    if not is_lazy(values):
+        return [values], [len(values)]
+    if is_a(values, "dask.array", "Array"):
+        return values.to_delayed().ravel().tolist(), list(values.chunks[0])
+    # Optimised one by one, X and y would each repeat a shuffle that they share, in different orders.
+    pieces = values.to_delayed(optimize_graph=False)
+    return pieces, [np.nan] * len(pieces)
+
+
+def open_partitions(arguments: dict[str, Any], compute: Compute) -> dict[str, Partitions]:
+    """X and its companions, which must be as long as it. `compute` counts unknown lengths in one pass."""
+    pieces, lengths = zip(*map(pieces_of, arguments.values()), strict=True)
+    _warn_if_shuffled_apart([first for first, *_ in pieces if isinstance(first, Delayed)])
+    unknown = [(i, j) for i, sizes in enumerate(lengths) for j, size in enumerate(sizes) if np.isnan(size)]
+    if unknown:
+        for (i, j), size in zip(unknown, compute([task(len, pieces[i][j]) for i, j in unknown]), strict=True):
+            lengths[i][j] = size
+    opened = dict(zip(arguments, map(Partitions.of, pieces, lengths), strict=True))
+    for role, partitions in opened.items():
+        check_length(len(opened["X"]), len(partitions), role)
+    return opened
+
+
+def check_length(n_rows: int, length: int, role: str) -> None:
+    if length != n_rows:
+        raise ValueError(
+            f"X and {role} have inconsistent numbers of samples: X has {n_rows} rows and {role} has {length}."
+        )
+
+
+def _warn_if_shuffled_apart(samples: Sequence[Delayed]) -> None:
+    """Each `.values` of a shuffled frame repeats the shuffle, which puts rows in no fixed order."""
+    shuffles, barriers = set(), set()
+    for sample in samples:
+        names = {str(key[0] if isinstance(key, tuple) else key) for key in sample.dask}
+        if steps := frozenset(name for name in names if any(step in name for step in _UNORDERED_STEPS)):
+            shuffles.add(steps)
+            barriers.add(frozenset(name for name in names if "barrier" in name))
+    if len(shuffles) > 1 and len(barriers) > 1:  # either may differ for one and the same shuffle
+        warn(
+            "X and y (or another argument) come from separate Dask shuffles, so their rows may be "
+            "paired wrongly. Pass the frame and its columns, not their arrays, or persist the frame first.",
+            DataWarning,
+        )

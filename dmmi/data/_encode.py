@@ -3,19 +3,24 @@
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from dmmi._types import Bools, Floats
-from dmmi.data._columns import NUMBER, Block, as_numbers, parse_block, recode
-from dmmi.data._containers import take_rows
+from dmmi.data._columns import NUMBER, Reading, as_numbers, parse_column, parse_numbers, parse_rows, recode
+from dmmi.data._containers import as_vector, check_length, chunk_bounds, compute_now, take_rows
 from dmmi.data._describe import check_complete, check_finite
+from dmmi.data._inputs import Inputs, RawChunk, check_index, check_offset, open_inputs
 from dmmi.data._labels import level_codes, listing, name_columns
-from dmmi.data._schema import Schema
-from dmmi.data._sources import chunk_rows, even_spans
-from dmmi.exceptions import UnseenValueWarning, warn
+from dmmi.data._mistakes import Ranges
+from dmmi.data._schema import Feature, Schema
+from dmmi.data.table import Chunk
+from dmmi.exceptions import ExtrapolationWarning, UnseenValueWarning, warn
+
+T = TypeVar("T")
 
 
 @lru_cache(maxsize=256)
@@ -26,110 +31,240 @@ def _reported(call: str) -> dict[tuple[str, Any], object]:
 
 @dataclass
 class _Surprises:
-    """What one call met that training did not, kept so that the call warns once."""
+    """What some rows hold that training did not, by column."""
 
-    unseen: dict[Any, Any] = field(default_factory=dict)
-    """An example of an unseen level, by column."""
-    filled: dict[Any, None] = field(default_factory=dict)
+    unseen: dict[int, Any] = field(default_factory=dict)
+    """An example of an unseen level."""
+    filled: dict[int, None] = field(default_factory=dict)
+    outside: dict[int, float] = field(default_factory=dict)
+    """An example of a value that is out of range."""
 
     def report(self, schema: Schema, call: str) -> None:
-        reported = _reported(call)
+        """Warn of all that this call has not yet warned of."""
+        unseen, filled, outside = (
+            [j for j in found if _reported(call).setdefault((kind, j), self) is self]
+            for kind, found in vars(self).items()
+        )
         sentences = []
-        if unseen := [label for label in self.unseen if reported.setdefault(("unseen", label), self) is self]:
+        if unseen:
             effect = "add nothing to the prediction" if schema.accepts.levels else "count as missing"
-            examples = listing([self.unseen[label] for label in unseen])
             sentences.append(
-                f"X has unseen levels in the {name_columns(unseen)}, such as {examples}. They {effect}."
+                f"X has unseen levels in the {name_columns([schema.labels[j] for j in unseen])}, such as "
+                f"{listing([self.unseen[j] for j in unseen])}. They {effect}. Check their spelling, or train "
+                "on rows that have them."
             )
-        if filled := [label for label in self.filled if reported.setdefault(("filled", label), self) is self]:
+        if filled:
             sentences.append(
-                f"X has missing values (NaN) in the {name_columns(filled)}, where training had none. "
-                "They count as the column's average."
+                f"X has missing values (NaN) in the {name_columns([schema.labels[j] for j in filled])}, "
+                "where training had none. They count as the column's average, unless you fill them in."
             )
         if sentences:
             warn(" ".join(sentences), UnseenValueWarning)
+        if outside:
+            feature = schema.features[outside[0]]
+            value, low, high = map(feature.text, (self.outside[outside[0]], feature.low, feature.high))
+            warn(
+                "X has values outside the training range in the "
+                f"{name_columns([schema.labels[j] for j in outside])}: {feature.label!r} reaches {value}, "
+                f"and ran from {low} to {high}. The model has learned nothing there. Check the units and "
+                "the coding, or train on rows that cover these values.",
+                ExtrapolationWarning,
+            )
 
 
 @dataclass(frozen=True)
-class RowFunction:
-    """A function of encoded rows, made to take raw ones whose columns are the features in order."""
+class Encoder:
+    """Encodes the rows of one call, whose columns are the features in order."""
 
-    function: Callable[[Floats], Any]
     schema: Schema
-    width: int | None = None
-    """The columns of a 2-D result."""
+    ranges: Ranges | None = None
     masking: Sequence[int] = ()
-    """On a grid: a row that lacks all these features is a masked cell, whose result is NaN."""
+    """On a grid: a row that lacks all these features is a masked cell."""
     call: str = field(default_factory=lambda: uuid.uuid4().hex)
 
-    def __call__(self, rows: Any) -> Floats:
-        result = np.full((len(rows),) if self.width is None else (len(rows), self.width), np.nan)
-        surprises = _Surprises()
-        for start, stop in even_spans(len(rows), chunk_rows(len(self.schema.features))):
-            X, present = self._encode(take_rows(rows, slice(start, stop)), surprises)
-            if len(X) and self.width != 0:
-                result[start:stop][present] = self.function(X)
-        if surprises.unseen or surprises.filled:
-            surprises.report(self.schema, self.call)
-        return result
-
-    def _encode(self, rows: Any, surprises: _Surprises) -> tuple[Floats, Bools | slice]:
-        features, labels = self.schema.features, self.schema.labels
-        as_levels = {j for j, feature in enumerate(features) if feature.has_levels}
-        block = parse_block(rows, labels, as_levels)
-        special = {j for j, feature in enumerate(features) if feature.kind != "number"}
-        special.update(block.columns, self.schema.ignored)
-        if not special and np.isfinite(block.values).all():
-            return block.values, slice(None)
+    def encode(self, rows: Any, surprises: _Surprises) -> tuple[Floats, Bools | slice]:
+        """The rows that are not masked, and which they are."""
+        schema = self.schema
+        as_levels = {j for j, feature in enumerate(schema.features) if feature.has_levels}
+        X, readings = parse_rows(rows, schema.labels, as_levels)
+        special = {j for j, feature in enumerate(schema.features) if feature.kind != "number"}
+        special.update(readings, schema.ignored)
         present: Any = slice(None)
-        if self.masking:
-            present = ~np.isnan(block.values)[:, self.masking].all(axis=1)
-        block = Block(np.array(block.values[present]), block.columns)
-        lacking = set(np.flatnonzero(np.isnan(block.values).any(axis=0)).tolist())
-        X = block.values
-        for j in sorted(special):
-            X[:, j] = self._levels(block, j, surprises) if j in as_levels else self._numbers(block, j)
-        check_finite(np.isinf(X).any(axis=0), labels)
-        incomplete = np.isnan(X).any(axis=0)
-        if not self.schema.accepts.missing:
-            check_complete(incomplete, labels, self.schema.accepts)
-        for j in np.flatnonzero(incomplete).tolist():
-            if features[j].missing == 0:
-                is_level = j in as_levels and self.schema.accepts.levels
-                X[np.isnan(X[:, j]), j] = -1 if is_level else features[j].mean
-                if j in lacking:
-                    surprises.filled[labels[j]] = None
+        if special or not np.isfinite(X).all():
+            if self.masking:
+                present = ~np.isnan(X)[:, self.masking].all(axis=1)
+            X = np.array(X[present])
+            was_missing = np.isnan(X).any(axis=0)
+            for j in sorted(special):
+                if j in as_levels:
+                    X[:, j] = self._levels(X[:, j], readings[j], j, surprises)
+                else:
+                    reading = readings.get(j, NUMBER)
+                    X[:, j] = 0.0 if j in schema.ignored else _numbers(X[:, j], reading, schema.features[j])
+            check_finite(np.isinf(X).any(axis=0), schema.labels)
+            self._fill(X, was_missing, surprises)
+        if self.ranges is not None and len(X):
+            surprises.outside = self.ranges.breaches(X) | surprises.outside
         return X, present
 
-    def _levels(self, block: Block, j: int, surprises: _Surprises) -> Floats:
-        feature, accepts, given = self.schema.features[j], self.schema.accepts, block.columns[j].labels
-        codes = recode(block.values[:, j], level_codes(given, feature.levels))
+    def _levels(self, values: Floats, reading: Reading, j: int, surprises: _Surprises) -> Floats:
+        feature, accepts = self.schema.features[j], self.schema.accepts
+        codes = recode(values, level_codes(reading.labels, feature.codes))
         if (unseen := codes < 0).any():
-            example = given[int(block.values[unseen.argmax(), j])]
+            example = reading.labels[int(values[unseen.argmax()])]
             if not (accepts.levels or accepts.missing):
                 raise ValueError(
                     f"Column {feature.label!r} of X has the unseen level {example!r}, "
                     f"which {accepts.who} cannot place among {listing(feature.levels)}."
                 )
-            surprises.unseen.setdefault(feature.label, example)
+            surprises.unseen.setdefault(j, example)
             codes[unseen] = -1 if accepts.levels else np.nan
         return codes
 
-    def _numbers(self, block: Block, j: int) -> Floats | float:
-        feature = self.schema.features[j]
-        if j in self.schema.ignored:
-            return 0.0
-        if feature.missing == 1:  # training saw no value, and so no kind
-            return np.nan
-        what = f"Column {feature.label!r} of X"
-        values, column = as_numbers(block.values[:, j], block.columns.get(j, NUMBER), what)
-        expected = _describe(feature.kind, dict(self.schema.zones).get(j))
-        if (found := _describe(column.kind, column.zone)) != expected and not np.isnan(values).all():
-            raise ValueError(f"{what} holds {found}, but the model was fitted on {expected}.")
-        return values
+    def _fill(self, X: Floats, was_missing: Bools, surprises: _Surprises) -> None:
+        """Replace the missing values of the features for which training had none."""
+        accepts, incomplete = self.schema.accepts, np.isnan(X).any(axis=0)
+        if not accepts.missing:
+            check_complete(incomplete, self.schema.labels, accepts)
+        for j in np.flatnonzero(incomplete).tolist():
+            if (feature := self.schema.features[j]).missing == 0:
+                X[np.isnan(X[:, j]), j] = -1 if feature.has_levels and accepts.levels else feature.mean
+                if was_missing[j]:
+                    surprises.filled[j] = None
 
 
-def _describe(kind: str, zone: str | None) -> str:
-    if kind == "datetime":
-        return f"datetimes {'with' if zone else 'without'} a time zone"
-    return {"levels": "text", "timedelta": "timedeltas"}.get(kind, "numbers")
+def _numbers(values: Floats, reading: Reading, feature: Feature) -> Floats:
+    if feature.missing == 1:  # training saw no value, and so no kind
+        return np.full(len(values), np.nan)
+    what = f"Column {feature.label!r} of X"
+    values, reading = as_numbers(values, reading, what)
+    if (found := _kind(reading)) != (expected := _kind(feature)) and not np.isnan(values).all():
+        is_calendar = reading.kind == feature.kind and reading.calendar != feature.calendar
+        advice = " Convert them with xarray's convert_calendar." if is_calendar else ""
+        raise ValueError(f"{what} holds {found}, but the model was fitted on {expected}.{advice}")
+    return values
+
+
+def _kind(column: Reading | Feature) -> str:
+    if column.calendar:
+        return f"dates of the {column.calendar} calendar"
+    if column.kind == "datetime":
+        return f"datetimes {'with' if column.zone else 'without'} a time zone"
+    return {"levels": "text", "timedelta": "timedeltas"}.get(column.kind, "numbers")
+
+
+def encode_values(schema: Schema, feature: int, values: Any) -> Floats:
+    """The inverse of `Schema.decode`, for one value or several. An unknown level is an error."""
+    own = schema.features[feature]
+    what = f"The values of {own.label!r}"
+    values = as_vector(values if pd.api.types.is_list_like(values) and np.ndim(values) else [values], what)
+    if own.kind == "datetime" and own.calendar is None and values.dtype.kind not in "iuf":
+        values = pd.Series(pd.to_datetime(values))
+        if own.zone is not None and values.dt.tz is None:
+            values = values.dt.tz_localize(own.zone, np.ones(len(values), bool), "shift_forward")
+    numbers, reading = parse_column(values, what, own.has_levels)
+    if not own.has_levels:
+        return _numbers(numbers, reading, own)
+    codes = recode(numbers, level_codes(reading.labels, own.codes))
+    if (unknown := codes < 0).any():
+        example = reading.labels[int(numbers[unknown.argmax()])]
+        raise ValueError(f"{own.label!r} has no level {example!r}. Its levels are {listing(own.levels)}.")
+    return codes
+
+
+@dataclass(frozen=True)
+class RowFunction:
+    """A function of encoded rows and their offsets, made to take the user's. A masked cell gives NaN."""
+
+    function: Callable[[Floats, Floats | None], Any]
+    encoder: Encoder
+    shape: tuple[int, ...] = ()
+    """Of one row's result."""
+
+    def __call__(self, rows: Any, offset: Any = None) -> Floats:
+        if np.isscalar(offset):
+            offset = np.broadcast_to(offset, len(rows))
+        elif offset is not None:
+            check_length(len(rows), len(offset), "offset")
+            check_index(getattr(rows, "index", None), offset, "offset")
+        result, surprises = np.full((len(rows), *self.shape), np.nan), _Surprises()
+        for start, stop in chunk_bounds(len(rows), len(self.encoder.schema.features)):
+            X, present = self.encoder.encode(take_rows(rows, slice(start, stop)), surprises)
+            own = None
+            if offset is not None:
+                own = parse_numbers(take_rows(offset, slice(start, stop)), "offset")[present]
+                if self.encoder.masking and np.isnan(own).any():  # on a grid, that masks the cell too
+                    known = ~np.isnan(own)
+                    X, own, present = X[known], own[known], np.arange(stop - start)[present][known]
+                check_offset(own)
+            if len(X) and 0 not in self.shape:
+                result[start:stop][present] = self.function(X, own)
+        surprises.report(self.encoder.schema, self.encoder.call)
+        return result
+
+
+@dataclass(frozen=True)
+class ScoredRows:
+    """New rows with their y, in any form that `fit` takes, as chunks that are encoded anew in each pass.
+
+    Masked cells, and cells with no feature, are left out. A class that training lacked has the code −1.
+    """
+
+    inputs: Inputs
+    encoder: Encoder
+
+    @staticmethod
+    def open(
+        X: Any, y: Any, sample_weight: Any, offset: Any, schema: Schema, ranges: Ranges | None = None
+    ) -> "ScoredRows":
+        given = {"y": y, "sample_weight": sample_weight, "offset": schema.choose_offset(offset)}
+        inputs = open_inputs(X, given, compute_now, schema)
+        masking = () if inputs.header.grid is None else schema.maskable
+        return ScoredRows(inputs, Encoder(schema, ranges, masking))
+
+    @property
+    def _bounds(self) -> list[tuple[int, int]]:
+        return chunk_bounds(len(self.inputs.X), len(self.encoder.schema.features))
+
+    @property
+    def n_chunks(self) -> int:
+        return len(self._bounds)
+
+    def map(self, function: Callable[[Chunk], T]) -> list[T]:
+        """One result for each chunk that has rows. There is at least one."""
+        inputs, schema = self.inputs, self.encoder.schema
+        visit = partial(_visit_scored, self.encoder, function)
+        visits = (inputs.visit(visit, start, stop, schema.accepts.classes) for start, stop in self._bounds)
+        found = compute_now(list(visits)) if inputs.X.is_lazy else [visit() for visit in visits]
+        if not any(found):
+            raise ValueError("No row is left to score: each is masked, or its sample_weight is zero.")
+        return [result for results in found for result in results]
+
+    def sample(self, max_rows: int) -> Chunk:
+        """All rows if they are at most `max_rows`, and else a seeded sample of about that many."""
+        share = 1.0 if len(self.inputs.X) <= max_rows else max_rows / sum(self.map(_count))
+        return Chunk.join(*self.map(partial(_thin, share))).take(slice(max_rows))
+
+
+def _visit_scored(encoder: Encoder, function: Callable[[Chunk], T], raw: RawChunk) -> list[T]:
+    surprises = _Surprises()
+    X, present = encoder.encode(raw.X, surprises)
+    surprises.report(encoder.schema, encoder.call)
+    if not len(X):
+        return []
+    y = recode(raw.y, level_codes(list(raw.classes), encoder.schema.target.codes)) if raw.classes else raw.y
+    offset, no_folds = None if raw.offset is None else raw.offset[present], np.zeros((0, len(X)), dtype=bool)
+    return [
+        function(
+            Chunk(X, y[present], raw.weight[present], raw.position[present], 0, no_folds, no_folds, offset)
+        )
+    ]
+
+
+def _count(chunk: Chunk) -> int:
+    return len(chunk.y)
+
+
+def _thin(share: float, chunk: Chunk) -> Chunk:
+    order = np.random.default_rng(chunk.position[0]).permutation(len(chunk.y))
+    return chunk.take(np.sort(order[: round(share * len(order))]))

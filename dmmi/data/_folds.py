@@ -8,12 +8,15 @@ from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
+from sklearn.model_selection import TimeSeriesSplit
 
 from dmmi._types import Bools, Ints
 from dmmi.data._columns import recode
-from dmmi.data._inputs import Grid
+from dmmi.data._containers import join_rows
+from dmmi.data._describe import ParsedChunk, Tally
+from dmmi.data._inputs import Grid, Inputs
 from dmmi.data._labels import label_index, sort_key
-from dmmi.data._survey import Part, Tally
+from dmmi.runtime import Rows
 
 ENOUGH_HELD_OUT = 50_000
 MAX_SPLIT_CELLS = 500_000_000
@@ -25,10 +28,10 @@ class Folds(Protocol):
     def count(self) -> int: ...
 
     def within(self, start: int, stop: int) -> "Folds":
-        """All that is needed for this span of the user's rows."""
+        """All that is needed for these of the user's rows."""
 
-    def masks(self, part: Part, first: int) -> tuple[Bools, Bools]:
-        """Training and held-out rows, each (folds, rows). `first` is the rank of the part's first row."""
+    def masks(self, chunk: ParsedChunk, first: int) -> tuple[Bools, Bools]:
+        """Training and held-out rows, each (folds, rows). `first` is the rank of the chunk's first row."""
 
 
 @dataclass(frozen=True)
@@ -44,13 +47,13 @@ class DealtFolds:
     def within(self, start: int, stop: int) -> "DealtFolds":
         return self
 
-    def masks(self, part: Part, first: int) -> tuple[Bools, Bools]:
+    def masks(self, chunk: ParsedChunk, first: int) -> tuple[Bools, Bools]:
         if self.count == 0:
-            piles: Any = np.zeros(len(part.y))
-        elif part.groups is None:
-            piles = self._deal_rows(first, first + len(part.y))
+            piles: Any = np.zeros(len(chunk.y))
+        elif chunk.groups is None:
+            piles = self._deal_rows(first, first + len(chunk.y))
         else:
-            piles = recode(part.groups, self._deal_groups(part.group_labels))
+            piles = recode(chunk.groups, self._deal_groups(chunk.group_labels))
         test = piles == np.arange(self.count)[:, None]
         return ~test, test
 
@@ -114,8 +117,8 @@ class GivenFolds:
     def within(self, start: int, stop: int) -> "GivenFolds":
         return GivenFolds(self.train[:, start:stop], self.test[:, start:stop], start)
 
-    def masks(self, part: Part, first: int) -> tuple[Bools, Bools]:
-        rows = part.position - self.start
+    def masks(self, chunk: ParsedChunk, first: int) -> tuple[Bools, Bools]:
+        rows = chunk.position - self.start
         return self.train.take(rows, axis=1), self.test.take(rows, axis=1)
 
     def usable(self, kept: Ints) -> "GivenFolds":
@@ -126,7 +129,27 @@ class GivenFolds:
         return replace(self, train=self.train[used], test=self.test[used])
 
 
-def split_folds(cv: Any, n_rows: int, X: Any, y: Any, groups: Any) -> GivenFolds:
+def ask_splitter(cv: Any, inputs: Inputs, parsed: Rows[ParsedChunk]) -> GivenFolds:
+    """A splitter works on whole columns, so y and groups come to this process. X does not."""
+    n_rows, grid = len(inputs.X), inputs.header.grid
+    # From the parsed chunks, since a shuffled frame that is computed again may come in another order.
+    kept, y, groups = map(list, zip(*parsed.map(_for_splitter), strict=True))
+    if isinstance(cv, TimeSeriesSplit) and grid is not None and len(grid.shape) > 1:
+        return _split_along_time(cv, grid).usable(np.concatenate(kept))
+    if inputs.X.is_lazy or grid is not None:
+        X = np.broadcast_to(np.nan, (n_rows, len(inputs.header.labels)))
+    else:
+        X = inputs.X.pieces[0]
+    folds = _split(cv, n_rows, X, join_rows(y), join_rows(groups) if "groups" in inputs.arguments else None)
+    return folds.usable(np.concatenate(kept))
+
+
+def _for_splitter(chunk: ParsedChunk) -> tuple[Any, ...]:
+    assert chunk.uncut is not None
+    return chunk.position, *chunk.uncut
+
+
+def _split(cv: Any, n_rows: int, X: Any, y: Any, groups: Any) -> GivenFolds:
     masks: list[Bools] = []
     for split in cv.split(X, y, groups) if hasattr(cv, "split") else cv:
         if not isinstance(split, Collection) or len(split) != 2:
@@ -143,7 +166,7 @@ def split_folds(cv: Any, n_rows: int, X: Any, y: Any, groups: Any) -> GivenFolds
     return GivenFolds(train, test)
 
 
-def split_along_time(cv: Any, grid: Grid) -> GivenFolds:
+def _split_along_time(cv: Any, grid: Grid) -> GivenFolds:
     """Split a grid's time steps, and give every cell the folds of its step."""
     if grid.time_axis is None:
         raise ValueError(
@@ -151,7 +174,7 @@ def split_along_time(cv: Any, grid: Grid) -> GivenFolds:
             'Rename that one to "time".'
         )
     n_steps = grid.shape[grid.time_axis]
-    steps = split_folds(cv, n_steps, np.zeros(n_steps), None, None)
+    steps = _split(cv, n_steps, np.zeros(n_steps), None, None)
     _check_size(steps.count, math.prod(grid.shape))
     others = [1 + axis for axis in range(len(grid.shape)) if axis != grid.time_axis]
 

@@ -1,14 +1,39 @@
-"""Warnings about columns that can be fitted, but are unlikely to be what the user meant."""
+"""Finding data that can be used, but that are unlikely to be what the user meant.
+
+`benchmarks/false_alarms.py` counts how often these rules fire on clean tables.
+"""
 
 import math
 import re
-from collections.abc import Sequence
-from typing import Any
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
-from dmmi.data._labels import listing
-from dmmi.data.table import Feature
-from dmmi.exceptions import DataWarning, LevelsWarning, warn
+import numpy as np
 
+from dmmi._types import Floats, Ints
+from dmmi.data._describe import MAX_LEVELS
+from dmmi.data._labels import listing, name_columns
+from dmmi.data._schema import Feature, Schema, suggest_coords
+from dmmi.data.table import Chunk, Table
+from dmmi.exceptions import (
+    DataWarning,
+    DmmiWarning,
+    LevelsWarning,
+    LimitWarning,
+    OutlierWarning,
+    WeightWarning,
+    warn,
+)
+
+Finding = tuple[type[DmmiWarning], str | None]
+
+_SENTENCES_SHOWN = 5
+_SAMPLE_ROWS, _SAMPLE_CELLS = 5000, 2_000_000
+
+# Levels are too thin to learn from where so many of them average fewer rows than this.
+_THIN_LEVELS, _ROWS_A_LEVEL = 20, 3
 _MANY_LEVELS = 30
 # Digits and their separators, between signs, brackets or a currency, and perhaps a short unit.
 _NUMBER = re.compile(r"\W{0,3}\d[\d.,'\s]{0,30}([eE][-+]?\d+)?\W{0,2}(\s[^\d\s]{1,4})?")
@@ -18,38 +43,249 @@ _DAYS = (
 )
 _DATE = re.compile(rf"({'|'.join(_DAYS)})([ T].*)?")
 
+# Values stand apart where a gap of so many times the range of all others lies between. A value that
+# recurs needs less, since a long tail does not repeat itself.
+_OUTLIER_GAP, _CODE_GAP = 6.0, 3.0
+_CODE_ROWS, _CODE_SHARE = 5, 0.005
+# Fewer distinct values than this have no range to stand apart from.
+_BULK_VALUES = 5
 
-def warn_if_misread(label: Any, levels: Sequence[Any]) -> None:
-    """Numbers and dates that arrive as text, as from a CSV file with one odd cell, make poor levels."""
-    text = [level for level in levels if isinstance(level, str)]
-    if text and isinstance(levels[0], int | float):
-        warn(
-            f"Column {label!r} of X mixes numbers with text ({listing(text)}), so each value is a level. "
-            'If the text marks missing values, convert the column with pd.to_numeric(errors="coerce").',
-            LevelsWarning,
-        )
-    if len(text) < _MANY_LEVELS:
-        return
-    numbers = list(filter(_NUMBER.fullmatch, text))
-    if len(dates := list(filter(_DATE.fullmatch, text))) >= 0.9 * len(text):
-        found, example, way = "dates", dates[0], "pd.to_datetime"
-    # Nothing but digits is a code, such as a postcode, and is meant as a level.
-    elif len(numbers) >= 0.9 * len(text) and not all(map(str.isdigit, text)):
-        found, example, way = "numbers", numbers[0], "pd.to_numeric"
-    else:
-        return
-    warn(
-        f"Column {label!r} of X holds {found} as text, such as {example!r}, so each of its {len(levels):,} "
-        f"values is a level of its own. To use their order, convert it, as with {way}.",
-        LevelsWarning,
+
+def warn_of_mistakes(table: Table, schema: Schema, is_robust: bool = False) -> None:
+    """Give one warning of each class that the training table calls for.
+
+    `is_robust` says that the loss is not led by outliers of y.
+    """
+    sample = table.sample(min(_SAMPLE_ROWS, max(200, _SAMPLE_CELLS // len(table.features))))
+    sentences = defaultdict(list)
+    for category, sentence in _findings(table, schema, sample, is_robust):
+        if sentence:
+            sentences[category].append(sentence)
+    for category, found in sentences.items():
+        more = len(found) - _SENTENCES_SHOWN
+        warn(" ".join(found[:_SENTENCES_SHOWN]) + (f" And {more:,} more such." if more > 0 else ""), category)
+
+
+def _findings(table: Table, schema: Schema, sample: Chunk, is_robust: bool) -> Iterator[Finding]:
+    n_rows = table.effective_rows if table.weights_are_counts(sample) else table.n_rows
+    yield LimitWarning, _identifiers(schema)
+    yield DataWarning, _blank(table)
+    yield WeightWarning, _guessed_counts(table, n_rows)
+    if not (is_robust or table.target.has_levels):
+        yield OutlierWarning, _outlier(table, sample, None)
+    for j, feature in enumerate(table.features):
+        yield DataWarning, _copy_of_y(feature, table.target)
+        if feature.kind == "levels":
+            yield LevelsWarning, _misread(feature) or _thin(feature, n_rows) or _misspelt(feature)
+        elif not feature.has_levels:
+            code = _missing_value_code(feature, sample.X[:, j])
+            # The models that take missing values read a feature by its ranks, which one row cannot upset.
+            yield OutlierWarning, code if code or schema.accepts.missing else _outlier(table, sample, j)
+
+
+def why_empty(table: Table, advice: str | None) -> str:
+    """Why a fit may have selected nothing. `advice` is the estimator's own."""
+    if table.target.sd == 0:
+        return "y has the same value in every row."
+    if not any(feature.sd or 0 < feature.missing < 1 for feature in table.features):
+        advice = "No column of X varies."
+    advice = advice or (
+        f"In these {table.n_rows:,} rows, none predicted y clearly better than a constant does. "
+        "Check that X and y are in the same order, or add rows or features."
+    )
+    return advice + suggest_coords(table.spare_coords)
+
+
+def _identifiers(schema: Schema) -> str | None:
+    if not schema.ignored:
+        return None
+    return (
+        f"The model ignores the {name_columns([schema.labels[j] for j in schema.ignored])} of X: with more "
+        f"than {MAX_LEVELS:,} distinct labels, a column is taken for an identifier. "
+        "Group its rare levels to use it."
     )
 
 
-def warn_if_target(feature: Feature, target: Feature) -> None:
+def _blank(table: Table) -> str | None:
+    blank = [feature.label for feature in table.features if feature.missing == 1]
+    return (
+        f"X has no value in the {name_columns(blank)}. Check how X was read, or drop it." if blank else None
+    )
+
+
+def _guessed_counts(table: Table, n_rows: float) -> str | None:
+    if table.weight_type != "auto" or n_rows <= 2 * table.n_rows:
+        return None
+    return (
+        f"sample_weight holds small whole numbers, so they are taken for counts: {table.n_rows:,} rows give "
+        f'the evidence of {n_rows:,.0f}. Pass weight_type="counts" if a row does stand for that many '
+        'observations, and weight_type="relative" if not.'
+    )
+
+
+def _copy_of_y(feature: Feature, target: Feature) -> str | None:
     is_alike = (feature.label, feature.low, feature.high) == (target.label, target.low, target.high)
-    if is_alike and math.isclose(feature.mean, target.mean) and math.isclose(feature.sd, target.sd):
-        warn(
-            f"Column {feature.label!r} of X appears to be y itself, so the model will only copy it. "
-            f"Drop it from X, or pass y={feature.label!r}.",
-            DataWarning,
+    if not (is_alike and math.isclose(feature.mean, target.mean) and math.isclose(feature.sd, target.sd)):
+        return None
+    return (
+        f"Column {feature.label!r} of X appears to be y itself, so the model will only copy it. "
+        f"Drop it from X, or pass y={feature.label!r}."
+    )
+
+
+def _misread(feature: Feature) -> str | None:
+    """Numbers and dates that arrive as text, as from a CSV file with one odd cell, make poor levels."""
+    text = [level for level in feature.levels if isinstance(level, str)]
+    if text and isinstance(feature.levels[0], int | float):
+        return (
+            f"Column {feature.label!r} of X mixes numbers with text ({listing(text)}), so each value is a "
+            'level. If the text marks missing values, convert the column with pd.to_numeric(errors="coerce").'
         )
+    # Nothing but digits is a code, such as a postcode, and is meant as a level.
+    if len(text) < _MANY_LEVELS or all(map(str.isdigit, text)):
+        return None
+    for found, pattern, way in (("dates", _DATE, "pd.to_datetime"), ("numbers", _NUMBER, "pd.to_numeric")):
+        odd = [level for level in text if not pattern.fullmatch(level)]
+        if len(odd) <= 0.1 * len(text):
+            example = f"perhaps because of {listing(odd)}" if odd else f"such as {text[0]!r}"
+            return (
+                f"Column {feature.label!r} of X holds {found} as text, {example}, so each of its "
+                f"{len(feature.levels):,} values is a level of its own. To use their order, convert it, as "
+                f"with {way}."
+            )
+    return None
+
+
+def _thin(feature: Feature, n_rows: float) -> str | None:
+    n_levels, n_rows = len(feature.levels), n_rows * (1 - feature.missing)
+    if n_levels < _THIN_LEVELS or n_rows >= _ROWS_A_LEVEL * n_levels:
+        return None
+    return (
+        f"Column {feature.label!r} of X has {n_levels:,} levels, such as {feature.levels[0]!r}, in "
+        f"{n_rows:,.0f} rows: too few rows a level to learn from. If it holds numbers or dates, convert it. "
+        "Otherwise group its levels, or drop it."
+    )
+
+
+def _misspelt(feature: Feature) -> str | None:
+    spellings = defaultdict(list)
+    for level in feature.levels:
+        if isinstance(level, str):
+            spellings[" ".join(unicodedata.normalize("NFKC", level).casefold().split())].append(level)
+    if not (alike := [levels for levels in spellings.values() if len(levels) > 1]):
+        return None
+    return (
+        f"Column {feature.label!r} of X has levels that differ only in case or spaces, such as "
+        f"{listing(alike[0])}. If they mean the same, merge them, as with .str.strip().str.lower()."
+    )
+
+
+def _apart(feature: Feature, values: Floats, gap: float, most: int) -> Floats:
+    """The distinct values, at most `most` from each end, that a wide gap parts from all others."""
+    distinct = np.unique(np.append(values[~np.isnan(values)], [feature.low, feature.high]))
+    most = min(most, (len(distinct) - _BULK_VALUES) // 2)
+    if most < 1:
+        return np.empty(0)
+    # The range of the others is taken without the far end too, which may stand apart itself.
+    lower, upper = distinct[: most + 1], distinct[: -most - 2 : -1]
+    found = []
+    for ends, other_end in ((lower, upper[-1]), (upper, lower[-1])):
+        is_wide = np.abs(np.diff(ends)) / gap > np.abs(ends[1:] - other_end)
+        found.append(ends[: np.flatnonzero(is_wide).max(initial=-1) + 1])
+    return np.concatenate(found)
+
+
+def _missing_value_code(feature: Feature, values: Floats) -> str | None:
+    for value in _apart(feature, values, _CODE_GAP, 2):
+        if (count := np.count_nonzero(values == value)) >= max(_CODE_ROWS, _CODE_SHARE * len(values)):
+            return (
+                f"Column {feature.label!r} of X is {feature.text(value)} in {count / len(values):.1%} of the "
+                "rows, far from all its other values. If that marks a missing value, replace it with NaN."
+            )
+    return None
+
+
+def _outlier(table: Table, sample: Chunk, j: int | None) -> str | None:
+    """Of the feature `j`, or of y for None."""
+    feature = table.target if j is None else table.features[j]
+    far = _apart(feature, _column(sample, j), _OUTLIER_GAP, 2 + len(sample.y) // 50)
+    if not len(far):
+        return None
+    value = float(far[np.abs(far - feature.mean).argmax()])
+    row = np.concatenate(table.rows.map(_first_row, j, value))[0]
+    if j is None:
+        what = "y" if feature.label == "y" else f"y ({feature.label!r})"
+        way = 'use AdditiveRegressor with loss="huber", or for a long tail "gamma" or "tweedie"'
+    else:
+        what, way = f"Column {feature.label!r} of X", "clip or transform the column"
+    return (
+        f"{what} is {feature.text(value)} in row {row}, so far from the other values that it may decide the "
+        f"fit. If it is an error, correct it or drop the row. Otherwise {way}."
+    )
+
+
+def _column(chunk: Chunk, j: int | None) -> Floats:
+    return chunk.y if j is None else chunk.X[:, j]
+
+
+def _first_row(chunk: Chunk, j: int | None, value: float) -> Ints:
+    return chunk.position[_column(chunk, j) == value][:1]
+
+
+# A value is outside the range once it is past it by this share of its width.
+_SLACK = 0.01
+# One such value is enough past this many widths. The margin grows with the cube of the edge's distance
+# from the mean, in units of a normal sample's three standard deviations, since a long tail goes on.
+_LEAST_MARGIN, _NORMAL_EDGE = 0.2, 3.0
+# It doubles at this many training rows, since few rows show little of a tail.
+_FEW_ROWS = 100
+# Otherwise it takes this share of the rows, and many times the number that chance would put there.
+_MANY_SHARE, _MANY_ROWS, _TIMES_CHANCE = 0.1, 5, 5
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """The bounds past which new rows are worth a warning. Each is (2, features): the low, then the high."""
+
+    near: Floats
+    far: Floats
+    chance: float
+    """The share of rows, drawn as the training rows were, that falls outside a feature's range."""
+
+    @staticmethod
+    def of(schema: Schema, watched: Iterable[int], n_rows: int | None) -> "Ranges":
+        """For the `watched` features, of a model that was trained on `n_rows`, if that is known."""
+        n_rows = n_rows or _FEW_ROWS
+        near = np.repeat([[-np.inf], [np.inf]], len(schema.features), axis=1)
+        far = near.copy()
+        for j in watched:
+            feature = schema.features[j]
+            if feature.sd > 0 and not feature.has_levels:
+                edges = np.array([feature.low, feature.high])
+                outward = np.array([-1, 1]) * (feature.high - feature.low)
+                with np.errstate(over="ignore"):
+                    tails = np.abs(feature.standardise(edges) / _NORMAL_EDGE) ** 3
+                    far[:, j] = edges + outward * np.maximum(tails, _LEAST_MARGIN) * (1 + _FEW_ROWS / n_rows)
+                near[:, j] = edges + outward * _SLACK
+        return Ranges(near, far, 2 / (n_rows + 1))
+
+    def breaches(self, X: Floats) -> dict[int, float]:
+        """An extreme value of each feature in which many rows lie outside the range, or one lies far."""
+        low, high = _extreme(np.fmin, X), _extreme(np.fmax, X)
+        many = max(_MANY_SHARE * len(X), _MANY_ROWS + _TIMES_CHANCE * self.chance * len(X))
+        found = {}
+        for j in np.flatnonzero((low < self.near[0]) | (high > self.near[1])).tolist():
+            (bottom, top), values = self.near[:, j], X[:, j]
+            is_far = low[j] < self.far[0, j] or high[j] > self.far[1, j]
+            if is_far or np.count_nonzero((values < bottom) | (values > top)) >= many:
+                found[j] = float(low[j] if bottom - low[j] > high[j] - top else high[j])
+        return found
+
+
+def _extreme(function: np.ufunc, X: Floats) -> Floats:
+    """`function` reduced over the rows. NumPy is slow along short rows, so 64 are laid end to end."""
+    whole = len(X) // 64 * 64
+    if whole:
+        folded = function.reduce(X[:whole].reshape(-1, 64 * X.shape[1])).reshape(64, -1)
+        X = np.vstack([folded, X[whole:]])
+    return function.reduce(X)

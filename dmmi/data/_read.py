@@ -1,75 +1,89 @@
 """From the arguments of `fit` to a table.
 
-Rows are cut into spans that depend on the table's shape alone. Each span is parsed where it lives, and
-a survey of all of them gives the schema. A last step puts in what only the whole can tell: level codes,
-the weights' scale and the folds.
+Rows are cut into chunks that depend on the table's shape alone. Each is parsed where it lives, and a
+survey of all of them gives the schema. A last step puts in what only the whole can tell: the codes of
+levels, classes and groups, the weights' scale and the folds.
 """
 
-from collections.abc import Callable, Collection, Sequence
-from functools import partial
+import pickle
+import shutil
+import tempfile
+import weakref
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
+import dask
 import numpy as np
 from dask.delayed import Delayed
-from sklearn.model_selection import TimeSeriesSplit
 
-from dmmi._types import Ints
 from dmmi.data._columns import recode
-from dmmi.data._describe import describe
-from dmmi.data._folds import Folds, GivenFolds, deal_folds, split_along_time, split_folds
-from dmmi.data._inputs import Inputs
-from dmmi.data._labels import level_codes
-from dmmi.data._open import open_inputs
+from dmmi.data._containers import chunk_bounds, chunk_rows, task
+from dmmi.data._describe import ParsedChunk, Survey, check_classes, describe
+from dmmi.data._folds import Folds, ask_splitter, deal_folds
+from dmmi.data._inputs import Inputs, open_inputs
+from dmmi.data._labels import level_codes, listing, plain, sort_key
 from dmmi.data._schema import Accepts, Schema
-from dmmi.data._sources import chunk_rows, even_spans, join_rows, task
-from dmmi.data._spill import spill
-from dmmi.data._survey import Part, Survey, parse_span
 from dmmi.data.table import Chunk, Table
 from dmmi.runtime import LocalRuntime, Rows, Runtime
 
+# Weights of the type "auto" count for at most this many times the rows.
+_MOST_REPEATS = 10
+
 
 def read_table(
-    X: Any, y: Any, sample_weight: Any, groups: Any, *, runtime: Runtime, accepts: Accepts, cv: Any, seed: int
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    groups: Any,
+    *,
+    runtime: Runtime,
+    accepts: Accepts,
+    cv: Any,
+    seed: int,
+    offset: Any = None,
+    weight_type: str = "auto",
+    class_weight: Any = None,
+    coords: Sequence[str] = (),
 ) -> tuple[Table, Schema]:
     """Check and encode training data. `cv` is a count, a splitter, a list of splits, or None for no folds."""
-    inputs = open_inputs(X, y, sample_weight, groups, partial(_compute, runtime))
-    limit = chunk_rows(len(inputs.layout.labels))
-    spans = even_spans(len(inputs.X), limit)
+    given = {"y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups}
+    inputs = open_inputs(X, given, partial(_compute, runtime), coords=coords)
+    header = inputs.header
+    bounds = chunk_bounds(len(inputs.X), len(header.labels))
     has_splitter = not (cv is None or isinstance(cv, Integral))
-    parts = _parse(inputs, spans, (), has_splitter, runtime)
-    survey = parts.reduce(Survey.of, Survey.merge)
+    parse = partial(_parse, inputs, bounds, accepts.classes, has_splitter, runtime)
+    parsed = parse(as_levels=())
+    survey = parsed.reduce(Survey.of, Survey.merge)
     if mixed := survey.mixed_columns():
-        parts = _parse(inputs, spans, mixed, has_splitter, runtime)
-        survey = parts.reduce(Survey.of, Survey.merge)
+        parsed = parse(as_levels=mixed)
+        survey = parsed.reduce(Survey.of, Survey.merge)
     if survey.y is None:
-        masked = "y is NaN or " if inputs.layout.gridded else ""
+        masked = "" if header.grid is None else "y is NaN or "
         raise ValueError(f"No row is left to fit: {masked}sample_weight is zero in every row.")
-    schema = describe(survey, inputs.layout, accepts)
-    n_rows, total_weight = sum(survey.sizes), float(survey.y.present[0])
-    effective_rows = float(min(max(total_weight, n_rows), 10 * n_rows))
+
+    n_rows = sum(survey.sizes)
+    effective_rows = _effective_rows(weight_type, n_rows, float(survey.y.present[0]))
+    if class_weight is not None:
+        class_weight = _class_weights(class_weight, check_classes(survey, header))
+        survey = parsed.reduce(Survey.of, Survey.merge, class_weight)
+    assert survey.y is not None
+    schema = describe(survey, header, accepts, coords)
 
     folds: Folds
     if has_splitter:
-        folds = _ask_splitter(cv, inputs, parts).usable(np.concatenate(parts.map(_positions)))
+        folds = ask_splitter(cv, inputs, parsed)
     else:
         folds = deal_folds(None if cv is None else int(cv), n_rows, seed, groups is not None, survey.groups)
-
-    levels = {j: feature.levels for j, feature in enumerate(schema.features) if feature.has_levels}
-    finish = partial(_finish, levels, schema.ignored, (total_weight, effective_rows))
-    calls, first = [], 0
-    for run in _runs(survey.sizes, limit):
-        own_folds = folds.within(spans[run[0]][0], spans[run[-1]][1])
-        calls.append((partial(finish, own_folds, first), *(parts.handles[index] for index in run)))
-        first += sum(survey.sizes[index] for index in run)
-    if parts.is_streamed:
-        handles = [task(*call) for call in calls]
-    else:
-        handles = parts.runtime.hold(calls)
-        if parts.runtime is not runtime:
-            handles = runtime.share(handles)
+    group_labels = []
+    if groups is not None and accepts.groups:
+        group_labels = sorted(survey.groups or parsed.reduce(_groups_in, set.union), key=sort_key)
+    finish = _Finish(schema, class_weight, float(survey.y.present[0]), effective_rows, group_labels)
     table = Table(
-        Rows(runtime, handles),
+        _finish_all(finish, parsed, survey.sizes, bounds, folds, runtime),
         schema.features,
         schema.target,
         n_rows,
@@ -77,6 +91,11 @@ def read_table(
         folds.count,
         seed,
         has_positions=schema.has_positions,
+        weight_type=weight_type,
+        weight_scale=effective_rows / finish.total_weight,
+        has_offset=offset is not None,
+        n_groups=len(group_labels),
+        spare_coords=() if header.grid is None else header.grid.spare_coords,
     )
     return table, schema
 
@@ -95,47 +114,106 @@ def _chained(*lists: list[Any]) -> list[Any]:
 
 def _parse(
     inputs: Inputs,
-    spans: Sequence[tuple[int, int]],
-    as_levels: Collection[int],
+    bounds: Sequence[tuple[int, int]],
+    has_classes: bool,
     has_splitter: bool,
     runtime: Runtime,
-) -> Rows[Part]:
-    parse: Callable[..., Part] = partial(parse_span, inputs.layout.labels, as_levels, has_splitter)
+    as_levels: Collection[int],
+) -> Rows[ParsedChunk]:
+    parse = partial(ParsedChunk.of, inputs.header.labels, as_levels, has_splitter)
+    visits = [inputs.visit(parse, start, stop, has_classes) for start, stop in bounds]
     if not inputs.X.is_lazy:
         here = LocalRuntime() if runtime.remote else runtime
-        return Rows(here, here.hold([(inputs.visit(parse, *span),) for span in spans]))
-    tasks = [inputs.visit(parse, *span) for span in spans]
-    row_bytes = 8 * (len(inputs.layout.labels) + 4)
+        return Rows(here, here.hold([(visit,) for visit in visits]))
+    row_bytes = 8 * (len(inputs.header.labels) + 4)
     # A cluster's workers spill by themselves what they cannot hold.
     if runtime.remote or runtime.can_keep(row_bytes * len(inputs.X)):
-        return Rows(runtime, runtime.load(tasks))
-    return Rows(runtime, spill(tasks, row_bytes * spans[0][1], runtime))
+        return Rows(runtime, runtime.load(visits))
+    return Rows(runtime, _spill(visits, row_bytes * bounds[0][1], runtime))
 
 
-def _ask_splitter(cv: Any, inputs: Inputs, parts: Rows[Part]) -> GivenFolds:
-    """A splitter works on whole columns, so y and groups come to this process. X does not."""
-    n_rows, grid = len(inputs.X), inputs.layout.grid
-    if isinstance(cv, TimeSeriesSplit) and grid is not None and len(grid.shape) > 1:
-        return split_along_time(cv, grid)
-    if inputs.X.is_lazy or grid is not None:
-        X = np.broadcast_to(np.nan, (n_rows, len(inputs.layout.labels)))
-    else:
-        X = inputs.X.parts[0]
-    # From the parts, since a shuffled frame that is computed again may come in another order.
-    y, groups = map(list, zip(*parts.map(_uncut), strict=True))
-    return split_folds(cv, n_rows, X, join_rows(y), None if inputs.groups is None else join_rows(groups))
+def _effective_rows(weight_type: str, n_rows: int, total_weight: float) -> float:
+    if weight_type == "auto":
+        return float(min(max(total_weight, n_rows), _MOST_REPEATS * n_rows))
+    return total_weight if weight_type == "counts" else float(n_rows)
 
 
-def _uncut(part: Part) -> Any:
-    return part.uncut
+def _class_weights(class_weight: Any, tally: dict[Any, float]) -> dict[Any, float]:
+    """A factor for each class, from "balanced" or from a mapping that may leave some out."""
+    if isinstance(class_weight, str):
+        lightest = min(tally.values())
+        return {label: lightest / weight for label, weight in tally.items()}
+    given = {plain(label): float(weight) for label, weight in class_weight.items()}
+    # A rare class may be absent from a fold of a search, so an unknown label alone is no mistake.
+    if (unknown := [label for label in given if label not in tally]) and not tally.keys() <= given.keys():
+        raise ValueError(
+            f"class_weight names {listing(unknown)}, but y's classes are {listing(list(tally))}."
+        )
+    return {label: given.get(label, 1.0) for label in tally}
 
 
-def _positions(part: Part) -> Ints:
-    return part.position
+def _groups_in(chunk: ParsedChunk) -> set[Any]:
+    codes = [] if chunk.groups is None else np.unique(chunk.groups).astype(np.intp).tolist()
+    return {chunk.group_labels[code] for code in codes}
+
+
+@dataclass(frozen=True)
+class _Finish:
+    """Makes one chunk of the table from one or more parsed ones."""
+
+    schema: Schema
+    class_weight: dict[Any, float] | None
+    total_weight: float
+    effective_rows: float
+    group_labels: Sequence[Any]
+
+    def chunk(self, folds: Folds, first: int, *parsed: ParsedChunk) -> Chunk:
+        starts = np.cumsum([first, *(len(one.y) for one in parsed)]).tolist()
+        return Chunk.join(*(self._encode(one, folds, s) for one, s in zip(parsed, starts, strict=False)))
+
+    def _encode(self, parsed: ParsedChunk, folds: Folds, first: int) -> Chunk:
+        schema = self.schema
+        coded = [j for j, reading in parsed.readings.items() if reading.labels]
+        X = parsed.X.copy() if coded or schema.ignored else parsed.X
+        for j in coded:
+            X[:, j] = recode(X[:, j], level_codes(parsed.readings[j].labels, schema.features[j].codes))
+        for j in schema.ignored:
+            X[:, j] = 0.0
+        y, weight, group = parsed.y, parsed.weighted_by(self.class_weight).weight, None
+        if parsed.classes:
+            y = recode(y, level_codes(list(parsed.classes), schema.target.codes))
+        if self.total_weight != self.effective_rows:
+            weight = np.maximum(weight / self.total_weight * self.effective_rows, np.finfo(np.float64).tiny)
+        if self.group_labels and parsed.groups is not None:
+            group = level_codes(parsed.group_labels, self._group_codes)[parsed.groups.astype(np.intp)]
+        return Chunk(X, y, weight, parsed.position, first, *folds.masks(parsed, first), parsed.offset, group)
+
+    @cached_property
+    def _group_codes(self) -> dict[Any, int]:
+        return {label: code for code, label in enumerate(self.group_labels)}
+
+
+def _finish_all(
+    finish: _Finish,
+    parsed: Rows[ParsedChunk],
+    sizes: Sequence[int],
+    bounds: Sequence[tuple[int, int]],
+    folds: Folds,
+    runtime: Runtime,
+) -> Rows[Chunk]:
+    calls, first = [], 0
+    for run in _runs(sizes, chunk_rows(len(finish.schema.features))):
+        own_folds = folds.within(bounds[run[0]][0], bounds[run[-1]][1])
+        calls.append((partial(finish.chunk, own_folds, first), *(parsed.handles[index] for index in run)))
+        first += sum(sizes[index] for index in run)
+    if parsed.is_streamed:
+        return Rows(runtime, [task(*call) for call in calls])
+    handles = parsed.runtime.hold(calls)
+    return Rows(runtime, handles if parsed.runtime is runtime else runtime.share(handles))
 
 
 def _runs(sizes: Sequence[int], limit: int) -> list[list[int]]:
-    """The parts that make each chunk. Parts that masks or zero weights have thinned are put together."""
+    """The parsed chunks that make each of the table's. Those thinned by masks or weights are joined."""
     runs: list[list[int]] = []
     room = 0
     for index, size in enumerate(sizes):
@@ -148,26 +226,44 @@ def _runs(sizes: Sequence[int], limit: int) -> list[list[int]]:
     return runs
 
 
-def _finish(
-    levels: dict[int, tuple[Any, ...]],
-    ignored: Sequence[int],
-    weight_sums: tuple[float, float],
-    folds: Folds,
-    first: int,
-    *parts: Part,
-) -> Chunk:
-    chunks = []
-    total, wanted = weight_sums
-    for part in parts:
-        X = part.X.copy() if levels or ignored else part.X
-        for j, labels in levels.items():
-            if j in part.columns and part.columns[j].labels:
-                X[:, j] = recode(X[:, j], level_codes(part.columns[j].labels, labels))
-        for j in ignored:
-            X[:, j] = 0.0
-        weight = part.weight
-        if total != wanted:
-            weight = np.maximum(weight / total * wanted, np.finfo(np.float64).tiny)
-        chunks.append(Chunk(X, part.y, weight, part.position, first, *folds.masks(part, first)))
-        first += len(part.y)
-    return Chunk.join(*chunks)
+def _spill(tasks: Sequence[Delayed], bytes_each: int, runtime: Runtime) -> list[Delayed]:
+    """For a table too large for memory: compute the tasks once, and return tasks that read from disk."""
+    folder = _Folder()
+    writes = [task(partial(folder.write, index), one) for index, one in enumerate(tasks)]
+    # In batches, since Dask holds the whole input when each result draws on every chunk of it.
+    batch = runtime.slots
+    while batch < len(writes) and runtime.can_keep(4 * batch * bytes_each):
+        batch *= 2
+    try:
+        for start in range(0, len(writes), batch):
+            runtime.load(writes[start : start + batch])
+    except BaseException:
+        folder.remove()
+        raise
+    return [task(partial(folder.read, index)) for index in range(len(tasks))]
+
+
+class _Folder:
+    """Files that only this user can read or change, and that last as long as this object."""
+
+    def __init__(self) -> None:
+        parent = dask.config.get("temporary-directory", None)
+        if parent is not None:
+            Path(parent).mkdir(parents=True, exist_ok=True)
+        self._path = Path(tempfile.mkdtemp(prefix="dmmi-", dir=parent))
+        self.remove = weakref.finalize(self, shutil.rmtree, self._path, ignore_errors=True)
+
+    def write(self, index: int, value: Any) -> None:
+        try:
+            with (self._path / str(index)).open("wb") as file:
+                pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)
+        except OSError as error:
+            error.add_note(
+                f"The table is too large for memory and could not be kept in {self._path.parent}. "
+                'Point the Dask setting "temporary-directory" at a larger disk, or fit on a cluster.'
+            )
+            raise
+
+    def read(self, index: int) -> Any:
+        with (self._path / str(index)).open("rb") as file:
+            return pickle.load(file)

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from dmmi._types import Bools, Floats, Ints
-from dmmi.data._features import Feature, FeatureLookup
+from dmmi.data._schema import Feature, FeatureLookup
 from dmmi.runtime import Resident, Rows
 
 __all__ = ["WEIGHT_TYPES", "Chunk", "Feature", "HeldOut", "Memo", "Table"]
@@ -100,6 +100,8 @@ class Table(FeatureLookup):
     has_offset: bool = False
     n_groups: int = 0
     """0 unless groups were given and the estimator's `Accepts.groups` is set."""
+    spare_coords: tuple[Any, ...] = ()
+    """A grid's coordinates that are not features, for messages."""
 
     def weights_are_counts(self, sample: Chunk) -> bool:
         """Whether a weight is a number of repeated rows. "auto" guesses that small whole weights are."""

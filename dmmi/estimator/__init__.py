@@ -1,5 +1,15 @@
-"""The course of a fit, and the faces that an estimator shows to scikit-learn."""
+"""The course of a fit, and the faces that an estimator shows to scikit-learn.
 
-from dmmi.estimator._base import Regressor
+An estimator extends one face and fills in the hooks of `Estimator`. Its model is an immutable record with:
 
-__all__ = ["Regressor"]
+- `predict(X)`, the mean at encoded rows, without any offset;
+- `feature_importances`;
+- for `LinkRegressor` and `Classifier`, its `loss` and `predict_link(X)`, also without the offset;
+- optionally `extends`, the features whose effect goes on past the training range by design.
+"""
+
+from dmmi.estimator._base import Estimator
+from dmmi.estimator._classifier import Classifier
+from dmmi.estimator._regressor import LinkRegressor, Regressor
+
+__all__ = ["Classifier", "Estimator", "LinkRegressor", "Regressor"]

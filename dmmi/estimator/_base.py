@@ -1,37 +1,38 @@
-"""What the three estimators share: the course of a fit, prediction, reports and saving."""
+"""What all estimators share: the course of a fit, applying the model to rows, and saving."""
 
 import inspect
-import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from dmmi._parameters import check_flag, check_shared_parameters, is_integer, is_number, refuse
+from dmmi._parameters import check_choice, check_flag, check_shared_parameters, coordinate_names, is_integer
 from dmmi._types import Floats
-from dmmi.data import Accepts, Schema, apply_to_rows, read_table, score_rows
-from dmmi.data.table import HeldOut, Table
+from dmmi.data import Accepts, Ranges, Schema, ScoredRows, apply_to_rows, read_table, why_empty
+from dmmi.data.table import WEIGHT_TYPES, Chunk, HeldOut, Table
 from dmmi.estimator._fitted import Fitted, NotSaved, Saved, as_data, probe_rows
-from dmmi.intervals import calibrate
+from dmmi.exceptions import EmptyModelWarning, warn
+from dmmi.losses import Loss, SquaredError
 from dmmi.report import ReportMixin, describe_rows
 from dmmi.runtime import open_runtime
 from dmmi.store import Cache, Folder, Location, table_digest, write_model
 
 # These say where and how a fit runs, or are in the table already, as its folds and seed.
 _NOT_IN_CACHE_KEY = ("scheduler", "n_jobs", "verbose", "cache", "cv", "random_state")
-_TRAINING_RESIDUALS = 2000
-_BOUNDS = ("lower", "upper")
+# scikit-learn's `validate_data` sets these, and a user's subclass may call it.
+_SET_BY_SKLEARN = {"n_features_in_", "feature_names_in_"}
 
 
-class Regressor(ReportMixin, RegressorMixin, BaseEstimator, ABC):
-    """Base of dmmi's estimators."""
+class Estimator(ReportMixin, BaseEstimator, ABC):
+    """Runs a fit: checks the parameters, reads the table, calls the numerics and adopts their model."""
 
     cv: Any
     scheduler: str
@@ -39,10 +40,22 @@ class Regressor(ReportMixin, RegressorMixin, BaseEstimator, ABC):
     cache: Any
     verbose: Any
     random_state: Any
+    weight_type: str = "auto"
+    coords: Any = None
+
+    _cv_is_optional: ClassVar[bool] = False
+    _added_parameters: ClassVar[dict[str, Any]] = {"coords": None, "weight_type": "auto"}
+    """For each parameter that old saved models lack, the value that gives their behaviour."""
+    _prediction_functions: ClassVar[tuple[str, ...]] = ("kernel",)
+    """The parameters that may be functions which prediction needs, and which `load` must be given again."""
 
     _fitted: Fitted
     _fit_parameters: dict[str, Any]
     _predictor: Any
+    _ranges: Ranges
+    _results: frozenset[str] = frozenset()
+
+    # What an estimator fills in.
 
     @abstractmethod
     def _check_parameters(self) -> None:
@@ -71,37 +84,53 @@ class Regressor(ReportMixin, RegressorMixin, BaseEstimator, ABC):
     def _warn(self, model: Any) -> None:
         """Warn of what the model records, such as a solver that stopped short. Cached fits warn too."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Fit the model. If the fit fails or is interrupted, the estimator stays as it was.
+    def _empty_advice(self) -> str | None:
+        """A sentence on the parameter that may have kept every feature out, if there is one."""
+        return None
 
-        Parameters
-        ----------
-        X : array, DataFrame, Dataset or DataArray
-            In memory or chunked with Dask.
-        y : array, Series, DataArray or str
-            A string names a column or variable of X, which is then not a feature.
-        sample_weight : as y, optional
-            Nonnegative. A row of weight zero is left out.
-        groups : as y, optional
-            Rows of one group stay together in cross-validation.
-        """
+    # What a face fills in.
+
+    @abstractmethod
+    def _check_table(self, table: Table, schema: Schema) -> None:
+        """Refuse a y that cannot be fitted, and warn of likely mistakes, before any solving."""
+
+    def _reading_options(self) -> dict[str, Any]:
+        """Arguments of `read_table`."""
+        return {"accepts": self._accepts()}
+
+    def _fit_intervals(self, table: Table, model: Any, held_out: HeldOut | None) -> Any:
+        """What `Fitted.intervals` keeps."""
+        return None
+
+    # The course of a fit.
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any) -> Self:
         self._check_nothing_was_lost()
-        check_shared_parameters(self)
+        check_shared_parameters(self, self._cv_is_optional)
+        check_choice("weight_type", self.weight_type, WEIGHT_TYPES)
         self._check_parameters()
         cache = None if self.cache is None else Folder(self.cache)
         seed = self._seed()
+        options = self._reading_options() | {
+            "offset": offset,
+            "cv": self.cv if self._uses_folds() else None,
+            "seed": seed,
+            "weight_type": self.weight_type,
+            "coords": coordinate_names(self.coords),
+        }
         with self._restored_on_failure():
             with open_runtime(self.scheduler, self.n_jobs, self.verbose) as runtime:
-                cv = self.cv if self._uses_folds() else None
-                table, schema = read_table(
-                    X, y, sample_weight, groups, runtime=runtime, accepts=self._accepts(), cv=cv, seed=seed
-                )
+                table, schema = read_table(X, y, sample_weight, groups, runtime=runtime, **options)
+                self._check_table(table, schema)
                 if cache is not None:
                     table = replace(table, memo=Cache(cache, table_digest(table)))
                 fitted = table.remember("fit", self._cache_key(), partial(self._learn, table, schema))
-            # The key leaves out what the model does not depend on, such as time zones.
+            # The key leaves out what the model does not depend on, such as the names of a grid's dimensions.
             self._adopt(replace(fitted, schema=schema), self._parameters_to_save(seed))
             self._warn(self._model)
+            if not self.selected_features_:
+                why = why_empty(table, self._empty_advice())
+                warn(f"The model uses no feature, and predicts a constant. {why}", EmptyModelWarning)
         return self
 
     def _check_nothing_was_lost(self) -> None:
@@ -138,43 +167,60 @@ class Regressor(ReportMixin, RegressorMixin, BaseEstimator, ABC):
     def _learn(self, table: Table, schema: Schema) -> Fitted:
         model, held_out = self._fit_model(table)
         predictor = self._bind(model)
-        if held_out is not None and len(held_out.prediction):
-            rows, prediction = held_out.rows, held_out.prediction
-        else:
-            held_out, rows = None, table.sample(_TRAINING_RESIDUALS)
-            prediction = predictor.predict(rows.X)
-        has_levels = [feature.kind == "levels" for feature in table.features]
-        calibration = calibrate(rows.X, rows.y, rows.weight, prediction, has_levels, held_out is not None)
-        return Fitted(schema, model, calibration, describe_rows(table, predictor))
-
-    @classmethod
-    def _own_class(cls) -> type["Regressor"]:
-        """For a user's subclass, the dmmi estimator that it extends."""
-        return next(base for base in cls.__mro__ if base.__module__.startswith("dmmi."))
-
-    def _parameters_to_save(self, seed: int) -> dict[str, Any]:
-        # A cache's URL may hold credentials, and a shared model must not write to its author's cache.
-        names = sorted(inspect.signature(self._own_class()).parameters.keys() - {"cache"})
-        parameters = {name: getattr(self, name) for name in names}
-        if isinstance(self.random_state, np.random.RandomState):
-            parameters["random_state"] = seed
-        if not is_integer(self.cv):  # even a list of splits, which is as long as the data
-            parameters["cv"] = NotSaved(type(self.cv).__name__)
-        return {name: as_data(value) for name, value in parameters.items()}
+        intervals = self._fit_intervals(table, predictor, held_out)
+        return Fitted(schema, model, intervals, describe_rows(table, predictor), table.n_rows)
 
     def _adopt(self, fitted: Fitted, parameters: dict[str, Any]) -> None:
         """Become the estimator that this fit made."""
-        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
+        for name in self._result_names():
             delattr(self, name)
-        self._fitted, self._fit_parameters = fitted, parameters
+        self._fitted, self._fit_parameters, self._results = fitted, parameters, frozenset()
         self._predictor = self._bind(fitted.model)
-        labels = self._labels
+        self._expose_shared(fitted.schema, self._predictor)
+        self._expose(self._predictor)
+        held = np.setdiff1d(np.flatnonzero(self.feature_importances_), getattr(fitted.model, "extends", ()))
+        self._ranges = Ranges.of(fitted.schema, held.tolist(), fitted.n_rows)
+        self._results = frozenset(self._result_names()) - _SET_BY_SKLEARN
+        self._lock_results()
+
+    def _expose_shared(self, schema: Schema, model: Any) -> None:
+        labels = schema.labels
         self.n_features_in_ = len(labels)
         if all(isinstance(label, str) for label in labels):
             self.feature_names_in_ = np.array(labels, dtype=object)
-        self.feature_importances_: Floats = fitted.model.feature_importances.copy()
+        self.feature_importances_: Floats = model.feature_importances.copy()
         self.selected_features_ = [labels[index] for index in np.flatnonzero(self.feature_importances_)]
-        self._expose(self._predictor)
+
+    def _with_model(self, model: Any, **changes: Any) -> Self:
+        """A new estimator whose fit has this model, and these `changes` to the other fields of `Fitted`."""
+        check_is_fitted(self)
+        edited = copy(self)
+        edited._adopt(replace(self._fitted, model=model, **changes), self._fit_parameters)
+        return edited
+
+    # The public results describe the model. Changing one would change no prediction, so it is refused.
+
+    def _result_names(self) -> list[str]:
+        return [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]
+
+    def _lock_results(self) -> None:
+        for name in self._results:
+            # Importances are often rescaled in place for a plot, and nobody takes them for the model.
+            if isinstance(values := vars(self).get(name), np.ndarray) and not name.endswith("importances_"):
+                vars(self)[name] = values.copy()
+                vars(self)[name].flags.writeable = False
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self._results:
+            raise AttributeError(
+                f"{name} describes the fitted model, and setting it would change no prediction. Fit again, "
+                "or edit an AdditiveRegressor or AdditiveClassifier with its without and with_effect."
+            )
+        super().__setattr__(name, value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._lock_results()
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")
@@ -184,55 +230,80 @@ class Regressor(ReportMixin, RegressorMixin, BaseEstimator, ABC):
         tags.input_tags.allow_nan = self._accepts().missing
         return tags
 
+    # The model on new rows.
+
     @property
     def _labels(self) -> list[Any]:
         return self._fitted.schema.labels
 
     @property
     def _model(self) -> Any:
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():  # asked first, since scikit-learn's check builds the tags
+            check_is_fitted(self)
         return self._predictor
 
-    def _apply(self, function: Any, X: Any, columns: list[str] | None = None, dim: str | None = None) -> Any:
-        """`function` of X's encoded rows, labelled and lazy as X is. `columns` names a 2-D result's."""
-        return apply_to_rows(function, X, self._fitted.schema, columns=columns, dim=dim)
+    @property
+    def _loss(self) -> Loss:
+        return loss_of(self._model)
 
-    def predict(self, X: Any) -> Any:
-        """Predict one value a row: an array, lazy for Dask input, or a DataArray for xarray input."""
-        return self._apply(self._model.predict, X)
+    def _apply(
+        self,
+        function: Callable[[Floats], Any],
+        X: Any,
+        columns: Sequence[Any] | None = None,
+        dim: str | None = None,
+        classes: Any = None,
+    ) -> Any:
+        """`function` of X's encoded rows: parts of the model, which need no offset.
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Any, Any]:
-        """Predict a range for each row's y, wider where the residuals were larger.
-
-        The range is conformal, from the held-out residuals of the fit's cross-validation. A fit without
-        any has only its training residuals: its ranges tend to be too narrow, and this method warns.
-
-        Parameters
-        ----------
-        X : array, DataFrame, Dataset or DataArray
-        coverage : float, default=0.9
-            The share of new rows, drawn as the training rows were, whose y should lie in their range.
-
-        Returns
-        -------
-        lower, upper
-            Each labelled and lazy as the result of `predict` is.
+        The result is labelled and lazy as X is, and a frame gives a frame. After its rows it has the
+        `columns`, along a dimension `dim`, and then the `classes`.
         """
-        predict, calibration = self._model.predict, self._fitted.calibration
-        if not (is_number(coverage) and 0 < coverage < 1):
-            raise refuse("coverage", coverage, "a number between 0 and 1, such as 0.9")
-        bounds = partial(calibration.bounds, predict, calibration.multiplier(float(coverage)))
-        if not calibration.held_out:
-            warnings.warn(
-                "This fit held out no rows, so its intervals come from training residuals and may be too "
-                "narrow. Let the estimator cross-validate, as it does with its default parameters.",
-                stacklevel=2,
-            )
-        return _split_bounds(self._apply(bounds, X, list(_BOUNDS), "bound"))
+        axes = _axes(columns, dim, classes)
+        has_units = self._loss.link == "identity" and dim != "index"
+        return self._map(partial(_without_offset, function), X, None, axes, has_units, as_frame=bool(axes))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² on any input that `fit` takes. Lazy input is summed by chunk, and masked cells are left out."""
-        return score_rows(self._model.predict, X, y, sample_weight, self._fitted.schema)
+    def _apply_with_offset(
+        self,
+        function: Callable[[Floats, Floats | None], Any],
+        X: Any,
+        offset: Any,
+        columns: Sequence[Any] | None = None,
+        dim: str | None = None,
+        classes: Any = None,
+        has_units: bool = True,
+    ) -> Any:
+        """As `_apply`, for a `function` of the rows and their offsets. A frame gives an array."""
+        offset = self._fitted.schema.choose_offset(offset)
+        return self._map(function, X, offset, _axes(columns, dim, classes), has_units, as_frame=False)
+
+    def _map(self, function: Any, X: Any, offset: Any, axes: Any, has_units: bool, as_frame: bool) -> Any:
+        schema = self._fitted.schema
+        units = schema.target.units if has_units else None
+        return apply_to_rows(
+            function, X, schema, axes=axes, offset=offset, ranges=self._ranges, as_frame=as_frame, units=units
+        )
+
+    def _apply_bounds(
+        self, bounds: Callable[[Floats, Floats | None], Floats], X: Any, offset: Any, classes: Any = None
+    ) -> tuple[Any, Any]:
+        """The lower and the upper end, each as a prediction is labelled. `bounds` has them on its axis 1."""
+        both = self._apply_with_offset(bounds, X, offset, ("lower", "upper"), "bound", classes)
+        if not hasattr(both, "dims"):
+            return both[:, 0], both[:, 1]
+        dim = both.dims[-1 if classes is None else -2]
+        lower, upper = (both.sel({dim: name}, drop=True).rename(name) for name in ("lower", "upper"))
+        return lower, upper
+
+    def _scored_rows(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> ScoredRows:
+        check_is_fitted(self)
+        return ScoredRows.open(X, y, sample_weight, offset, self._fitted.schema, self._ranges)
+
+    def _sample_rows(self, X: Any, y: Any, sample_weight: Any, offset: Any, max_rows: int) -> Chunk:
+        """A bounded sample of any input that `score` takes, encoded as the training rows were."""
+        return self._scored_rows(X, y, sample_weight, offset).sample(max_rows)
+
+    # Saving and loading.
 
     def save(
         self, path: Location, overwrite: bool = False, *, storage_options: dict[str, Any] | None = None
@@ -244,7 +315,7 @@ class Regressor(ReportMixin, RegressorMixin, BaseEstimator, ABC):
         Parameters
         ----------
         path : path or fsspec URL
-            A new or an empty folder.
+            A new or empty folder, or a file whose name ends in .zip.
         overwrite : bool, default=False
             Replace a dmmi model that is there. Nothing else is ever erased.
         storage_options : dict, optional
@@ -255,22 +326,94 @@ class Regressor(ReportMixin, RegressorMixin, BaseEstimator, ABC):
         FileExistsError
             If `path` holds something else, or a model and `overwrite` is false.
         """
-        model, parameters = self._model, self._fit_parameters
+        model, parameters, schema = self._model, self._fit_parameters, self._fitted.schema
         check_flag("overwrite", overwrite)
-        has_kernel = isinstance(parameters.get("kernel"), NotSaved)
-        probe = model.predict(probe_rows(self._fitted.schema)) if has_kernel else None
+        schema.warn_if_classes_change_type()
+        probe = model.predict(probe_rows(schema)) if self._lost_functions(parameters) else None
         saved = Saved(self._own_class().__name__, parameters, self._fitted, probe)
         write_model(Folder(path, storage_options), saved, overwrite)
 
+    def _restore(self, saved: Saved, functions: dict[str, Any], where: str) -> None:
+        """Adopt the fit saved in `where`, with the `functions` that the user has given again."""
+        lost = self._lost_functions(saved.parameters)
+        for name in lost:
+            if not callable(functions.get(name)):
+                raise ValueError(
+                    f"The model in {where} was fitted with a callable {name}, and code is never saved. "
+                    f"Pass the same function: dmmi.load(path, {name}=...)."
+                )
+        for name in functions:
+            if name not in lost:
+                raise ValueError(f"The model in {where} has no callable {name}. Load it without `{name}`.")
+        self.set_params(**functions)
+        self._adopt(saved.fitted, saved.parameters)
+        if saved.probe is not None:
+            schema = saved.fitted.schema
+            found = self._model.predict(probe_rows(schema))
+            if not np.allclose(found, saved.probe, rtol=1e-9, atol=1e-6 * schema.target.sd):
+                names = " or ".join(lost)
+                raise ValueError(f"This {names} is not the one with which the model in {where} was fitted.")
 
-def _split_bounds(both: Any) -> tuple[Any, Any]:
-    """Two columns of any labelled kind, each as `predict` would give it."""
-    kind = type(both)
-    if hasattr(kind, "isel"):
-        lower, upper = (both.sel({both.dims[-1]: name}, drop=True).rename(name) for name in _BOUNDS)
-        return lower, upper
-    if hasattr(kind, "to_dask_array"):
-        both = both.to_dask_array()
-    elif hasattr(kind, "to_numpy"):
-        both = np.array(both.to_numpy())
-    return both[:, 0], both[:, 1]
+    def _lost_functions(self, parameters: dict[str, Any]) -> list[str]:
+        return [name for name in self._prediction_functions if isinstance(parameters.get(name), NotSaved)]
+
+    @classmethod
+    def _own_class(cls) -> type["Estimator"]:
+        """For a user's subclass, the dmmi estimator that it extends."""
+        return next(base for base in cls.__mro__ if base.__module__.startswith("dmmi."))
+
+    def _parameters_to_save(self, seed: int) -> dict[str, Any]:
+        # A cache's URL may hold credentials, and a shared model must not write to its author's cache.
+        names = sorted(inspect.signature(self._own_class()).parameters.keys() - {"cache"})
+        parameters = {name: getattr(self, name) for name in names}
+        if isinstance(self.random_state, np.random.RandomState):
+            parameters["random_state"] = seed
+        if not (
+            self.cv is None or is_integer(self.cv)
+        ):  # even a list of splits, which is as long as the data
+            parameters["cv"] = NotSaved(type(self.cv).__name__)
+        return {name: as_data(value) for name, value in parameters.items()}
+
+
+class OffsetEstimator(Estimator):
+    """An estimator whose model has a link, and so can take an offset."""
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
+    ) -> Self:
+        """Fit the model. If the fit fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array, DataFrame, Dataset or DataArray
+            In memory or chunked with Dask.
+        y : array, Series, DataArray or str
+            A string names a column or variable of X, which is then not a feature.
+        sample_weight : as y, optional
+            Nonnegative. A row of weight zero is left out.
+        offset : as y, optional
+            Added on the link's scale, such as the log of an exposure. A column's name is remembered, and
+            every method reads that column. Values must be given again, as `offset=`, to predict or score.
+        groups : as y, optional
+            Marks rows that are not independent of each other, such as those of one patient.
+        """
+        return self._fit(X, y, sample_weight, offset, groups)
+
+
+def loss_of(model: Any) -> Loss:
+    return getattr(model, "loss", SquaredError())
+
+
+def link_values(model: Any, X: Floats, offset: Floats | None) -> Floats:
+    """The prediction on the link's scale, with the offset."""
+    values = model.predict_link(X) if hasattr(model, "predict_link") else model.predict(X)
+    return values if offset is None else values + offset
+
+
+def _without_offset(function: Callable[[Floats], Any], X: Floats, offset: None) -> Any:
+    return function(X)
+
+
+def _axes(columns: Sequence[Any] | None, dim: str | None, classes: Any) -> dict[str, Sequence[Any]]:
+    axes = {dim or "column": columns, "class": classes}
+    return {name: list(labels) for name, labels in axes.items() if labels is not None}

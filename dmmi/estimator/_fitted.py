@@ -9,7 +9,7 @@ import pandas as pd
 
 from dmmi._records import record
 from dmmi.data import Schema
-from dmmi.intervals import Calibration
+from dmmi.intervals import Intervals
 from dmmi.report import Distributions
 from dmmi.store import UnstorableError, encode
 
@@ -21,8 +21,11 @@ class Fitted:
     schema: Schema
     model: Any
     """The estimator's own record, with `predict(X)` and `feature_importances`."""
-    calibration: Calibration
+    intervals: Intervals | None
+    """What `predict_interval` needs. None for a classifier."""
     distributions: Distributions
+    n_rows: int | None
+    """The training rows of positive weight. None in a model of format 1."""
 
 
 @record("not-saved")
@@ -42,7 +45,7 @@ class Saved:
     """As they were in the fit."""
     fitted: Fitted
     probe: np.ndarray | None = None
-    """With a callable kernel: predictions at `probe_rows`, by which `load` knows the kernel again."""
+    """If prediction needs a function: predictions at `probe_rows`, by which `load` knows it again."""
 
 
 def probe_rows(schema: Schema) -> np.ndarray:

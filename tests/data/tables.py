@@ -1,11 +1,15 @@
 """Reading tables without an estimator, and comparing what was read."""
 
+from functools import partial
+
 import dask
 import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dmmi.data import Accepts, read_table
+from dmmi import data
+from dmmi.data import Accepts, ScoredRows, read_table, warn_of_mistakes
+from dmmi.estimator._scores import r_squared
 from dmmi.runtime import open_runtime
 
 ANYTHING = Accepts(missing=True, levels=True, ordered=True, who="the additive model")
@@ -17,12 +21,31 @@ def chunks_of(rows):
     return dask.config.set({"dmmi.chunk-rows": rows})
 
 
-def read(X, y=None, weight=None, groups=None, *, accepts=ANYTHING, cv=5, seed=0, scheduler="sync"):
+def read(X, y=None, weight=None, groups=None, *, accepts=ANYTHING, cv=5, seed=0, scheduler="sync", **options):
     """All rows as one chunk, the schema and the table. y defaults to each row's position."""
     y = np.arange(float(len(X))) if y is None else y
     with open_runtime(scheduler) as runtime:
-        table, schema = read_table(X, y, weight, groups, runtime=runtime, accepts=accepts, cv=cv, seed=seed)
+        table, schema = read_table(
+            X, y, weight, groups, runtime=runtime, accepts=accepts, cv=cv, seed=seed, **options
+        )
+        warn_of_mistakes(table, schema)
         return table.sample(table.n_rows), schema, table
+
+
+def _of_rows(function, X, offset):
+    return function(X)
+
+
+def apply_to_rows(function, X, schema, columns=None, dim="column"):
+    """A function of encoded rows alone, applied as an estimator applies a part of its model."""
+    axes = {} if columns is None else {dim: columns}
+    units = None if dim == "index" else schema.target.units
+    function = partial(_of_rows, function)
+    return data.apply_to_rows(function, X, schema, axes=axes, as_frame=bool(axes), units=units)
+
+
+def score_rows(function, X, y, weight, schema):
+    return r_squared(ScoredRows.open(X, y, weight, None, schema), partial(_of_rows, function))
 
 
 def assert_same_table(one, other, names=True):

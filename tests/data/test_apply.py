@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import r2_score
 
-from dmmi.data import apply_to_rows, encode, score_rows
-from tests.data.tables import NUMBERS, ORDERED, chunks_of, first_feature, read
+from dmmi.data import encode
+from tests.data.tables import NUMBERS, ORDERED, apply_to_rows, chunks_of, first_feature, read, score_rows
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 X = pd.DataFrame({"a": [1.0, 2, 6], "b": [0, 1, 0], "c": ["u", "v", "w"]}, index=[7, 5, 5])

@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dmmi.data import encode
+from dmmi.exceptions import DataWarning, LevelsWarning
 from tests.data.tables import ORDERED, assert_same_table, chunks_of, messy_frame, read
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -209,7 +210,7 @@ def test_statistics_hold_in_any_units(offset, scale, rows):
 
 
 def test_constant_and_empty_columns_have_no_spread():
-    with chunks_of(3):
+    with chunks_of(3), pytest.warns(DataWarning, match="no value in the columns 'b', 'c'"):
         _, schema, _ = read(
             pd.DataFrame({"a": [0.1] * 10, "b": NAN, "c": None, "d": "x"}), None, np.arange(1, 11) / 7
         )
@@ -241,12 +242,12 @@ def test_numbers_and_dates_left_as_text_by_a_csv_reader_are_reported():
         f"{day / 4 if day else '?'},{pd.Timestamp(day, unit='D'):%Y-%m-%d},{day:05}" for day in range(40)
     ]
     frame = pd.read_csv(io.StringIO("\n".join(lines)), names=["power", "day", "zip"], dtype={"zip": str})
-    with pytest.warns(UserWarning, match="as text") as caught:
-        read(frame)
-    assert [str(w.message).split(",")[0] for w in caught] == [
-        "Column 'power' of X holds numbers as text",
-        "Column 'day' of X holds dates as text",
-    ]
+    with pytest.warns(LevelsWarning) as caught:
+        read(pd.concat([frame] * 5))
+    (message,) = (str(warning.message) for warning in caught)
+    assert "Column 'power' of X holds numbers as text, perhaps because of '?'" in message
+    assert "Column 'day' of X holds dates as text" in message
+    assert "zip" not in message
 
 
 @pytest.mark.parametrize(
@@ -258,7 +259,7 @@ def test_numbers_and_dates_left_as_text_by_a_csv_reader_are_reported():
     ],
 )
 def test_the_ways_in_which_people_write_numbers_and_dates_are_told_from_codes(form, found, recwarn):
-    read_column([form.format(value) for value in range(10, 50)])
+    read_column([form.format(value) for value in range(10, 50)] * 5)
     assert [f"holds {found} as text" in str(w.message) for w in recwarn] == ([True] if found else [])
 
 

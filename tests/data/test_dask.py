@@ -15,15 +15,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GroupKFold
 
-from dmmi.data import apply_to_rows, encode, score_rows
+from dmmi.data import encode
 from tests.data.tables import (
     ORDERED,
+    apply_to_rows,
     assert_same_table,
     chunks_of,
     first_feature,
     messy_frame,
     no_computing,
     read,
+    score_rows,
 )
 
 rng = np.random.default_rng(0)
@@ -167,7 +169,7 @@ def test_a_table_too_large_to_keep_is_read_once_and_its_files_are_removed(tmp_pa
     with chunks_of(50), dask.config.set({"dmmi.keep-bytes": 0, "temporary-directory": str(tmp_path)}):
         found = read(lazy, y, weight)
     assert found[2].rows.is_streamed
-    assert_array_equal(found[2].sample(200).X, X[weight > 0])
+    assert_array_equal(found[0].X, X[weight > 0])
     assert_same_table(found, read(X, y, weight))
     assert sum(reads) == 200
     assert any(tmp_path.iterdir())

@@ -9,15 +9,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import r2_score
 from sklearn.model_selection import LeaveOneGroupOut, TimeSeriesSplit
 
-from dmmi.data import apply_to_rows, encode, score_rows
+from dmmi.data import encode
 from tests.data.tables import (
     NUMBERS,
+    apply_to_rows,
     assert_same_table,
     chunks_of,
     messy_frame,
     no_computing,
     read,
     row_sums,
+    score_rows,
 )
 
 DIMS = ("time", "lat", "lon")

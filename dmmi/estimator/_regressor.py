@@ -1,0 +1,165 @@
+"""The face of a regressor: predictions, intervals and scores of a numeric y."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
+
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
+
+from dmmi._parameters import check_coverage
+from dmmi._types import Floats
+from dmmi.data import Schema, warn_of_mistakes
+from dmmi.data.table import HeldOut, Table
+from dmmi.estimator._base import Estimator, OffsetEstimator, link_values, loss_of
+from dmmi.estimator._scores import r_squared, share_explained
+from dmmi.exceptions import IntervalWarning, warn
+from dmmi.intervals import Intervals, fit_intervals
+from dmmi.losses import Huber, Loss, Quantile, SquaredError
+
+_TRAINING_RESIDUALS = 2000
+
+
+class Regressor(RegressorMixin, Estimator):
+    """An estimator of a numeric y."""
+
+    def _requested_loss(self) -> Loss:
+        """The loss that the parameters ask for."""
+        return SquaredError()
+
+    def _interval_loss(self, model: Any) -> Loss | None:
+        """The loss whose support and skew the intervals follow. None gives symmetric ones."""
+        return None
+
+    def _check_table(self, table: Table, schema: Schema) -> None:
+        loss = self._requested_loss()
+        loss.check_support(table.target.low, table.target.high)
+        warn_of_mistakes(table, schema, is_robust=isinstance(loss, Huber | Quantile))
+
+    def _fit_intervals(self, table: Table, model: Any, held_out: HeldOut | None) -> Intervals:
+        loss = self._interval_loss(model)
+        if held_out is not None and len(held_out.prediction):
+            return fit_intervals(held_out.rows, held_out.prediction, table.features, True, loss)
+        rows = table.sample(_TRAINING_RESIDUALS)
+        return fit_intervals(rows, _mean(model, rows.X, rows.offset), table.features, False, loss)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Fit the model. If the fit fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array, DataFrame, Dataset or DataArray
+            In memory or chunked with Dask.
+        y : array, Series, DataArray or str
+            A string names a column or variable of X, which is then not a feature.
+        sample_weight : as y, optional
+            Nonnegative. A row of weight zero is left out.
+        groups : as y, optional
+            Rows of one group stay together in cross-validation.
+        """
+        return self._fit(X, y, sample_weight, None, groups)
+
+    def predict(self, X: Any) -> Any:
+        """Predict one value a row: an array, lazy for Dask input, or a DataArray for xarray input."""
+        return self._predict(X, None)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Any, Any]:
+        """Predict a range for each row's y, wider where the residuals were larger.
+
+        The range is conformal, from the held-out residuals of the fit's cross-validation. A fit without
+        any has only its training residuals: its ranges tend to be too narrow, and this method warns.
+
+        Parameters
+        ----------
+        X : array, DataFrame, Dataset or DataArray
+        coverage : float, default=0.9
+            The share of new rows, drawn as the training rows were, whose y should lie in their range.
+
+        Returns
+        -------
+        lower, upper
+            Each labelled and lazy as the result of `predict` is.
+        """
+        return self._predict_interval(X, coverage, None)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² on any input that `fit` takes. Lazy input is summed by chunk, and masked cells are left out."""
+        return r_squared(self._scored_rows(X, y, sample_weight, None), partial(_mean, self._model))
+
+    def _predict(self, X: Any, offset: Any) -> Any:
+        return self._apply_with_offset(partial(_mean, self._model), X, offset)
+
+    def _predict_interval(self, X: Any, coverage: float, offset: Any) -> tuple[Any, Any]:
+        model, intervals = self._model, self._fitted.intervals
+        assert intervals is not None
+        check_coverage(coverage)
+        bounds = partial(_bounds, model, intervals.at(float(coverage)))
+        if not intervals.held_out:
+            warn(
+                "This fit held out no rows, so its intervals come from training residuals and may be too "
+                "narrow. Let the estimator cross-validate, as it does with its default parameters.",
+                IntervalWarning,
+            )
+        return self._apply_bounds(bounds, X, offset)
+
+
+class LinkRegressor(OffsetEstimator, Regressor):
+    """A regressor with a choice of loss, whose methods take an offset."""
+
+    def _interval_loss(self, model: Any) -> Loss | None:
+        return loss_of(model)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self._requested_loss().lowest == 0
+        return tags
+
+    def predict(self, X: Any, *, offset: Any = None) -> Any:
+        """Predict one value a row: an array, lazy for Dask input, or a DataArray for xarray input.
+
+        `offset` is one value a row, a single number or a column's name. It is needed only if `fit` was
+        given an offset as values.
+        """
+        return self._predict(X, offset)
+
+    def predict_link(self, X: Any, *, offset: Any = None) -> Any:
+        """As `predict`, on the link's scale: the intercept, the terms and the offset, added up."""
+        has_units = self._loss.link == "identity"
+        return self._apply_with_offset(partial(link_values, self._model), X, offset, has_units=has_units)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> tuple[Any, Any]:
+        """Predict a range for each row's y, from held-out residuals, within the support of the loss.
+
+        Parameters
+        ----------
+        X : array, DataFrame, Dataset or DataArray
+        coverage : float, default=0.9
+            The share of new rows, drawn as the training rows were, whose y should lie in their range.
+        offset : optional
+            As for `predict`.
+
+        Returns
+        -------
+        lower, upper
+            Each labelled and lazy as the result of `predict` is.
+        """
+        return self._predict_interval(X, coverage, offset)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """R² for squared error and Huber's loss, and else the share of deviance or pinball loss explained.
+
+        The share is against the best constant for these rows, as in scikit-learn's `d2_tweedie_score` and
+        `d2_pinball_score`. It takes any input that `fit` takes, and sums lazy input by chunk.
+        """
+        rows, loss = self._scored_rows(X, y, sample_weight, offset), self._loss
+        if isinstance(loss, SquaredError | Huber):
+            return r_squared(rows, partial(_mean, self._model))
+        return share_explained(rows, partial(link_values, self._model), loss)
+
+
+def _mean(model: Any, X: Floats, offset: Floats | None) -> Floats:
+    return model.predict(X) if offset is None else model.loss.mean(link_values(model, X, offset))
+
+
+def _bounds(model: Any, around: Callable[..., Floats], X: Floats, offset: Floats | None) -> Floats:
+    return around(X, _mean(model, X, offset), offset)
