@@ -20,8 +20,9 @@ from dmmi.data import Accepts, Ranges, Schema, ScoredRows, apply_to_rows, read_t
 from dmmi.data.table import WEIGHT_TYPES, Chunk, HeldOut, Table
 from dmmi.estimator._fitted import Fitted, NotSaved, Saved, as_data, probe_rows
 from dmmi.exceptions import EmptyModelWarning, warn
+from dmmi.export import ExportMixin
 from dmmi.losses import Loss, SquaredError
-from dmmi.report import ReportMixin, describe_rows
+from dmmi.report import ReportMixin
 from dmmi.runtime import open_runtime
 from dmmi.store import Cache, Folder, Location, table_digest, write_model
 
@@ -31,7 +32,7 @@ _NOT_IN_CACHE_KEY = ("scheduler", "n_jobs", "verbose", "cache", "cv", "random_st
 _SET_BY_SKLEARN = {"n_features_in_", "feature_names_in_"}
 
 
-class Estimator(ReportMixin, BaseEstimator, ABC):
+class Estimator(ReportMixin, ExportMixin, BaseEstimator, ABC):
     """Runs a fit: checks the parameters, reads the table, calls the numerics and adopts their model."""
 
     cv: Any
@@ -168,7 +169,7 @@ class Estimator(ReportMixin, BaseEstimator, ABC):
         model, held_out = self._fit_model(table)
         predictor = self._bind(model)
         intervals = self._fit_intervals(table, predictor, held_out)
-        return Fitted(schema, model, intervals, describe_rows(table, predictor), table.n_rows)
+        return Fitted(schema, model, intervals, self._describe_rows(table, predictor), table.n_rows)
 
     def _adopt(self, fitted: Fitted, parameters: dict[str, Any]) -> None:
         """Become the estimator that this fit made."""
