@@ -1,15 +1,24 @@
 """Models saved in every format still open and predict the same."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+import dmmi
+from dmmi._load import estimator_classes
+from dmmi.store import Folder, read_model, write_model
 from tests.store.write_fixtures import FIXTURES, load, outputs
 
 every_fixture = pytest.mark.parametrize(
     "folder", sorted(FIXTURES.glob("*/*")), ids=lambda folder: f"{folder.parent.name}/{folder.name}"
 )
+
+
+def stored(folder):
+    estimator_classes()  # registers their records
+    return read_model(Folder(folder / "model"))
 
 
 @every_fixture
@@ -20,3 +29,37 @@ def test_a_saved_model_still_opens(folder):
     assert model.selected_features_ == expected["selected"]
     assert model.summary().empty == folder.name.endswith("-constant")
     assert "feature_importance" in model.to_xarray()
+
+
+@every_fixture
+def test_no_parameter_of_a_saved_model_is_left_to_its_default(folder):
+    """A new parameter needs an entry in `_added_parameters`: the value that does as earlier versions did."""
+    model = load(folder)
+    assert model.get_params().keys() - stored(folder).parameters.keys() - model._added_parameters.keys() == {
+        "cache"
+    }
+
+
+def test_a_model_from_before_a_parameter_existed_does_not_take_its_default(monkeypatch, tmp_path):
+    saved = stored(FIXTURES / "format-1" / "mmi")
+    del saved.parameters["max_iter"]
+    write_model(Folder(tmp_path / "earlier"), saved, False)
+    monkeypatch.setattr(dmmi.MMIRegressor, "_added_parameters", {"max_iter": 7})
+    model = dmmi.load(tmp_path / "earlier")
+    assert model.max_iter == 7 != dmmi.MMIRegressor().max_iter
+    model.save(tmp_path / "again")
+    assert read_model(Folder(tmp_path / "again")).parameters["max_iter"] == 7
+
+
+@pytest.mark.parametrize(
+    "change", [{"estimator": "Forest"}, {"estimator": "load"}, {"parameters": {"depth": 3}}]
+)
+def test_an_unknown_estimator_or_parameter_asks_for_an_upgrade(tmp_path, change):
+    write_model(Folder(tmp_path), replace(stored(FIXTURES / "format-1" / "mmi"), **change), False)
+    with pytest.raises(ValueError, match="newer dmmi"):
+        dmmi.load(tmp_path)
+
+
+def test_a_misspelt_argument_is_refused_before_anything_is_read():
+    with pytest.raises(TypeError, match="'storage_option'"):
+        dmmi.load("nowhere", storage_option={})
