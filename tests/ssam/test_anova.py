@@ -163,7 +163,7 @@ def test_a_fold_learns_nothing_from_its_held_out_rows():
 
 def test_each_fold_reweights_the_terms_that_it_kept_itself():
     _, pairs, reweighted = trace_of(*problem(150, 6), cv=3).validated
-    kept = [{fit.plan.terms[block] for block in fit.solution.columns.block} for fit in pairs.fits()]
+    kept = [{fit.plan.terms[block] for block in fit.solution.columns.block} for fit in pairs.best_fits()]
     assert [set(plan.terms) for plan in reweighted.plans] == kept
     assert kept[0] != kept[1]
 

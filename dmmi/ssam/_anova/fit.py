@@ -32,13 +32,14 @@ class ValidatedStage:
     plans: tuple[Plan, ...]
     validation: Validation
 
-    def fits(self, step: int | None = None) -> list[StageFit]:
-        """Each fold's fit at a step of its path, by default the best."""
-        step = self.validation.best_step if step is None else step
-        return [
-            StageFit(plan, path.at(step))
-            for plan, path in zip(self.plans, self.validation.paths, strict=True)
-        ]
+    def best_fits(self) -> list[StageFit]:
+        return self._fits(self.validation.best_step)
+
+    def empty_fits(self) -> list[StageFit]:
+        return self._fits(self.validation.steps[0])
+
+    def _fits(self, step: int) -> list[StageFit]:
+        return list(map(StageFit, self.plans, (path.at(step) for path in self.validation.paths)))
 
 
 @dataclass(frozen=True)
@@ -56,28 +57,19 @@ def fit_anova(table: Table, settings: Settings) -> tuple[SSAMModel, HeldOut | No
     target = settings.standard_target(table.target)
     sample = table.sample(min(_SAMPLE_ROWS, max(400, _SAMPLE_CELLS // len(table.features))))
     run = _place_rows(table, settings, sample, target)
-    stages = (
-        ["main effects", "pairs", "reweighting"] if settings.order == 2 else ["main effects", "reweighting"]
-    )
-    labels = {stage: f"Stage {number} of {len(stages)}" for number, stage in enumerate(stages, 1)}
 
-    validated: list[ValidatedStage] = []
-    solved: list[StageFit] = []
-    alphas: list[float | None] = [None]  # the model with no terms
-    held_out = None
-    if settings.alphas is not None:
-        alphas = [alpha / target.scale for alpha in settings.alphas]
-    elif table.n_folds:
-        validated, solved = _cross_validate(run, labels)
+    if settings.alphas is None and table.n_folds:
+        validated, solved = _cross_validate(run)
         chosen = validated[: _count_useful_stages(validated, table, settings)]
-        alphas = [stage.validation.best_alpha for stage in chosen] or alphas
-        solved = solved[: len(chosen)]
-        on_folds = chosen[-1].fits() if chosen else validated[0].fits(validated[0].validation.steps[0])
-        held_out = _held_out(run, on_folds, target)
+        alphas, solved = [stage.validation.best_alpha for stage in chosen], solved[: len(chosen)]
+        held_out = _held_out(run, chosen[-1].best_fits() if chosen else validated[0].empty_fits(), target)
+    else:
+        validated, solved, held_out = [], [], None
+        alphas = [alpha / target.scale for alpha in settings.alphas or ()]
 
-    for stage, alpha in list(zip(stages, alphas, strict=False))[len(solved) :]:
-        solved += run([SolveStage(stage, solved[-1] if solved else None, alpha)], labels[stage])
-
+    # With no stage chosen, or too few rows for folds, the alpha None gives the model with no terms.
+    for alpha in (alphas or [None])[len(solved) :]:
+        solved += run([_next_on_all_rows(run, solved, alpha)])
     trace = Trace(run.shared, validated, solved)
     return _model(run, trace, sample, target), held_out, trace
 
@@ -95,7 +87,11 @@ def _place_rows(table: Table, settings: Settings, sample: Chunk, target: Feature
     return Runner(table, rows, Shared(settings, knots, table.n_rows, table.effective_rows, weight_of_a_row))
 
 
-def _cross_validate(run: Runner, labels: dict[str, str]) -> tuple[list[ValidatedStage], list[StageFit]]:
+def _next_on_all_rows(run: Runner, solved: Sequence[StageFit], alpha: float | None) -> SolveStage:
+    return SolveStage(run.stages[len(solved)], solved[-1] if solved else None, alpha)
+
+
+def _cross_validate(run: Runner) -> tuple[list[ValidatedStage], list[StageFit]]:
     """Every stage on every fold. Each starts from that fold's fit at the best alpha of the stage before.
 
     A stage's fit on all rows runs beside the next stage's folds, on a worker that would be idle. So this
@@ -105,20 +101,22 @@ def _cross_validate(run: Runner, labels: dict[str, str]) -> tuple[list[Validated
     solved: list[StageFit] = []
     before: Sequence[StageFit | None] = [None] * run.table.n_folds
     on_all_rows: list[SolveStage] = []
-    for stage, label in labels.items():
+    for stage in run.stages:
         on_folds = [StartPath(fold, stage, fit) for fold, fit in enumerate(before)]
-        results = run([*on_folds, *on_all_rows], label)
+        results = run([*on_folds, *on_all_rows])
         plans, paths = zip(*results[: len(on_folds)], strict=True)
         solved += results[len(on_folds) :]
-        validation = validate(paths, partial(_extend, run, label, plans), run.shared.settings.tuning)
+        validation = validate(paths, partial(_extend, run, plans), run.shared.settings.tuning)
         validated.append(ValidatedStage(plans, validation))
-        before = validated[-1].fits()
-        on_all_rows = [SolveStage(stage, solved[-1] if solved else None, validation.best_alpha)]
+        before = validated[-1].best_fits()
+        on_all_rows = [_next_on_all_rows(run, solved, validation.best_alpha)]
     return validated, solved
 
 
-def _extend(run: Runner, label: str, plans: Sequence[Plan], paths: dict[int, Path], reach: int) -> list[Path]:
-    return run([ExtendPath(fold, plans[fold], path, reach) for fold, path in paths.items()], label)
+def _extend(run: Runner, plans: Sequence[Plan], paths: dict[int, Path], reach: int) -> list[Path]:
+    return run(
+        [ExtendPath(fold, plans[fold].stage, plans[fold], path, reach) for fold, path in paths.items()]
+    )
 
 
 def _count_useful_stages(validated: Sequence[ValidatedStage], table: Table, settings: Settings) -> int:
@@ -134,7 +132,7 @@ def _count_useful_stages(validated: Sequence[ValidatedStage], table: Table, sett
     if min(costs) + tuning.least_gain_over_mean >= cost_of_mean:
         return 0
     for number, stage in enumerate(validated):
-        n_terms = np.mean([len(np.unique(fit.solution.columns.block)) for fit in stage.fits()])
+        n_terms = np.mean([len(np.unique(fit.solution.columns.block)) for fit in stage.best_fits()])
         costs[number] += tuning.term_charge * n_terms + tuning.pairs_charge * (
             stage.plans[0].stage == "pairs"
         )
@@ -165,7 +163,7 @@ def _model(run: Runner, trace: Trace, sample: Chunk, target: Feature) -> SSAMMod
     fitted = TermSum(fitted.intercept, tuple(fitted.terms[term] for term in order))
     terms = [term.features for term in fitted.terms]
     solutions, validations = [fit.solution for fit in trace.solved], [s.validation for s in trace.validated]
-    limits = limits_reached(table, all_rows.settings, all_rows.knots, terms)
+    limits = limits_reached(table, all_rows.settings, all_rows.knots, terms, last.plan.stage)
     return SSAMModel(
         function=_in_units(fitted, target),
         term_importances=importances[order],

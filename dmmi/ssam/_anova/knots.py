@@ -97,4 +97,7 @@ def _commonest(
         return np.arange(float(n_levels)), 0
     order = np.argsort(-rows, kind="stable")
     learnable = order[rows[order] > 1]
-    return np.sort(codes[learnable[:most]]), len(learnable[most:])
+    # A level that is rare in a sample, or that has a place in an order, could have had an effect too.
+    n_wanted = len(learnable) if is_complete and feature.kind == "levels" else n_levels
+    knots = np.sort(codes[learnable[:most]])
+    return knots, n_wanted - len(knots)

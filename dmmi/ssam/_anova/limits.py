@@ -1,5 +1,6 @@
 """The sizes that the default fit refuses, and the bounds that leave something out of it."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from dmmi.data.table import Table
@@ -26,9 +27,9 @@ def check_size(table: Table, settings: Settings) -> None:
 
 
 def limits_reached(
-    table: Table, settings: Settings, knots: Knots, terms: Sequence[tuple[int, ...]]
+    table: Table, settings: Settings, knots: Knots, terms: Sequence[tuple[int, ...]], stage: str
 ) -> Iterator[str]:
-    """A message for each bound that left out levels or pairs, given the terms that the fit kept."""
+    """A message for each bound that left out levels or pairs, given the terms that the last stage kept."""
     pairs = [term for term in terms if len(term) == 2]
     allowed = range(len(table.features)) if settings.terms is None else {f for t in settings.terms for f in t}
     for feature in sorted(allowed):
@@ -47,7 +48,8 @@ def limits_reached(
     if settings.terms is not None or settings.order == 1:
         return
     n_features, tuning = sum(feature.sd > 0 for feature in table.features), settings.tuning
-    if len(pairs) >= tuning.screened_pairs and n_features * (n_features - 1) // 2 > len(pairs):
+    # Before the reweighting, many pairs are kept that matter little.
+    if stage == "reweighting" and tuning.screened_pairs <= len(pairs) < math.comb(n_features, 2):
         yield (
             f"The model kept {len(pairs)} pairs, about as many as the screening lets through, so others may "
             "matter too. List the pairs to try in terms, or use AdditiveRegressor."

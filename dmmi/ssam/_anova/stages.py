@@ -1,6 +1,7 @@
 """The three stages. Each plans a fold's next lasso from what the stage before it found on that fold."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -70,7 +71,7 @@ def _promising_pairs(fold: Fold, mains: TermSum) -> Sequence[tuple[int, ...]]:
     importance[[term.features[0] for term in mains.terms]] = fold.importances(mains)
     ranked = np.argsort(-importance.astype(np.float32), kind="stable").tolist()  # rounded, so that twins tie
     features = [feature for feature in ranked if fold.varies(fold.knots.pair[feature])]
-    if len(features) * (len(features) - 1) // 2 <= fold.tuning.screened_pairs:
+    if math.comb(len(features), 2) <= fold.tuning.screened_pairs:
         return list(itertools.combinations(sorted(features), 2))
     strongest = sorted(
         feature for feature in features[: fold.tuning.always_paired] if importance[feature] > 0

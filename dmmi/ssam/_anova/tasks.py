@@ -32,6 +32,7 @@ class ExtendPath:
     """Take one fold's path at least to the step `reach`."""
 
     fold: int
+    stage: str
     plan: Plan
     path: Path
     reach: int
@@ -69,7 +70,12 @@ class Runner:
     rows: Rows[BasisChunk]
     shared: Shared
 
-    def __call__(self, tasks: Sequence[Task], label: str) -> list[Any]:
+    @property
+    def stages(self) -> list[str]:
+        return [stage for stage in STAGES if stage != "pairs" or self.shared.settings.order == 2]
+
+    def __call__(self, tasks: Sequence[Task]) -> list[Any]:
+        label = f"Stage {self.stages.index(tasks[0].stage) + 1} of {len(self.stages)}"
         remember = "anova-stage", self.shared.settings
         return self.table.each(
             partial(_run, self.shared), tasks, rows=self.rows, label=label, remember=remember
