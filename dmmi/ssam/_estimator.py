@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from dmmi.data import Accepts
+from dmmi.data.names import term_names
 from dmmi.data.table import HeldOut, Table
 from dmmi.estimator import Regressor
 from dmmi.exceptions import ConvergenceWarning, LimitWarning, warn
-from dmmi.report import term_names
+from dmmi.export import Recipe
+from dmmi.report import TermView, Validation
 from dmmi.ssam._anova.fit import fit_anova
 from dmmi.ssam._model import SSAMModel
 from dmmi.ssam._parameters import accepted_columns, check_parameters, read_settings
@@ -50,6 +52,11 @@ class SSAMRegressor(Regressor):
         Clip predictions to the training range of y.
     cv : int, splitter or list of splits
         A count shuffles the rows, or the groups.
+    weight_type : {"auto", "relative", "counts"}
+        Relative weights add no evidence, and their unit changes nothing. With "counts", a weight is a
+        number of repeated rows. "auto" takes small whole weights for counts.
+    coords : list of str, optional
+        Coordinates of a Dataset to use as features too, such as `["lat", "time.dayofyear"]`.
     scheduler : {"auto", "threads", "distributed", "sync"}
         "auto" uses the active `distributed.Client` if there is one, and else threads.
     n_jobs : int
@@ -84,6 +91,9 @@ class SSAMRegressor(Regressor):
         The last stage's objective, its duality gap divided by that, and its passes.
     """
 
+    _view_type = TermView
+    _prediction_functions = ("kernel",)
+
     def __init__(
         self,
         basis: str = "anova",
@@ -99,6 +109,8 @@ class SSAMRegressor(Regressor):
         max_iter: int = 1000,
         clip: bool = False,
         cv: Any = 5,
+        weight_type: str = "auto",
+        coords: Sequence[str] | None = None,
         scheduler: str = "auto",
         n_jobs: int | None = -1,
         cache: Any = None,
@@ -117,6 +129,8 @@ class SSAMRegressor(Regressor):
         self.max_iter = max_iter
         self.clip = clip
         self.cv = cv
+        self.weight_type = weight_type
+        self.coords = coords
         self.scheduler = scheduler
         self.n_jobs = n_jobs
         self.cache = cache
@@ -169,6 +183,32 @@ class SSAMRegressor(Regressor):
                 f"tol={self.tol:g}. {advice} max_iter or tol.",
                 ConvergenceWarning,
             )
+
+    def _empty_advice(self) -> str | None:
+        if self._uses_folds():
+            return None
+        return "alpha, which is in y's units, may be too large: lower it, or leave it to cross-validation."
+
+    def _validation(self) -> Validation:
+        results = self.cv_results_
+        errors, stages = results["mean_test_mse"], [f"stage {stage}" for stage in results["stage"]]
+        return Validation(
+            "alpha",
+            results["alpha"],
+            errors,
+            results["std_test_mse"],
+            stages,
+            self.stage_alphas_,
+            is_penalty=True,
+        )
+
+    def _recipe(self) -> Recipe:
+        if self._model.sums is None:
+            raise ValueError(
+                'SSAMRegressor(basis="shrunk") cannot be exported, since its terms are sums of kernels, '
+                "not tables. Use the default basis or AdditiveRegressor."
+            )
+        return Recipe(self._model.sums, bounds=self._model.bounds)
 
     def predict_terms(self, X: Any) -> Any:
         """Each term's part of the prediction: a column for each of `terms_`, labelled and lazy as X is.

@@ -1,7 +1,9 @@
 """The default model on numbers, tables and weights as users have them."""
 
+import sqlite3
 import tracemalloc
 import warnings
+from contextlib import closing
 
 import dask
 import dask.array as da
@@ -146,3 +148,36 @@ def test_zero_weights_equal_dropped_rows():
     weighted = SSAMRegressor(alpha=ALPHAS).fit(features, response, weight)
     dropped = SSAMRegressor(alpha=ALPHAS).fit(X[weight > 0], y[weight > 0])
     np.testing.assert_allclose(weighted.predict(3 * NEW), dropped.predict(3 * NEW), atol=1e-9)
+
+
+@pytest.mark.parametrize("basis", ["anova", "shrunk"])
+def test_weight_type_says_whether_weights_are_evidence(basis):
+    def predict(features, response, weight=None, **parameters):
+        model = SSAMRegressor(basis, alpha=0.01, tol=1e-10, **parameters)
+        return model.fit(features[:, :2], response, weight).predict(NEW[:, :2])
+
+    rows, response, weight = X[:40], y[:40], np.full(40, 20)
+    once, repeated = predict(rows, response), predict(rows.repeat(20, axis=0), response.repeat(20))
+    assert np.abs(once - repeated).max() > 1e-3
+    np.testing.assert_allclose(predict(rows, response, weight, weight_type="relative"), once, atol=1e-6)
+    np.testing.assert_allclose(predict(rows, response, weight, weight_type="counts"), repeated, atol=1e-6)
+
+
+def test_a_coordinate_can_be_a_feature():
+    data = pd.DataFrame({"wind": X[:, 0], "tas": 3 * X[:, 1] ** 2}, index=pd.Index(X[:, 1], name="lat"))
+    model = SSAMRegressor(alpha=0.01, coords=["lat"]).fit(data.to_xarray(), "tas")
+    assert model.terms_[0] == ("lat",)
+    assert model.score(data.to_xarray(), "tas") > 0.99
+
+
+def test_sql_gives_the_clipped_predictions_and_the_papers_basis_refuses():
+    frame, response = mixed_table()
+    response = np.clip(response, -1, 2)
+    model = SSAMRegressor(alpha=0.03, clip=True).fit(frame, response)
+    assert (model.predict(frame) == 2).any()
+    with closing(sqlite3.connect(":memory:")) as database:
+        frame.to_sql("fields", database, index=False)
+        scored = pd.read_sql(model.to_sql("fields", "sqlite"), database)
+    np.testing.assert_allclose(scored.prediction, model.predict(frame), atol=1e-9)
+    with pytest.raises(ValueError, match="cannot be exported"):
+        SSAMRegressor("shrunk", alpha=0.01).fit(X, y).to_tables()

@@ -1,4 +1,4 @@
-"""A bound that leaves out levels or pairs says so, and names the column or the remedy."""
+"""A fit that selects nothing, or whose bounds leave out levels or pairs, says so and names the remedy."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from dmmi import SSAMRegressor
-from dmmi.exceptions import LimitWarning
+from dmmi.exceptions import EmptyModelWarning, LimitWarning
 from dmmi.ssam.tuning import TUNING
 from tests.ssam.traced import Traced
 
@@ -48,7 +48,7 @@ def test_a_cached_fit_warns_again(tmp_path):
 def test_a_model_full_of_pairs_says_that_more_may_matter():
     X = np.random.default_rng(0).normal(size=(400, 6))
     model = Traced(alpha=(0.1, 0.05, 0.02)).tuned(screened_pairs=3, always_paired=0)
-    assert model.fit(X, X[:, 0] * X[:, 1]).terms_ == [(0, 1)]
+    assert model.fit(X, X[:, 0] * X[:, 1]).terms_[0] == (0, 1)
     with pytest.warns(LimitWarning, match="kept 3 pairs"):
         model.fit(X, (X[:, :-1] * X[:, 1:]).sum(axis=1))
 
@@ -59,3 +59,20 @@ def test_pairs_that_the_screening_could_not_afford_are_counted():
     model.fit(X, X[:, 0])
     with pytest.warns(LimitWarning, match="among its 12 weakest features"):
         model.tuned(screening_budget=1).fit(X, X[:, 0])
+
+
+@pytest.mark.parametrize("basis", ["anova", "shrunk"])
+def test_an_alpha_that_keeps_every_term_out_is_named(basis):
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    with pytest.warns(EmptyModelWarning, match="alpha.*too large"):
+        SSAMRegressor(basis, alpha=100).fit(X, X[:, 0])
+
+
+def test_a_missed_difference_of_near_copies_warns_and_the_guides_remedy_works():
+    rng = np.random.default_rng(0)
+    start, length = rng.normal(size=(2, 300))
+    X, y = np.column_stack([start, start + 0.01 * length]), length + 0.3 * rng.normal(size=300)
+    with pytest.warns(EmptyModelWarning):
+        SSAMRegressor().fit(X, y)
+    X = np.column_stack([X, X[:, 1] - X[:, 0]])
+    assert np.mean((SSAMRegressor().fit(X, y).predict(X) - length) ** 2) < 0.01

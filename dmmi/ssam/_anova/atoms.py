@@ -108,10 +108,12 @@ def make_atoms(own: LassoAxis, masses: Floats, is_code: bool, bandwidth: float, 
     axis, mass, power = own.axis, masses[0], own.resolution.spike_power
     on_knots = mass[: axis.missing]
     seen = np.flatnonzero(on_knots)
-    parts = [(np.empty((0, axis.size)), np.empty(0, bool), np.empty(0))]
+    parts: list[tuple[Floats, Bools, Floats]] = [(np.empty((0, axis.size)), np.empty(0, bool), np.empty(0))]
 
     def add_indicators(slots: Ints, among: int) -> None:
-        parts.append((_indicators(slots, masses, among, power), np.zeros(len(slots), bool), 1.0 * slots))
+        parts.append(
+            (_indicators(slots, masses, among, power), np.zeros(len(slots), bool), slots.astype(float))
+        )
 
     # With two values every atom is the same function, so one is enough.
     is_binary = len(seen) == 2

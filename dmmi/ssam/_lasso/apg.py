@@ -135,7 +135,7 @@ class ProximalGradient:
             residual, intercept = self._residual_and_intercept(sums)
             # ‖K·step‖², from the changes that the step makes in the sums and in the message.
             move, message = sums - self._sums - momentum * (self._sums - last_sums), self._residual.message
-            bend = move @ (message + momentum * (message - last.message) - residual.message)
+            bend = float(move @ (message + momentum * (message - last.message) - residual.message))
             if bend > self._curvature * distance * (1 + 1e-9) and distance > 0:  # too long a step: backtrack
                 self._curvature, accepted = max(2 * self._curvature, min(bend / distance, 1e300)), None
                 continue
