@@ -7,7 +7,7 @@ import numpy as np
 
 from dmmi._types import Floats
 from dmmi.data import Schema
-from dmmi.export._names import distinct, feature_names
+from dmmi.data.names import distinct, feature_names
 from dmmi.export._recipe import Recipe
 from dmmi.terms import Axis
 

@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dmmi.data.names import distinct, term_names
 from dmmi.data.table import Feature
-from dmmi.export._names import distinct, term_names
 from dmmi.export._plan import Lookup, Plan
-from dmmi.terms import Axis
+from dmmi.terms import Axis, Cycle
 
-_CLOCK_CYCLES = {86400.0: "day", 7 * 86400.0: "week"}
+_DAY = 86400.0
+_CLOCK_CYCLES = {(0.0, _DAY): "day", (4 * _DAY, 7 * _DAY): "week"}
+"""By start and period. The fifth day of 1970 was a Monday."""
 
 
 def write_tables(plan: Plan) -> dict[str, pd.DataFrame]:
@@ -47,12 +49,17 @@ def _features(plan: Plan) -> pd.DataFrame:
     cycles, rows = {axis.feature: axis.cycle for axis in plan.axes}, []
     for position in plan.used_features:
         feature, cycle = plan.schema.features[position], cycles[position]
-        period: Any = None if cycle is None else cycle.period
-        if period and feature.kind == "datetime":
-            period = _CLOCK_CYCLES.get(period, "year")
+        period = None if cycle is None else _cycle_name(cycle, feature) or float(cycle.period)
         rows.append((feature.kind, period, feature.zone, feature.calendar))
     index = pd.Index([plan.names[position] for position in plan.used_features], name="feature")
     return pd.DataFrame(rows, index, ["kind", "cycle", "zone", "calendar"], dtype=object)
+
+
+def _cycle_name(cycle: Cycle, feature: Feature) -> str | None:
+    """None unless the cycle follows the ordinary calendar and clock."""
+    if feature.kind != "datetime" or feature.calendar:
+        return None
+    return "year" if cycle.gregorian_year else _CLOCK_CYCLES.get((cycle.start, cycle.period))
 
 
 def _term(plan: Plan, lookup: Lookup) -> pd.DataFrame:
@@ -87,7 +94,7 @@ def _decoded(axis: Axis, feature: Feature) -> pd.Index:
         return _labels(feature.levels[int(code)] for code in axis.knots)
     if feature.kind == "boolean" and axis.discrete:
         return pd.Index(axis.knots > 0)
-    if feature.kind == "datetime" and axis.cycle is not None:
+    if axis.cycle is not None and _cycle_name(axis.cycle, feature):
         return pd.Index((axis.knots - axis.cycle.start) / axis.cycle.period)
     if feature.kind not in ("datetime", "timedelta") or feature.calendar:
         return pd.Index(axis.knots)

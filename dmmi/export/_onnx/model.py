@@ -6,9 +6,9 @@ import numpy as np
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from dmmi._version import __version__
+from dmmi.data.names import distinct
 from dmmi.data.table import Feature
 from dmmi.export._cycles import wrap
-from dmmi.export._names import distinct
 from dmmi.export._onnx.graph import Graph, Tensor
 from dmmi.export._onnx.sums import add_terms, read_spline
 from dmmi.export._plan import LARGEST_EXPONENT, Plan, are_numbers

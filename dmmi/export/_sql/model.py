@@ -10,8 +10,8 @@ from sqlglot import exp
 
 from dmmi._parameters import refuse
 from dmmi._types import Floats
+from dmmi.data.names import distinct
 from dmmi.export._cycles import wrap
-from dmmi.export._names import distinct
 from dmmi.export._plan import LARGEST_EXPONENT, Lookup, Plan, are_numbers
 from dmmi.export._sql.dialects import DIALECTS, SOURCE, Dialect, Expression, column_of_source
 from dmmi.export._sql.steps import Steps

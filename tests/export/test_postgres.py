@@ -1,0 +1,102 @@
+"""The SQL on a real PostgreSQL server, which each run starts on loopback and stops."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+import psycopg
+import pytest
+from psycopg import sql
+
+from tests.export.engines import TABLE, assert_exact, plain_columns, results_of
+from tests.export.planted import KINDS, plant
+from tests.export.test_text import awkward_case
+
+pytestmark = pytest.mark.slow
+
+
+def programs():
+    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or [shutil.which("initdb")]
+    if found[-1] is None:
+        pytest.fail("These tests need PostgreSQL's server. On Debian: apt-get install postgresql.")
+    return Path(found[-1]).resolve().parent
+
+
+@pytest.fixture(scope="module")
+def server():
+    user = "postgres" if os.geteuid() == 0 else None  # the server refuses to run as root
+    with tempfile.TemporaryDirectory() as folder, socket.socket() as probe:
+        if user:
+            shutil.chown(folder, user)
+
+        def run(program, *arguments):
+            command = [programs() / program, "-D", f"{folder}/data", *arguments]
+            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+        probe.bind(("127.0.0.1", 0))
+        port, password = probe.getsockname()[1], os.urandom(16).hex()
+        probe.close()
+        Path(folder, "password").write_text(password)
+        run(
+            "initdb",
+            "--username=dmmi",
+            "--auth=scram-sha-256",
+            "--pwfile=password",
+            "-E",
+            "UTF8",
+            "--no-sync",
+        )
+        options = f"-p {port} -c listen_addresses=127.0.0.1 -c unix_socket_directories='' -c fsync=off"
+        run("pg_ctl", "start", "--wait", "--log=log", "-o", options)
+        try:
+            yield {
+                "host": "127.0.0.1",
+                "port": port,
+                "user": "dmmi",
+                "password": password,
+                "dbname": "postgres",
+            }
+        finally:
+            run("pg_ctl", "stop", "--mode=immediate")
+
+
+def column_type(column):
+    if column.dtype.kind == "M":
+        return "timestamptz" if column.dt.tz else "timestamp"
+    kinds = {"floating": "float8", "integer": "bigint", "boolean": "boolean", "timedelta64": "interval"}
+    return kinds.get(pd.api.types.infer_dtype(column), "text")
+
+
+def scored(server, model, rows):
+    rows, table = plain_columns(rows), sql.Identifier(TABLE)
+    columns = [sql.SQL("{} {}").format(sql.Identifier(n), sql.SQL(column_type(c))) for n, c in rows.items()]
+    with psycopg.connect(**server, client_encoding="utf8") as database, database.cursor() as cursor:
+        cursor.execute("SET TIME ZONE 'Asia/Tokyo'")  # a session's zone must not matter
+        cursor.execute(sql.SQL("CREATE TEMP TABLE {} ({})").format(table, sql.SQL(",").join(columns)))
+        with cursor.copy(sql.SQL("COPY {} FROM STDIN").format(table)) as copy:
+            for row in rows.astype(object).where(rows.notna(), None).itertuples(index=False):
+                copy.write_row(row)
+        cursor.execute(model.to_sql(TABLE, "postgres"))
+        return results_of(pd.DataFrame(cursor.fetchall(), columns=[c.name for c in cursor.description]), rows)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_of_model(server, kind, seed):
+    case = plant(kind, seed)
+    assert_exact(scored(server, case.model, case.rows), case.expected)
+
+
+def test_awkward_names_and_levels_stay_text(server):
+    case = awkward_case()
+    assert_exact(scored(server, case.model, case.rows), case.expected)
+
+
+def test_a_probability_that_rounds_to_zero_is_no_error(server):
+    case = plant("two classes", 0)
+    case = case.with_rows(case.rows.assign(exposure=case.rows["exposure"] * 1e4))
+    assert_exact(scored(server, case.model, case.rows), case.expected)
