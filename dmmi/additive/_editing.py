@@ -165,7 +165,7 @@ def _with_tables(model: AdditiveModel, number: int, tables: Floats) -> AdditiveM
 
     old = [total.terms[number] for total in model.sums]
     new = [_with_table(term, table) for term, table in zip(old, tables, strict=True)]
-    # The spread over the knots is a little more than that over the rows between them, so only its change is used.
+    # The spread at the knots is a little more than at the rows between them, so only its change is used.
     before, after = (_spread(terms, model.masses[number]) for terms in (old, new))
     importance = model.term_importances[number] * after / before if before else after
     return replace(

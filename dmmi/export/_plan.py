@@ -40,7 +40,8 @@ class Plan:
     @staticmethod
     def of(recipe: Recipe, schema: Schema) -> "Plan":
         numbers: dict[tuple[int, bool, bytes], int] = {}
-        axes, lookups = [], []
+        axes: list[Axis] = []
+        lookups = []
         for terms in zip(*(total.terms for total in recipe.sums), strict=True):
             values, own = np.stack([term.values for term in terms], axis=-1), []
             for side, fitted in enumerate(terms[0].axes):

@@ -37,7 +37,7 @@ def write_onnx(plan: Plan) -> ModelProto:
         shape = graph.apply("Concat", graph.apply("Shape", Tensor(graph, declared[0].name)), [1], axis=0)
         totals = graph.apply("Expand", plan.intercepts, shape)
     graph.apply("Identity", _predict(graph, plan, totals), output=result)
-    dims = ["rows", len(plan.classes)] if plan.classes else ["rows"]
+    dims: list[str | int] = ["rows", len(plan.classes)] if plan.classes else ["rows"]
     output = helper.make_tensor_value_info(result, TensorProto.DOUBLE, dims)
     model = helper.make_model(
         helper.make_graph(graph.nodes, "dmmi", declared, [output], graph.constants),

@@ -28,7 +28,7 @@ def write_sql(plan: Plan, table: Any, dialect: Any) -> str:
     return select.sql(query.dialect.name, pretty=True, copy=False)
 
 
-def _table(table: Any) -> exp.Table:
+def _table(table: Any) -> Expression:
     parts = table.split(".") if isinstance(table, str) else table
     if not (
         isinstance(parts, tuple | list)
@@ -37,7 +37,8 @@ def _table(table: Any) -> exp.Table:
     ):
         raise refuse("table", table, 'a name such as "policies", "motor.policies" or ("motor", "policies")')
     names = [exp.to_identifier(_text(part), quoted=True) for part in reversed(parts)]
-    return exp.table_(*names, alias=SOURCE)
+    name, schema, catalog = [*names, None, None][:3]
+    return exp.alias_(exp.Table(this=name, db=schema, catalog=catalog), SOURCE, table=True)
 
 
 def _text(text: str) -> str:
@@ -75,7 +76,7 @@ class _Query:
                     "Use to_onnx or to_tables."
                 )
             if any(isinstance(level, tuple) for level in feature.levels):
-                raise ValueError(f"The feature {name!r} has tuples as levels, which SQL lacks. Use text.")
+                raise ValueError(f"The levels of {name!r} are tuples, which SQL lacks. Use text.")
             # Only the case of ASCII letters is ignored.
             twin = seen.setdefault(name.encode().lower().decode(), name)
             if twin != name and self.dialect.ignores_case:
