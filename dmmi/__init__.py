@@ -1,4 +1,4 @@
-"""Regression models that a person can read."""
+"""Predictive models that a person can read."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -6,14 +6,18 @@ from typing import TYPE_CHECKING, Any
 from dmmi._version import __version__
 
 if TYPE_CHECKING:
-    from dmmi import datasets, isotonic, mmi
+    from dmmi import datasets, exceptions, isotonic, mmi
     from dmmi._load import load
+    from dmmi.additive import AdditiveClassifier, AdditiveRegressor, Cyclic
     from dmmi.isotonic import isotonic_regression
     from dmmi.mmi import MMIRegressor, NearNetMMIRegressor
     from dmmi.ssam import SSAMRegressor, shrunk_design
     from dmmi.store import cache_size, clear_cache
 
 __all__ = [
+    "AdditiveClassifier",
+    "AdditiveRegressor",
+    "Cyclic",
     "MMIRegressor",
     "NearNetMMIRegressor",
     "SSAMRegressor",
@@ -21,6 +25,7 @@ __all__ = [
     "cache_size",
     "clear_cache",
     "datasets",
+    "exceptions",
     "isotonic",
     "isotonic_regression",
     "load",
@@ -29,8 +34,12 @@ __all__ = [
 ]
 
 # Each name is imported when first used, so a worker or a script loads only the family that it needs.
-_MODULES = ("datasets", "isotonic", "mmi", "ssam")
+_MODULES = ("datasets", "exceptions", "isotonic", "mmi", "ssam")
 _HOMES = {
+    "AdditiveClassifier": "additive",
+    "AdditiveRegressor": "additive",
+    "Cyclic": "additive",
+    "MMIClassifier": "mmi",
     "MMIRegressor": "mmi",
     "NearNetMMIRegressor": "mmi",
     "SSAMRegressor": "ssam",

@@ -1,1 +1,6 @@
 """Additive models with a Gaussian prior on each term, chosen by the evidence."""
+
+from dmmi.additive._cyclic import Cyclic
+from dmmi.additive._estimators import AdditiveClassifier, AdditiveRegressor
+
+__all__ = ["AdditiveClassifier", "AdditiveRegressor", "Cyclic"]

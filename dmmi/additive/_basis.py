@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import dia_array
+from scipy.sparse import sparray
 
 from dmmi._records import record
 from dmmi._types import Floats, Ints
@@ -30,8 +30,12 @@ class Basis:
     def __len__(self) -> int:
         return len(self.variances)
 
+    def prior_variances(self, ratio: float) -> Floats:
+        """Over the dispersion, for a term whose own variance is `ratio` times it."""
+        return self.variances * np.where(np.arange(len(self)) < self.n_fixed, 1.0, ratio)
+
     def take(self, functions: Ints) -> "Basis":
-        """Only these functions, in ascending order."""
+        """Only these functions, with any fixed ones first."""
         used = [np.unique(row, return_inverse=True) for row in self.index[:, functions]]
         return replace(
             self,
@@ -56,7 +60,7 @@ class Basis:
             table = table.reshape(factors.shape[1], -1).T @ factors.T
         return table.reshape(len(sums), *map(len, self.factors))[:, *self.index]
 
-    def gram(self, of_cells: dia_array) -> Floats:
+    def gram(self, of_cells: sparray) -> Floats:
         """The functions' Gram matrix, from that of the table's cells."""
         cells = self.factors[0].T[:, self.index[0]]
         for factors, index in zip(self.factors[1:], self.index[1:], strict=True):
@@ -83,6 +87,9 @@ class Indicators:
 
     def __len__(self) -> int:
         return len(self.variances)
+
+    def prior_variances(self, ratio: float) -> Floats:
+        return self.variances * ratio
 
     def values(self, coef: Floats) -> Floats:
         return np.column_stack([coef, np.zeros(len(coef))])

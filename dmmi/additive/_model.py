@@ -121,8 +121,8 @@ class AdditiveModel:
     def band(self, coverage: float, X: Floats, offset: Floats | None) -> Floats:
         """(rows, 2), or (rows, 2, classes): the lower and upper end for the mean or the probability."""
         eta = self.predict_link(X) + (0.0 if offset is None else offset)
-        covariance = self.posterior.link_covariance(X) / self.within_group**2
-        sides = ndtri(0.5 + coverage / 2) * np.array([-1.0, 1.0])
+        covariance = self.posterior.link_covariance(X)
+        sides = ndtri(0.5 + coverage / 2) * self.posterior.scale / self.within_group * np.array([-1.0, 1.0])
         if len(self.sums) == 1:
             return self.loss.mean(eta[:, None] + sides * np.sqrt(covariance[:, 0]))
         # The delta method on each class's log odds against the rest, which keeps the ends within (0, 1).

@@ -70,6 +70,8 @@ class Posterior:
     """The upper triangle of U, row by row. UUᵀ is the joint covariance. Each output has a block of rows
     in turn, and a block's first row is the intercept's."""
     n_outputs: int
+    scale: float = 1.0
+    """The unit of all these variances' square roots, on the link's scale."""
 
     @cached_property
     def factor(self) -> Floats:
@@ -93,10 +95,10 @@ class Posterior:
             base = reference if reference is None or len(reference) == 1 else reference[rows]
             joint, rest = own.parts(columns[rows], base)
             variance[:, rows] = np.sum(covariance @ joint * joint, axis=1) + rest
-        return np.sqrt(np.maximum(variance, 0)).T
+        return self.scale * np.sqrt(np.maximum(variance, 0)).T
 
     def link_covariance(self, X: Floats) -> Floats:
-        """(rows, outputs, outputs): the covariance of the prediction on the link's scale."""
+        """(rows, outputs, outputs): the prediction's covariance on the link's scale, over `scale` squared."""
         covariance, outputs = np.empty((len(X), self.n_outputs, self.n_outputs)), np.arange(self.n_outputs)
         for first in range(0, len(X), _TILE_ROWS):
             tile = X[first : first + _TILE_ROWS]

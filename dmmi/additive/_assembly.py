@@ -1,0 +1,154 @@
+"""From the posterior mode to a model in the user's units, with centred terms, strongest first."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import rq
+
+from dmmi._types import Floats, Ints
+from dmmi.additive._basis import Basis, Indicators
+from dmmi.additive._curvature import Precision
+from dmmi.additive._estimate import Component
+from dmmi.additive._held_out import group_variance
+from dmmi.additive._joint import Joint, Point
+from dmmi.additive._model import AdditiveModel, TermNotes
+from dmmi.additive._monotone import repaired
+from dmmi.additive._passes import Placed, Tables, sum_rows
+from dmmi.additive._posterior import Posterior, TermPosterior
+from dmmi.additive._settings import Settings
+from dmmi.terms import Term, TermSum, share_among_features
+
+# A curve goes on with its mean slope over this share of the rows at that end.
+_EDGE_SHARE = 0.1
+_NEGLIGIBLE_VARIANCE = 1e-3
+_FLAT = 1e-4  # of a standard error
+
+
+def _moments(chunk: Placed, tables: Tables) -> tuple[Floats, Floats]:
+    """The rows' weight on the cells, and each term's weighted sum of squares for each output."""
+    weight, layout = chunk.rows.weight, tables.layout
+    squares = np.zeros((len(tables.values), len(layout)))
+    for first in range(0, len(weight), 16_384):
+        places, own = np.ascontiguousarray(chunk.places[:, first : first + 16_384]), weight[first : first + 16_384]
+        squares += [layout.each(places, values) ** 2 @ own for values in tables.values]
+    return sum_rows(layout, chunk.places, weight[None]), squares
+
+
+def assemble(joint: Joint, point: Point, precision: Precision, evidence: list[float], settings: Settings) -> AdditiveModel:
+    """Any groups' intercepts are left out, and nothing yet makes up for them."""
+    estimate, design, units = point.estimate, point.design, joint.units
+    sums, squares = joint.rows.sum(_moments, design.tables(estimate.coef))
+    shares = [own[0] / sums[0, 0] for own in design.cells(sums)]
+    means = np.array([c.values @ share for c, share in zip(estimate.components, shares, strict=True)])
+    spreads = np.sqrt(np.maximum(squares / sums[0, 0] - means.reshape(-1, len(squares)).T ** 2, 0).mean(axis=0))
+    least = _FLAT * np.sqrt(estimate.dispersion / sums[0, 0])
+    shown = [
+        n
+        for n in np.argsort(-spreads.astype(np.float32), kind="stable").tolist()
+        if not settings.is_hidden(estimate.components[n].features)
+        and (spreads[n] > least or estimate.components[n].is_kept)
+    ]
+    intercept, terms, posteriors, notes = estimate.intercept.copy(), [], [], []
+    joint_rows: list[Ints] = [np.zeros(1, np.int64)]
+    for n in shown:
+        component, span = estimate.components[n], estimate.spans[n]
+        share = shares[n].reshape([axis.size for axis in component.basis.axes])
+        # Rows of rare levels share the unseen slot, which stays zero. Centring would change their fit.
+        is_centred = not any(share.take(axis.unseen, side).any() for side, axis in enumerate(component.basis.axes))
+        intercept += means[n] * is_centred
+        edges = _edge_weights(component, share, settings)
+        terms.append([_term(component, values * units.scale, edges) for values in component.values - means[n][:, None] * is_centred])
+        rows = np.arange(*precision.curvature.joint.searchsorted([span.start, span.stop]))
+        first = sum(map(len, joint_rows))
+        posteriors.append(_term_posterior(component, span, rows, first, precision, share * is_centred, edges))
+        joint_rows.append(rows)
+        notes.append(TermNotes(_shape(component, precision.dof[span]), float(precision.dof[span].sum()), evidence[n]))
+    outputs = [
+        TermSum(float(units.centre + units.scale * own), tuple(repaired([t[k] for t in terms], settings.monotone)))
+        for k, own in enumerate(intercept)
+    ]
+    importances = units.scale * spreads[shown]
+    features = [estimate.components[n].features for n in shown]
+    scale = float(units.scale * np.sqrt(estimate.dispersion))
+    with np.errstate(over="ignore"):
+        dispersion = float(np.float64(scale) ** 2 / units.weight_factor)
+    return AdditiveModel(
+        loss=estimate.loss.rescaled(units.scale),
+        sums=tuple(outputs),
+        term_importances=importances,
+        feature_importances=share_among_features(features, importances, [True] * len(settings.monotone)),
+        notes=tuple(notes),
+        posterior=Posterior(tuple(posteriors), _packed(precision, joint_rows, posteriors), len(outputs), scale),
+        monotone=settings.monotone,
+        dispersion=dispersion,
+        score=None,
+        group_sd=float(units.scale * np.sqrt(group_variance(estimate, settings))),
+    )
+
+
+def _term(component: Component, values: Floats, edges: Floats | None) -> Term:
+    axes = component.basis.axes
+    table = values.reshape([axis.size for axis in axes])
+    for side, axis in enumerate(axes):
+        table.swapaxes(0, side)[axis.unseen] = 0.0
+    if edges is None:
+        return Term(axes, table)
+    below, above = (table @ edges).tolist()
+    return Term(axes, table, (below, above))
+
+
+def _edge_weights(component: Component, share: Floats, settings: Settings) -> Floats | None:
+    """(slots, 2): how the slopes past the edges follow from a curve's values. None if it holds its edges."""
+    axis, *others = component.basis.axes
+    goes_on = settings.extrapolate or settings.shapes[axis.feature] == "linear"
+    if others or axis.discrete or axis.cycle or len(axis.knots) < 2 or not goes_on:
+        return None
+    last, below = axis.missing - 1, np.cumsum(share[: axis.missing])
+    low, high = below.searchsorted(np.array([_EDGE_SHARE, 1 - _EDGE_SHARE]) * below[-1])
+    weights = np.zeros((axis.size, 2))
+    for end, (a, b) in enumerate([(0, np.clip(low, 1, last)), (np.clip(high, 0, last - 1), last)]):
+        weights[[a, b], end] = np.array([-1, 1]) / (axis.knots[b] - axis.knots[a])
+    return weights
+
+
+def _shape(component: Component, dof: Floats) -> str:
+    """A kept curve whose bend has been shrunk away is a line."""
+    basis = component.basis
+    is_line = basis.shape == "smooth" and basis.n_fixed and dof[basis.n_fixed :].sum() < 0.1
+    return "linear" if is_line else basis.shape
+
+
+def _term_posterior(
+    component: Component, span: slice, rows: Ints, first: int, precision: Precision, share: Floats, edges: Floats | None
+) -> TermPosterior:
+    """`rows` are the term's among the joint functions, and start at `first` in the stored factor."""
+    basis, variances = component.basis, precision.variances[:, span]
+    widening = float(np.sqrt(component.discount))
+    if isinstance(basis, Indicators):
+        return TermPosterior(basis, rows, variances.astype(np.float32), np.empty(0), None, widening)
+    joint = precision.curvature.joint[rows] - span.start
+    rest = np.setdiff1d(np.arange(len(basis)), joint)
+    total = variances.sum(axis=0)
+    rest = rest[np.argsort(total[rest], kind="stable")]
+    rest = np.sort(rest[np.cumsum(total[rest]) > _NEGLIGIBLE_VARIANCE * total.sum()])
+    basis = basis.take(np.concatenate([joint, rest]))
+    slopes = None if edges is None else basis.factors[0][basis.index[0]] @ edges
+    means = basis.project(share.reshape(1, -1))[0]
+    return TermPosterior(_compact(basis), first + np.arange(len(rows)), variances[:, rest], means, slopes, widening)
+
+
+def _compact(basis: Basis) -> Basis:
+    """Single precision is ample for a standard error, and halves a saved model."""
+    factors = tuple(own.astype(np.float32) for own in basis.factors)
+    return replace(basis, factors=factors, index=basis.index.astype(np.int16), variances=basis.variances.astype(np.float32))
+
+
+def _packed(precision: Precision, joint_rows: list[Ints], terms: list[TermPosterior]) -> Floats:
+    """The covariance's factor for the shown terms in their order, with the centred terms' intercept."""
+    outputs = len(precision.curvature.diagonal)
+    factor = precision.factor.reshape(outputs, len(precision.curvature.joint), -1)[:, np.concatenate(joint_rows)]
+    for term in terms:
+        factor[:, 0] += term.means[: len(term.joint)] @ factor[:, term.joint]
+    factor = factor.reshape(-1, factor.shape[-1])
+    upper = rq(factor, mode="r", check_finite=False)[:, -len(factor) :]
+    return upper[np.triu_indices(len(upper))].astype(np.float32)

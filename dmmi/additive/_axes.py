@@ -1,0 +1,102 @@
+"""Each feature's axes: a fine one for its main effect, and coarser ones, on some of the same knots."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from dmmi._types import Floats
+from dmmi.additive._kernels import Marginal
+from dmmi.additive._rows import Observed
+from dmmi.additive._settings import Settings
+from dmmi.additive.tuning import TUNING
+from dmmi.data.table import Feature
+from dmmi.terms import Axis, Layout, spread_knots, tally
+
+_RECURRENCE = 3
+# All features' knots, squared, stay under this, since each kernel is a matrix on them.
+_KNOTS_SQUARED = 1.5e6
+
+
+def main_axis(
+    position: int, feature: Feature, settings: Settings, values: Floats, repeats: Floats, n_rows: float
+) -> Axis:
+    """From a sample of the feature's values, for a table of `n_rows`."""
+    shape, cycle = settings.shapes[position], settings.cycles[position]
+    if feature.has_levels:
+        return Axis(position, np.arange(float(len(feature.levels))), discrete=True)
+    ends = [feature.low, feature.high] if cycle is None else [cycle.start, cycle.start + cycle.period]
+    distinct, rows = tally(values if cycle is None else cycle.wrap(values), repeats, ends)
+    if shape == "levels":
+        return Axis(position, distinct, discrete=True)
+    room = max(12, int(np.sqrt(_KNOTS_SQUARED / len(settings.shapes))))
+    count = min(room, int(np.clip(2 * np.sqrt(n_rows), *TUNING.main_knots)))
+    if shape == "linear":
+        count = 2
+    elif len(distinct) <= min(room, TUNING.recurring_knots) and np.median(rows) >= _RECURRENCE:
+        count = len(distinct)
+    knots = distinct[[0, -1]] if len(distinct) > count == 2 else spread_knots(distinct, rows + 1e-9, count, 0.3)
+    return Axis(position, knots, cycle=cycle)
+
+
+class SampleAxes:
+    """The axes that the search has asked for so far, each with the places of the sample's rows."""
+
+    def __init__(self, sample: Observed, features: Sequence[Feature], settings: Settings, n_rows: float) -> None:
+        self.sample, self.features, self._settings = sample, features, settings
+        self.marginals: list[Marginal] = []
+        self.places = np.empty((8 * len(features), len(sample.y)))  # rows that are never written take no memory
+        self.corners: dict[int, Floats] = {}
+        """The knots of a feature's steps, which its coarser axes keep."""
+        self._numbers: dict[tuple[int, bytes], int] = {}
+        self._sizes: list[int] = []
+        self.main = [
+            self.number(main_axis(position, feature, settings, sample.X[:, position], sample.repeats, n_rows))
+            for position, feature in enumerate(features)
+        ]
+        self.varying = [position for position in range(len(features)) if self._varies(position)]
+
+    def number(self, axis: Axis) -> int:
+        """The axis's row in `places`. A new axis is added."""
+        number = self._numbers.setdefault((axis.feature, axis.knots.tobytes()), len(self.marginals))
+        if number == len(self.marginals):
+            if number == len(self.places):
+                self.places = np.concatenate([self.places, np.empty_like(self.places)])
+            self.places[number] = axis.places(self.sample.X[:, axis.feature])
+            rows = Layout([[0]], [axis.size]).sum_rows(self.places[number : number + 1], self.sample.repeats)
+            self._sizes.append(axis.size)
+            self.marginals.append(Marginal(axis, rows, self.features[axis.feature].missing > 0))
+        return number
+
+    def layout(self, terms: Sequence[Sequence[int]]) -> Layout:
+        return Layout(terms, self._sizes)
+
+    def is_on_knots(self, number: int) -> bool:
+        """Whether no row lies between two of the axis's knots."""
+        return bool(np.array_equal(self.places[number], np.floor(self.places[number])))
+
+    def marginal(self, position: int) -> Marginal:
+        return self.marginals[self.main[position]]
+
+    def _varies(self, position: int) -> bool:
+        feature = self.features[position]
+        return (len(self.marginal(position).axis.knots) > 1 or feature.missing > 0) and feature.missing < 1
+
+    def add_knots(self, position: int, knots: Floats) -> None:
+        axis = self.marginal(position).axis
+        self.main[position] = self.number(replace(axis, knots=np.union1d(axis.knots, knots)))
+
+    def coarse(self, position: int, count: int) -> int:
+        """The number of an axis for interactions, with about `count` knots."""
+        marginal = self.marginal(position)
+        axis, rows = marginal.axis, marginal.rows[: marginal.axis.missing]
+        if axis.discrete:
+            if len(rows) <= TUNING.interaction_levels or self._settings.monotone[position]:
+                return self.main[position]
+            knots = np.sort(axis.knots[np.argsort(-rows, kind="stable")[: TUNING.interaction_levels]])
+        elif len(rows) <= 1.3 * count:
+            return self.main[position]
+        else:
+            corners = self.corners.get(position, np.empty(0))[:count]
+            knots = np.union1d(spread_knots(axis.knots, marginal.share, count, 0.2), corners)
+        return self.number(replace(axis, knots=knots))

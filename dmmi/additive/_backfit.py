@@ -1,0 +1,181 @@
+"""Backfitting on a sample: each term in turn takes its best kernel and variance for the others' residual.
+
+Other losses than squared error are replaced by a quadratic at the start of each sweep. Its weights are kept
+until they have drifted, since new ones mean diagonalising every term again.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from dmmi._types import Floats
+from dmmi.additive._axes import SampleAxes
+from dmmi.additive._blocks import Block, Blocks
+from dmmi.additive._detail import sharpest_step
+from dmmi.additive._estimate import Estimate
+from dmmi.additive._groups import MOST_CELLS, RandomIntercepts
+from dmmi.additive._rows import Units, by_row, derivatives, dispersion_sums, row_parts
+from dmmi.additive._screening import Probes, screening_sums
+from dmmi.additive._settings import Settings
+from dmmi.additive.tuning import TUNING
+from dmmi.losses import Loss
+from dmmi.runtime import Runtime, check_cancelled
+
+
+class Backfit(Blocks):
+    def __init__(self, axes: SampleAxes, units: Units, loss: Loss, settings: Settings, runtime: Runtime) -> None:
+        self.sample, self.units = axes.sample, units
+        super().__init__(axes, settings, runtime, loss, loss.start(self.sample.y, self.sample.weight, self.sample.offset))
+        self.eta = self.intercept[:, None] + self.sample.offset
+        self.weight = np.zeros_like(self.eta)
+        """The quadratic's weights."""
+        self._groups: RandomIntercepts | None = None
+        self._linearise()
+
+    def _linearise(self) -> None:
+        sample, dof = self.sample, self.dof
+        self.loss = self.loss.refitted(sample.y, by_row(self.eta), sample.weight, dof)
+        gradient, curvature = derivatives(self.loss, sample.y, self.eta)
+        sums = dispersion_sums(sample.weight, sample.repeats, gradient, curvature)
+        self.dispersion = self.units.dispersion(self.loss, sums, dof)
+        self.residual, weight = -sample.weight * gradient, sample.weight * curvature
+        if np.abs(weight - self.weight).sum() > TUNING.drift * weight.sum():
+            self.weight = np.maximum(weight, 1e-4 * sample.weight * curvature.mean(axis=1, keepdims=True))
+            self._set_groups(None)
+
+    def _set_groups(self, groups: RandomIntercepts | None) -> None:
+        self._groups = groups
+        for block in self.blocks.values():
+            block.spectra = ()
+
+    def _total(self, block: Block, values: Floats) -> Floats:
+        return np.array([block.layout.total(self.axes.places, own) for own in values])
+
+    def _sums(self, block: Block, amounts: Floats) -> Floats:
+        return np.array([block.layout.sum_rows(self.axes.places, own) for own in amounts])
+
+    def set_values(self, block: Block, values: Floats) -> None:
+        if (change := values - block.values).any():
+            moved = self._total(block, change)
+            self.eta += moved
+            self.residual -= self.weight * moved
+        block.values = values
+
+    def adopt(self, estimate: Estimate) -> None:
+        self.eta += (estimate.intercept - self.intercept)[:, None]
+        super().adopt(estimate)
+        self._linearise()
+
+    def move(self, blocks: Sequence[Block], changes: Sequence[Floats]) -> None:
+        """Add to the blocks' values, as far as the quadratic can be trusted."""
+        change = np.zeros_like(self.eta)
+        for block, own in zip(blocks, changes, strict=True):
+            change += self._total(block, own)
+        step = self._safe_step(change, self.residual)
+        for block, own in zip(blocks, changes, strict=True):
+            block.values = block.values + step * own
+        self.eta += step * change
+        self._linearise()
+
+    def prepare(self, blocks: Iterable[Block]) -> None:
+        stale = sorted((block for block in blocks if not block.spectra), key=lambda block: -block.values.size)
+        self.runtime.run([(self._diagonalise, block) for block in stale])
+
+    def _diagonalise(self, block: Block) -> None:
+        grams = [block.layout.gram(0, self.axes.places, weight) for weight in self.weight]
+        groups = self._groups_for(block)
+        block.diagonalise(grams if groups is None else groups.eliminated(grams, block.layout, self.axes.places))
+
+    def _groups_for(self, block: Block) -> RandomIntercepts | None:
+        is_eliminated = block.features != self.settings.random and block.values.shape[1] <= MOST_CELLS
+        return self._groups if is_eliminated else None
+
+    def residual_sums(self, block: Block) -> Floats:
+        return self._sums(block, self.residual)
+
+    def square_sums(self, block: Block) -> Floats:
+        return self._sums(block, self.residual**2 / self.sample.repeats)
+
+    def screening_sums(self, leaders: Probes, partners: Probes) -> Floats:
+        arguments = (screening_sums, leaders, partners, self.axes.places, self.residual, self.weight)
+        return np.sum(self.runtime.run([(*arguments, rows) for rows in row_parts(len(self.sample.y))]), axis=0)
+
+    def sharpen(self, block: Block, steps: Iterable[int]) -> Floats:
+        (number,), output = block.candidate.axes, int(np.argmax(np.ptp(block.values, axis=1)))
+        places, axis, weight = self.axes.places[number], self.axes.marginals[number].axis, self.weight[output]
+        x = self.sample.X[:, axis.feature]
+        x = x if axis.cycle is None else axis.cycle.wrap(x)
+        partial = self.residual[output] + weight * block.layout.total(self.axes.places, block.values[output])
+        knots: list[float] = []
+        for step in steps:
+            near = np.flatnonzero((step - 1 <= places) & (places <= min(step + 2, axis.missing - 1)))
+            knots.extend(sharpest_step(x[near], weight[near], partial[near]))
+        return np.setdiff1d(knots, axis.knots)
+
+    def settle(self, blocks: Sequence[Block]) -> None:
+        for sweep in range(TUNING.sweeps * (1 if self.loss.is_quadratic else 2)):
+            moved = self._sweep(blocks if sweep == 0 else self.active, every_kernel=sweep % 2 == 0)
+            if moved < 1 + TUNING.settled * self.dof:
+                return
+
+    def _sweep(self, blocks: Sequence[Block], every_kernel: bool) -> float:
+        """Returns how far the fit moved, in squared standard errors."""
+        self._eliminate_groups()
+        self.prepare(blocks)
+        charges, priors = self.charges(), self.ratio_priors()
+        before = {block: block.values for block in self.blocks.values()}
+        residual, intercept = self.residual.copy(), self.intercept.copy()
+        shift = self.residual.sum(axis=1) / self.weight.sum(axis=1)
+        self.intercept += shift
+        self.residual -= self.weight * shift[:, None]
+        for block in blocks:
+            check_cancelled()
+            sums = self.residual_sums(block)
+            self._update(block, self.choose(block, sums, charges, priors, every_kernel), sums)
+        change = (residual - self.residual) / self.weight
+        if (step := self._safe_step(change, residual)) < 1:
+            for block, values in before.items():
+                block.values = values + step * (block.values - values)
+            self.intercept = intercept + step * (self.intercept - intercept)
+        self.eta += step * change
+        moved = float(np.vdot(self.weight * change, change))
+        self._linearise()
+        return moved / self.dispersion
+
+    def _update(self, block: Block, values: Floats, residual_sums: Floats) -> None:
+        """Give the block new values. The intercept, and any random intercepts, move to suit them."""
+        change, block.values = values - block.values, values
+        if not change.any():
+            return
+        shift = (residual_sums.sum(axis=1) - np.sum(block.mass * change, axis=1)) / block.mass.sum(axis=1)
+        self.intercept += shift
+        for output, own in enumerate(change + shift[:, None]):
+            moved = block.layout.total(self.axes.places, own)
+            moved *= self.weight[output]
+            if (groups := self._groups_for(block)) is not None:
+                random = self.blocks[self.settings.random]
+                random.values = groups.follow(random.values, output, moved)
+            self.residual[output] -= moved
+
+    def _eliminate_groups(self) -> None:
+        """Let every visit move the random intercepts too, or a trait of the groups would compete with them."""
+        random = self.blocks.get(self.settings.random)
+        if random is None or random.choice is None:
+            return
+        if self._groups is None or not 0.5 < random.choice.ratio / self._groups.ratio < 2:
+            places = self.axes.places[random.candidate.axes[0]]
+            self._set_groups(RandomIntercepts(places, random.values.shape[1], self.weight, random.choice.ratio))
+
+    def _safe_step(self, change: Floats, residual: Floats) -> float:
+        """The longest of the steps 1, ½, ¼, ... over which the loss curves not much more than the quadratic."""
+        if self.loss.is_quadratic:
+            return 1.0
+        y, weight, step = self.sample.y, self.sample.weight, 1.0
+        slope, size = np.vdot(residual, change), np.vdot(self.weight * change, change)
+        deviance = weight @ self.loss.deviance(y, by_row(self.eta))
+        while step > 1e-4:
+            rise = weight @ self.loss.deviance(y, by_row(self.eta + step * change)) - deviance + 2 * step * slope
+            if rise <= 1.6 * step * size + 1e-10 * abs(deviance):
+                break
+            step /= 2
+        return step

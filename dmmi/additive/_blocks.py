@@ -1,0 +1,169 @@
+"""The terms under trial, and the choice of each one's kernel and variance from its partial residual."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.sparse import sparray
+
+from dmmi._types import Floats
+from dmmi.additive._axes import SampleAxes
+from dmmi.additive._charges import Charges
+from dmmi.additive._estimate import Component, Estimate
+from dmmi.additive._evidence import Choice, RatioPrior, Spectrum
+from dmmi.additive._priors import Candidate
+from dmmi.additive._screening import Probes
+from dmmi.additive._settings import Features, Settings
+from dmmi.losses import Loss
+from dmmi.runtime import Runtime
+from dmmi.terms import Layout
+
+_LARGEST_VARIANCE = 1e4  # of a term on a log or logit scale
+
+
+@dataclass(eq=False)
+class Block:
+    """A candidate term and its present fit. Arrays are (outputs, cells)."""
+
+    candidate: Candidate
+    layout: Layout
+    values: Floats
+    is_kept: bool
+    choice: Choice | None = None
+    """None while the term is not in the model."""
+    grams: Sequence[sparray] = ()
+    mass: Floats = field(default_factory=lambda: np.empty(0))
+    spectra: Sequence[Spectrum] = ()
+    """One for each of the candidate's options, or none until diagonalised under the present weights."""
+
+    @property
+    def features(self) -> Features:
+        return self.candidate.features
+
+    def diagonalise(self, grams: Sequence[sparray]) -> None:
+        self.grams, self.mass = grams, np.array([gram @ np.ones(gram.shape[0]) for gram in grams])
+        self.spectra = [Spectrum(option, grams, self.mass) for option in self.candidate.options]
+
+    def partial_sums(self, residual_sums: Floats) -> Floats:
+        """The sums of the residual as it would be without this term."""
+        return residual_sums + np.array([g @ v for g, v in zip(self.grams, self.values, strict=True)])
+
+
+class Blocks(ABC):
+    """What the search works on. A subclass holds the rows, and moves the terms to fit them."""
+
+    def __init__(self, axes: SampleAxes, settings: Settings, runtime: Runtime, loss: Loss, intercept: Floats) -> None:
+        self.axes, self.settings, self.runtime = axes, settings, runtime
+        self.loss, self.intercept, self.dispersion = loss, intercept, 1.0
+        self.blocks: dict[Features, Block] = {}
+        self.discounts = np.ones(len(axes.features))
+        """For each feature, how many rows count as one."""
+
+    @abstractmethod
+    def prepare(self, blocks: Iterable[Block]) -> None:
+        """Diagonalise these blocks, and make their sums ready."""
+
+    @abstractmethod
+    def residual_sums(self, block: Block) -> Floats:
+        """The weighted residual, summed on the block's cells."""
+
+    @abstractmethod
+    def square_sums(self, block: Block) -> Floats:
+        """The same for its square."""
+
+    @abstractmethod
+    def screening_sums(self, leaders: Probes, partners: Probes) -> Floats: ...
+
+    @abstractmethod
+    def settle(self, blocks: Sequence[Block]) -> None:
+        """Let these blocks choose anew, and then bring the model's terms to rest."""
+
+    def set_values(self, block: Block, values: Floats) -> None:
+        block.values = values
+
+    def sharpen(self, block: Block, steps: Iterable[int]) -> Floats:
+        """Knots that would put a curve's steps, which follow these knots, where the rows show them."""
+        return np.empty(0)
+
+    @property
+    def active(self) -> list[Block]:
+        return [block for block in self.blocks.values() if block.choice is not None]
+
+    @property
+    def dof(self) -> float:
+        return 1 + sum(block.choice.dof for block in self.blocks.values() if block.choice is not None)
+
+    @property
+    def estimate(self) -> Estimate:
+        components = []
+        for features, block in self.blocks.items():
+            if (choice := block.choice) is not None:
+                option, discount = choice.spectrum.option, self.discount(features)
+                components.append(Component(option.basis, choice.ratio, choice.coef, option.charge, block.is_kept, discount))
+        return Estimate(self.loss, self.intercept.copy(), tuple(components), self.dispersion)
+
+    def discount(self, features: Features) -> float:
+        """A product of features is no more alike from row to row than the least alike of them."""
+        return min(float(self.discounts[feature]) for feature in features)
+
+    def add(self, candidate: Candidate) -> Block:
+        """A block for the candidate. It replaces any that the term has, and starts from that one's values."""
+        layout, features = self.axes.layout([candidate.axes]), candidate.features
+        is_kept = features in self.settings.keep or features == self.settings.random
+        block = Block(candidate, layout, np.zeros((len(self.intercept), layout.starts[-1])), is_kept)
+        if (old := self.blocks.get(features)) is not None:
+            block.choice = old.choice
+            if old.candidate.axes == candidate.axes:
+                block.values = old.values
+            else:
+                self.set_values(block, self._moved(old, candidate))
+                self.set_values(old, np.zeros_like(old.values))
+        self.blocks[features] = block
+        return block
+
+    def _moved(self, old: Block, candidate: Candidate) -> Floats:
+        """A block's values on another candidate's axes."""
+        slots = []
+        for before, after in zip(old.candidate.axes, candidate.axes, strict=True):
+            axis, knots = self.axes.marginals[before].axis, self.axes.marginals[after].axis.knots
+            inside = axis.places(knots) if axis.discrete else np.interp(knots, axis.knots, range(axis.missing))
+            slots.append(np.append(inside, [axis.missing, axis.unseen]))
+        places = np.array([grid.ravel() for grid in np.meshgrid(*slots, indexing="ij")])
+        layout = Layout([range(len(slots))], old.layout.shapes[0])
+        return np.array([layout.total(places, values) for values in old.values])
+
+    def remove(self, block: Block) -> None:
+        self.set_values(block, np.zeros_like(block.values))
+        del self.blocks[block.features]
+
+    def adopt(self, estimate: Estimate) -> None:
+        """Go on from a joint fit of the same terms, or of fewer."""
+        fitted = {component.features: component.values for component in estimate.components}
+        for features, block in self.blocks.items():
+            self.set_values(block, fitted.get(features, np.zeros_like(block.values)))
+            block.choice = block.choice if features in fitted else None
+        self.intercept, self.dispersion = estimate.intercept.copy(), estimate.dispersion
+
+    def charges(self) -> Charges:
+        return Charges([block.features for block in self.active], self.settings)
+
+    def ratio_priors(self) -> dict[int, RatioPrior]:
+        """By order. That of order 0 is for kept terms, and pulls nowhere."""
+        highest = np.inf if self.loss.link == "identity" else np.log(_LARGEST_VARIANCE / self.dispersion)
+        ratios = [(len(b.features), b.choice.ratio) for b in self.blocks.values() if b.choice and not b.is_kept]
+        return {order: RatioPrior.pooled([r for k, r in ratios if k == order], highest) for order in range(4)}
+
+    def choose(
+        self, block: Block, residual_sums: Floats, charges: Charges, priors: dict[int, RatioPrior], every_kernel: bool = True
+    ) -> Floats:
+        """Set the block's choice, and return the values that go with it."""
+        sums, spectra, features = block.partial_sums(residual_sums), block.spectra, block.features
+        if not every_kernel and block.choice is not None and block.choice.spectrum in spectra:
+            spectra = [block.choice.spectrum]
+        prior, dispersion = priors[0 if block.is_kept else len(features)], self.dispersion * self.discount(features)
+        choices = [spectrum.choose(sums, dispersion, prior) for spectrum in spectra]
+        # Of equal kernels the first wins, by a margin that rounding cannot overturn.
+        best = max(enumerate(choices), key=lambda pair: pair[1].score - 1e-5 * pair[0])[1]
+        block.choice = best if block.is_kept or best.score > charges(features) else None
+        return np.zeros_like(sums) if block.choice is None else best.spectrum.option.basis.values(best.coef)

@@ -1,0 +1,74 @@
+"""The posterior mode under `monotone`: each Newton step is projected onto the constraints."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from dmmi._types import Floats, Ints
+from dmmi.additive._basis import Basis, Indicators
+from dmmi.additive._curvature import Precision
+from dmmi.additive._estimate import Component, Estimate
+from dmmi.additive._joint import Joint, Point
+from dmmi.additive._monotone_constraints import LinearTerm
+from dmmi.additive._monotone_program import constrained_mode
+
+_CLEARLY_OPPOSED = 3.0  # standard errors
+
+
+def _is_constrained(component: Component, directions: Ints) -> bool:
+    return any(feature < len(directions) and directions[feature] for feature in component.features)
+
+
+def constrain(joint: Joint, point: Point, precision: Precision, directions: Ints) -> tuple[Point, Precision, bool]:
+    """From the free mode to the constrained one, and whether it was reached."""
+    estimate, curvature = point.estimate, precision.curvature
+    # The program is dense, so a constrained term keeps only its joint functions.
+    kept, components = np.ones(len(precision.prior), dtype=bool), []
+    for component, span in zip(estimate.components, estimate.spans, strict=True):
+        if _is_constrained(component, directions):
+            kept[span] = np.isin(np.arange(span.start, span.stop), curvature.joint)
+            component = component.take(np.flatnonzero(kept[span]))
+        components.append(component)
+    estimate = replace(estimate, components=tuple(components))
+    precision = Precision(curvature.take(kept), estimate.precisions)
+    terms = []
+    for component, span in zip(estimate.components, estimate.spans, strict=True):
+        if _is_constrained(component, directions):
+            assert isinstance(component.basis, Basis)
+            columns = precision.curvature.joint.searchsorted(np.arange(span.start, span.stop))
+            terms.append(LinearTerm(component.basis, columns, np.zeros(component.values.shape[1])))
+    solved: list[bool] = []
+    step = partial(_projected_step, precision, terms, directions, solved)
+    point = joint.at(estimate)
+    point = joint.at(estimate.with_coef(estimate.coef + step(point)))
+    is_exact = estimate.loss.is_quadratic and len(precision.curvature.joint) == len(precision.prior)
+    point, converged = (point, True) if is_exact else joint.mode(point, precision, 0.1, step)
+    return point, precision, converged and solved[-1]
+
+
+def _projected_step(
+    precision: Precision, terms: list[LinearTerm], directions: Ints, solved: list[bool], point: Point
+) -> Floats:
+    step = precision.solve(point.descent)
+    free = (point.estimate.coef + step)[0, precision.curvature.joint]
+    constrained, converged = constrained_mode(precision.matrix, free, terms, directions)
+    solved.append(converged)
+    return precision.moved(step, constrained - free)
+
+
+def opposed_features(point: Point, precision: Precision, directions: Ints) -> tuple[int, ...]:
+    """The features whose free main effect clearly goes against their direction, from end to end of the data."""
+    estimate: Estimate = point.estimate
+    joint, opposed = precision.curvature.joint, []
+    for component, span in zip(estimate.components, estimate.spans, strict=True):
+        basis, feature = component.basis, component.features[0]
+        if len(basis.axes) > 1 or isinstance(basis, Indicators) or not _is_constrained(component, directions):
+            continue
+        columns = np.arange(*joint.searchsorted([span.start, span.stop]))
+        functions = basis.factors[0][basis.index[0, joint[columns] - span.start], : basis.axes[0].missing]
+        trend = functions @ np.linspace(-1, 1, functions.shape[1])
+        se = np.linalg.norm(trend @ precision.factor[columns]) * np.sqrt(estimate.dispersion * component.discount)
+        if directions[feature] * (trend @ estimate.coef[0, joint[columns]]) < -_CLEARLY_OPPOSED * se:
+            opposed.append(feature)
+    return tuple(opposed)

@@ -1,0 +1,97 @@
+"""Rows that are not independent: how many of them count as one, feature by feature.
+
+The groups, or a splitter's held-out sets, are *blocks* of rows. If a feature's effect is estimated from each
+block alone, the estimates scatter by as much as their standard errors say only if the rows are independent.
+The ratio of the two variances is the feature's *discount*, the design effect of survey sampling. It is near 1
+for a feature that varies freely from row to row, and large for one that moves slowly, as the noise does.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import chdtri
+
+from dmmi._types import Floats, Ints
+from dmmi.additive._backfit import Backfit
+from dmmi.additive._priors import Priors
+from dmmi.additive._rows import Observed
+from dmmi.additive._settings import Settings
+from dmmi.data.table import Chunk, Feature, Table
+from dmmi.terms import read_functions
+
+_PROBES = 3
+_SIGNIFICANCE = 0.01
+
+
+def with_groups(table: Table, sample: Chunk, settings: Settings) -> tuple[tuple[Feature, ...], Settings]:
+    """The features and settings with a random intercept: the feature that is the groups, or a hidden one."""
+    if sample.group is None:
+        return table.features, settings
+    n_groups = len(np.unique(sample.group))
+    for position, values in enumerate(sample.X.T):
+        is_free = settings.shapes[position] in ("auto", "levels") and not settings.monotone[position]
+        is_free &= (position,) not in settings.keep and settings.allows((position,))
+        if is_free and _is_same_partition(values, sample.group, n_groups):
+            shapes = (*settings.shapes[:position], "levels", *settings.shapes[position + 1 :])
+            return table.features, replace(settings, shapes=shapes, random=(position,))
+    hidden = Feature("groups", "levels", 0.0, 1.0, 0.0, table.n_groups - 1.0, levels=tuple(range(table.n_groups)))
+    more = {"shapes": (*settings.shapes, "levels"), "cycles": (*settings.cycles, None)}
+    return (*table.features, hidden), replace(settings, **more, random=(len(table.features),))  # type: ignore[arg-type]
+
+
+def _is_same_partition(values: Floats, group: Ints, n_groups: int) -> bool:
+    of_group = np.full(group.max() + 1, np.nan)
+    of_group[group] = values
+    # With a row a group, any continuous feature would pass.
+    is_repeated = n_groups < len(group)
+    return is_repeated and np.array_equal(of_group[group], values) and len(np.unique(values)) == n_groups
+
+
+def blocks_of(sample: Observed, settings: Settings) -> Ints | None:
+    """Each row's block: the first fold that holds it out, if there are folds, and else its group."""
+    if sample.test.shape[1]:
+        return np.where(sample.test.any(axis=1), sample.test.argmax(axis=1), sample.test.shape[1])
+    if settings.random:
+        return np.unique(sample.X[:, settings.random[0]], return_inverse=True)[1]
+    return None
+
+
+def discounts(fit: Backfit, priors: Priors, blocks: Ints) -> Floats:
+    """For each feature, from its partial residual along a few smooth functions."""
+    rows = np.arange(len(blocks))
+    by_block = csr_array((np.ones(len(rows)), (blocks, rows)))
+    found = np.ones(len(fit.axes.features))
+    for (position, *others), block in fit.blocks.items():
+        if others or position in fit.settings.random:
+            continue
+        number = fit.axes.coarse(position, 20)
+        probes = read_functions(priors.factors(number, "gentle").values[:_PROBES], fit.axes.places[number])
+        probes = np.vstack([np.ones(len(rows)), probes])
+        observed, expected = 0.0, 0.0
+        for residual, weight, values in zip(fit.residual, fit.weight, block.values, strict=True):
+            partial = residual + weight * block.layout.total(fit.axes.places, values)
+            scatter, freedom = _scatter(probes, partial, weight, fit.sample.repeats, by_block)
+            observed, expected = observed + scatter, expected + freedom
+        if expected > 0.5 and observed > chdtri(expected, _SIGNIFICANCE):
+            found[position] = observed / expected
+    return found
+
+
+def _scatter(
+    probes: Floats, residual: Floats, weight: Floats, repeats: Floats, by_block: csr_array
+) -> tuple[float, float]:
+    """Cochran's statistic for the blocks' slopes along the probes, and its mean under independence."""
+    grams = np.array([by_block @ (probes * (weight * probe)).T for probe in probes])
+    pooled = np.linalg.pinv(grams.sum(axis=1), hermitian=True)
+    residual = residual - weight * (pooled @ (probes @ residual) @ probes)
+    scatter = freedom = 0.0
+    for number in range(1, len(probes)):
+        gram, scores = grams[number], probes[number] * residual
+        # In place of the dispersion, the scores' own variance, which holds for any weights.
+        variance = np.sum(scores**2 / repeats) / max(gram[:, number].sum(), 1e-300)
+        seen = gram[:, number] > 1e-9 * gram[:, number].mean()
+        own = gram[seen, number]
+        scatter += np.sum((by_block @ scores)[seen] ** 2 / own) / max(variance, 1e-300)
+        freedom += np.sum(1 - np.sum(gram[seen] @ pooled * gram[seen], axis=1) / own)
+    return scatter, freedom

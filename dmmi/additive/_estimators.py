@@ -1,0 +1,291 @@
+"""`AdditiveRegressor` and `AdditiveClassifier`."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from dmmi._parameters import check_choice, check_coverage, is_number, refuse
+from dmmi.additive._fit import fit_additive
+from dmmi.additive._model import AdditiveModel
+from dmmi.additive._parameters import check_parameters, settings_of
+from dmmi.data import Accepts
+from dmmi.data.table import HeldOut, Table
+from dmmi.estimator import Classifier, LinkRegressor, OffsetEstimator
+from dmmi.exceptions import ConstraintWarning, ConvergenceWarning, LimitWarning, warn
+from dmmi.losses import REGRESSION_LOSSES, Loss, class_loss, named_loss
+from dmmi.report import TermView, term_names
+
+_SHARED_PARAMETERS = """order : 1, 2 or 3
+        The most features in a term.
+    max_terms : int, optional
+        Keep only the best model found with at most so many terms.
+    terms : list of features and tuples of features, optional
+        The only terms allowed, in place of `order`. An interaction brings its main effects.
+    exclude : as `terms`, optional
+        Terms that are not allowed.
+    keep : as `terms`, optional
+        Terms that stay whatever their evidence. Their line, or their levels if there are at most 12, are
+        not shrunk.
+    shapes : dict, optional
+        By feature: "linear", "smooth" (no steps or spikes), "levels" or `dmmi.Cyclic(period)`. By pair:
+        "surface", which is one term that holds both main effects too, such as a map.
+    monotone : dict, optional
+        By feature: 1 if the prediction must never fall as it rises, and -1 if it must never rise.
+    extrapolate : bool
+        Whether main effects go on straight past the training range. A "linear" one always does.
+    cv : splitter or list of splits, optional
+        For rows that are not independent, such as a series or a map. Evidence is discounted by how much its
+        held-out sets disagree, and the score and the intervals come from its folds.
+    weight_type : {"relative", "counts"}
+        Relative weights add no evidence, and their unit changes nothing. A count is a number of equal rows.
+    coords : list of str, optional
+        Coordinates of a Dataset to use as features, such as `["lat", "time.dayofyear"]`.
+    scheduler : {"auto", "threads", "distributed", "sync"}
+        "auto" uses the active `distributed.Client` if there is one, and else threads.
+    n_jobs : int
+        Threads, as in scikit-learn.
+    cache : path or fsspec URL, optional
+        Where to keep results, so that a repeated or interrupted fit need not compute them again.
+    verbose : bool or "auto"
+        Whether to show progress. "auto" does so for long fits in a terminal or notebook.
+    random_state : int, RandomState or None
+        Seeds the sample on which a tall table is searched. Other fits use no random numbers.
+
+    Attributes
+    ----------
+    terms_ : list of tuples of features
+        Strongest first.
+    term_importances_ : array
+        Each term's standard deviation over the training rows, on the link's scale.
+    intercept_ : float, or an array for three or more classes
+    selected_features_ : list
+    feature_importances_ : array
+        The terms' importances, shared evenly among their features and scaled to sum to 1."""
+
+
+def _with_shared_parameters(cls: Any) -> Any:
+    cls.__doc__ = (cls.__doc__ or "").replace("{shared}", _SHARED_PARAMETERS)
+    return cls
+
+
+class _Additive(OffsetEstimator):
+    """What the regressor and the classifier share."""
+
+    _cv_is_optional = True
+    _view_type = TermView
+
+    def _loss_for(self, table: Table) -> Loss:
+        raise NotImplementedError
+
+    def _check_parameters(self) -> None:
+        check_parameters(self)
+        check_choice("weight_type", self.weight_type, ("relative", "counts"))
+
+    def _accepts(self) -> Accepts:
+        return Accepts(missing=True, levels=True, ordered=True, who=self._own_class().__name__, groups=True)
+
+    def _uses_folds(self) -> bool:
+        return self.cv is not None
+
+    def _fit_model(self, table: Table) -> tuple[AdditiveModel, HeldOut | None]:
+        return fit_additive(table, settings_of(self, table, self._loss_for(table)))
+
+    def _expose(self, model: AdditiveModel) -> None:
+        self.terms_ = [tuple(self._labels[feature] for feature in term) for term in model.terms]
+        self.term_importances_ = model.term_importances.copy()
+        self.intercept_ = model.intercept
+
+    def _warn(self, model: AdditiveModel) -> None:
+        def names(features: Sequence[int]) -> str:
+            return ", ".join(repr(self._labels[feature]) for feature in features)
+
+        if model.opposed:
+            warn(
+                f"The data clearly oppose the direction given for {names(model.opposed)}. The direction is "
+                "kept, so the effect is flat where they disagree. Check its sign in monotone.",
+                ConstraintWarning,
+            )
+        if model.thinned:
+            warn(
+                f"Interactions with {names(model.thinned)} use only the commonest levels; main effects use "
+                "all. To let every level interact, group the rare ones.",
+                LimitWarning,
+            )
+        if not model.converged:
+            warn(
+                "The fit stopped short of the posterior mode. Any monotone directions hold all the same. "
+                "Look for outliers in y, in the weights or in the offset.",
+                ConvergenceWarning,
+            )
+
+    def _empty_advice(self) -> str:
+        return "No term's evidence paid its charge. To estimate an effect regardless, name it in keep."
+
+    def predict_terms(self, X: Any) -> Any:
+        """Each term's part of the prediction on the link's scale, labelled and lazy as X is.
+
+        There is a column for each of `terms_`, and with three or more classes a last axis of classes. With
+        `intercept_` and any offset, the columns add up to the prediction on that scale.
+        """
+        model = self._model
+        names = term_names(self._fitted.schema, model.terms)
+        return self._apply(model.predict_terms, X, names, "term", self._class_axis)
+
+    def predict_band(self, X: Any, coverage: float = 0.95, *, offset: Any = None) -> tuple[Any, Any]:
+        """A credible band for the mean, or for the probability: how sure the model is of its own prediction.
+
+        Parameters
+        ----------
+        X : array, DataFrame, Dataset or DataArray
+        coverage : float, default=0.95
+        offset : optional
+            As for `predict`.
+
+        Returns
+        -------
+        lower, upper
+            Each labelled and lazy as X is. For two classes they are of the probability of `classes_[1]`, and
+            for more they have a last axis of classes.
+        """
+        model = self._model
+        check_coverage(coverage)
+        if model.edits:
+            raise ValueError("An edited model has no band for its predictions, since they are no longer the fit's.")
+        return self._apply_bounds(partial(model.band, float(coverage)), X, offset, self._class_axis)
+
+
+@_with_shared_parameters
+class AdditiveRegressor(LinkRegressor, _Additive):
+    """A sum of a few smooth terms, for a number, a count, a cost or a quantile.
+
+    `link(mean) = offset + intercept + Σ f(a) + Σ f(a, b)`. The evidence chooses which terms exist and how
+    smooth each is, so the defaults need no cross-validation.
+
+    Parameters
+    ----------
+    loss : str
+        "squared_error", "huber" or "quantile"; or, with a log link, "poisson", "negative_binomial", "gamma"
+        or "tweedie".
+    quantile : float
+        For `loss="quantile"`, between 0 and 1.
+    power : float
+        For `loss="tweedie"`, between 1 and 2.
+    {shared}
+    """
+
+    _class_axis = None
+
+    def __init__(
+        self,
+        loss: str = "squared_error",
+        *,
+        quantile: float = 0.5,
+        power: float = 1.5,
+        order: int = 2,
+        max_terms: int | None = None,
+        terms: Sequence[Any] | None = None,
+        exclude: Sequence[Any] | None = None,
+        keep: Sequence[Any] | None = None,
+        shapes: Mapping[Any, Any] | None = None,
+        monotone: Mapping[Any, int] | None = None,
+        extrapolate: bool = False,
+        cv: Any = None,
+        weight_type: str = "relative",
+        coords: Sequence[str] | None = None,
+        scheduler: str = "auto",
+        n_jobs: int | None = -1,
+        cache: Any = None,
+        verbose: bool | str = "auto",
+        random_state: Any = 0,
+    ) -> None:
+        self.loss = loss
+        self.quantile = quantile
+        self.power = power
+        self.order = order
+        self.max_terms = max_terms
+        self.terms = terms
+        self.exclude = exclude
+        self.keep = keep
+        self.shapes = shapes
+        self.monotone = monotone
+        self.extrapolate = extrapolate
+        self.cv = cv
+        self.weight_type = weight_type
+        self.coords = coords
+        self.scheduler = scheduler
+        self.n_jobs = n_jobs
+        self.cache = cache
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        self._requested_loss()
+
+    def _requested_loss(self) -> Loss:
+        check_choice("loss", self.loss, REGRESSION_LOSSES)
+        if not (is_number(self.quantile) and 0 < self.quantile < 1):
+            raise refuse("quantile", self.quantile, "a number between 0 and 1")
+        if not (is_number(self.power) and 1 < self.power < 2):
+            raise refuse("power", self.power, 'a number between 1 and 2 (for 1 use loss="poisson", for 2 "gamma")')
+        return named_loss(self.loss, float(self.quantile), float(self.power))
+
+    def _loss_for(self, table: Table) -> Loss:
+        return self._requested_loss()
+
+
+@_with_shared_parameters
+class AdditiveClassifier(Classifier, _Additive):
+    """A sum of a few smooth terms, for the log odds of two classes or the scores of more.
+
+    The evidence chooses which terms exist and how smooth each is, so the defaults need no cross-validation.
+
+    Parameters
+    ----------
+    class_weight : "balanced" or dict, optional
+        Relative weights by class, as in scikit-learn.
+    {shared}
+    classes_ : array
+    """
+
+    def __init__(
+        self,
+        *,
+        class_weight: Any = None,
+        order: int = 2,
+        max_terms: int | None = None,
+        terms: Sequence[Any] | None = None,
+        exclude: Sequence[Any] | None = None,
+        keep: Sequence[Any] | None = None,
+        shapes: Mapping[Any, Any] | None = None,
+        monotone: Mapping[Any, int] | None = None,
+        extrapolate: bool = False,
+        cv: Any = None,
+        weight_type: str = "relative",
+        coords: Sequence[str] | None = None,
+        scheduler: str = "auto",
+        n_jobs: int | None = -1,
+        cache: Any = None,
+        verbose: bool | str = "auto",
+        random_state: Any = 0,
+    ) -> None:
+        self.class_weight = class_weight
+        self.order = order
+        self.max_terms = max_terms
+        self.terms = terms
+        self.exclude = exclude
+        self.keep = keep
+        self.shapes = shapes
+        self.monotone = monotone
+        self.extrapolate = extrapolate
+        self.cv = cv
+        self.weight_type = weight_type
+        self.coords = coords
+        self.scheduler = scheduler
+        self.n_jobs = n_jobs
+        self.cache = cache
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def _loss_for(self, table: Table) -> Loss:
+        return class_loss(len(table.target.levels))

@@ -1,0 +1,96 @@
+"""Predictions for rows that the fit did not see, on the link's scale. Terms and variances stay as they are."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dmmi._types import Bools, Floats
+from dmmi.additive._curvature import Precision, columns_of
+from dmmi.additive._estimate import Estimate
+from dmmi.additive._joint import Joint, Point
+from dmmi.additive._passes import Placed, linearise
+from dmmi.additive._rows import Observed, Units, by_output, by_row
+from dmmi.additive._settings import Settings
+from dmmi.runtime import Rows
+from dmmi.terms import Axes
+
+_MOST_LEVERAGE = 0.95
+
+
+def leave_one_out(joint: Joint, point: Point, precision: Precision, rows: Observed) -> Floats:
+    """(outputs, rows): one Newton step away from each row, which is exact for squared error."""
+    estimate, design = point.estimate, point.design
+    places = Axes(joint.axes).places(rows.X)
+    fitted = linearise(Placed(rows, places), estimate.loss, design.tables(estimate.coef))
+    covariance, outputs = _link_covariance(point, precision, places), len(fitted.eta)
+    covariance *= (rows.weight / np.maximum(rows.repeats, 1))[:, None, None]
+    curvature, eta = by_row(fitted.curvature), by_row(fitted.eta)
+    units = [by_row(np.broadcast_to(unit[:, None], fitted.eta.shape)) for unit in np.eye(outputs)]
+    hessian = np.array([by_output(estimate.loss.curvature_times(curvature, eta, unit)) for unit in units]).T
+    leverage = covariance @ hessian
+    excess = np.maximum(np.einsum("nii->n", leverage) / _MOST_LEVERAGE, 1)[:, None, None]
+    change = np.linalg.solve(np.eye(outputs) - leverage / excess, covariance / excess @ fitted.gradient.T[:, :, None])
+    return fitted.eta + change[:, :, 0].T
+
+
+def _link_covariance(point: Point, precision: Precision, places: Floats) -> Floats:
+    """(rows, outputs, outputs), over the dispersion."""
+    design, curvature = point.design, precision.curvature
+    columns, outputs = columns_of(design, curvature.joint), len(curvature.diagonal)
+    factor = precision.factor.reshape(outputs, len(columns), -1)
+    covariance = np.empty((places.shape[1], outputs, outputs))
+    for tile in columns.tiles(places.shape[1]):
+        spread = (precision.regressed(columns.at(places, tile), design, places[:, tile]).T @ factor).swapaxes(0, 1)
+        covariance[tile] = np.einsum("nij,nkj->nik", spread, spread)
+    alone = 1 / (curvature.diagonal + precision.prior)
+    alone[:, curvature.joint] = 0.0
+    covariance[:, np.arange(outputs), np.arange(outputs)] += design.squared().tables(alone).total(places).T
+    return covariance
+
+
+def refit_folds(rows: Observed, units: Units, estimate: Estimate, settings: Settings, runtime: object) -> Floats:
+    """(outputs, rows): each row's prediction by the last fold that holds it out, for a new group. NaN if none."""
+    eta = np.full((len(estimate.intercept), len(rows.y)), np.nan)
+    folds = list(zip(rows.train.T, rows.test.T, strict=True))
+    calls = [(_refit, rows, train, test, units, estimate, settings) for train, test in folds]
+    for (_, test), own in zip(folds, runtime.run(calls), strict=True):  # type: ignore[attr-defined]
+        eta[:, test] = own
+    return eta
+
+
+def _refit(rows: Observed, train: Bools, test: Bools, units: Units, estimate: Estimate, settings: Settings) -> Floats:
+    if not train.any() or not test.any():
+        return np.full((len(estimate.intercept), test.sum()), np.nan)
+    joint = Joint(Rows.of(rows.take(train)), int(train.sum()), units, estimate)
+    point = joint.at(estimate)
+    point, _ = joint.mode(point, Precision(joint.curvature(point), estimate.precisions), tolerance=0.5)
+    coef = point.estimate.coef.copy()
+    for component, span in zip(estimate.components, estimate.spans, strict=True):
+        coef[:, span] *= not settings.is_hidden(component.features)
+    eta = point.design.tables(coef).total(Axes(joint.axes).places(rows.X))
+    if any(settings.is_hidden(component.features) for component in estimate.components):
+        shift, attenuation = over_new_groups(estimate, settings, rows.take(train), eta[:, train])
+        eta = (eta + shift) / attenuation
+    return (eta + rows.offset)[:, test]
+
+
+def group_variance(estimate: Estimate, settings: Settings) -> float:
+    ratios = [component.ratio for component in estimate.components if component.features == settings.random]
+    return estimate.dispersion * sum(ratios)
+
+
+def over_new_groups(estimate: Estimate, settings: Settings, rows: Observed, eta: Floats) -> tuple[float, float]:
+    """What to add to a prediction within a group, and then divide it by, to average over new groups."""
+    loss, outputs = estimate.loss, len(eta)
+    if loss.link in ("logit", "softmax"):  # the approximation of Zeger, Liang and Albert (1988)
+        variance = group_variance(estimate, settings) * (1 if outputs == 1 else 2 - 2 / outputs)
+        return 0.0, float(np.sqrt(1 + 0.346 * variance))
+    if loss.link == "log" or loss.name == "quantile":
+        return float(loss.start(rows.y, rows.weight, eta[0] + rows.offset)[0]), 1.0
+    return 0.0, 1.0
+
+
+def with_group_folds(rows: Observed, settings: Settings, count: int = 5) -> Observed:
+    """Where no splitter was given, the groups are dealt out in the order of their labels."""
+    test = np.unique(rows.X[:, settings.random[0]], return_inverse=True)[1][:, None] % count == np.arange(count)
+    return replace(rows, train=~test, test=test)

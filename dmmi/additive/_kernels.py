@@ -1,0 +1,116 @@
+"""Prior covariances on one feature's knots, and their eigenfunctions under the feature's distribution."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dmmi._types import Floats
+from dmmi.terms import Axis
+
+# Each kernel is a weighted sum of the parts that `Marginal` defines.
+KERNELS = {
+    "linear": {"straight": 1.0},
+    "gentle": {"line": 1.0, "smooth": 0.3},
+    "smooth": {"line": 0.2, "smooth": 1.0},
+    "rough": {"line": 0.1, "smooth": 1.0, "rough": 0.5},
+    "rougher": {"smooth": 1.0, "rougher": 1.0},
+    "values": {"smooth": 1.0, "values": 0.3},
+    "levels": {"values": 1.0},
+}
+_NEGLIGIBLE = 1e-9
+
+
+@dataclass(frozen=True)
+class Factors:
+    """Functions of one axis, with their prior variances in falling order."""
+
+    values: Floats
+    """(functions, slots)."""
+    variances: Floats
+
+    def leading(self, count: int) -> "Factors":
+        return Factors(self.values[:count], self.variances[:count])
+
+
+@dataclass(frozen=True)
+class Marginal:
+    """An axis, and how the rows are spread along it."""
+
+    axis: Axis
+    rows: Floats
+    """How many rows each slot holds."""
+    has_missing: bool
+
+    @cached_property
+    def share(self) -> Floats:
+        """Each knot's share of the rows that have a value. None is quite zero."""
+        rows = self.rows[: self.axis.missing] + 1e-3
+        return rows / rows.sum()
+
+    def _standardised(self, values: Floats) -> Floats:
+        values = values - self.share @ values
+        return values / (np.sqrt(self.share @ values**2) or 1.0)
+
+    @cached_property
+    def z(self) -> Floats:
+        """The knots in standard deviations."""
+        halves = self.axis.knots / 2 - self.axis.knots[0] / 2
+        return self._standardised(halves / (halves[-1] or 1.0))
+
+    @cached_property
+    def ranks(self) -> Floats:
+        return self._standardised(np.cumsum(self.share) - self.share / 2)
+
+    def _distances(self, coordinate: Floats) -> Floats:
+        if self.axis.cycle is None:
+            return np.abs(coordinate[:, None] - coordinate)
+        angle = np.pi * (self.axis.knots - self.axis.cycle.start) / self.axis.cycle.period
+        return 2 * np.abs(np.sin(angle[:, None] - angle))  # chords of the unit circle
+
+    def _part(self, name: str) -> Floats:
+        z, ranks = self.z, self.ranks
+        if name == "straight":
+            return np.outer(z, z)
+        if name == "line":
+            return (np.outer(z, z) + np.outer(ranks, ranks)) / 2 * (self.axis.cycle is None)
+        if name == "smooth":  # Matérn 3/2
+            scaled = np.sqrt(3) / 2 * self._distances((z + ranks) / 2)
+            return (1 + scaled) * np.exp(-scaled)
+        if name == "values":
+            return np.eye(len(z)) if self.axis.cycle is None else (self._distances(z) < 1e-12).astype(float)
+        return np.exp(-self._distances(ranks) / {"rough": 1.5, "rougher": 0.4}[name])
+
+    def factors(self, kernel: str, shape: Floats | None = None) -> Factors:
+        """The kernel's eigenfunctions, with mean 0 and variance 1 over the rows. Their variances sum to 1.
+
+        A `shape`, given at the knots, is added to the kernel as one more likely function.
+        """
+        on_knots = _centred(sum(weight * self._part(p) for p, weight in KERNELS[kernel].items()), self.share)
+        if shape is not None:
+            on_knots += np.outer(shape, shape)
+        slots = self.axis.missing + self.has_missing
+        covariance = np.eye(slots)
+        covariance[: len(on_knots), : len(on_knots)] = on_knots
+        share = (self.rows[:slots] + 1e-3) / (self.rows[:slots] + 1e-3).sum()
+        root = np.sqrt(share)
+        variances, vectors = np.linalg.eigh(root[:, None] * _centred(covariance, share) * root)
+        kept = np.flatnonzero(variances > _NEGLIGIBLE)[::-1]
+        values = np.zeros((len(kept), self.axis.size))
+        values[:, :slots] = vectors.T[kept] / root
+        if self.axis.cycle is not None:
+            values[:, self.axis.missing - 1] = values[:, 0]
+        return Factors(values, variances[kept])
+
+    def centred(self, functions: Floats) -> Floats:
+        """Functions given at the knots and the missing value, with mean 0 over the rows, on all slots."""
+        rows = self.rows[: self.axis.unseen]
+        return np.column_stack([functions - (functions @ rows / rows.sum())[:, None], np.zeros(len(functions))])
+
+
+def _centred(covariance: Floats, share: Floats) -> Floats:
+    """The covariance of a function less its mean, scaled to a mean variance of 1."""
+    means = covariance @ share
+    centred = covariance - means - means[:, None] + share @ means
+    variance = centred.diagonal() @ share
+    return centred / variance if variance > 1e-13 else np.zeros_like(centred)

@@ -1,0 +1,134 @@
+"""Rows as the additive fit sees them, and the sums over them from which the dispersion follows."""
+
+from dataclasses import dataclass, fields
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from dmmi._types import Bools, Floats, Ints
+from dmmi.additive.tuning import TUNING
+from dmmi.data.table import Chunk, Table
+from dmmi.losses import Loss
+from dmmi.runtime import Resident, Rows, Runtime
+
+
+@dataclass(frozen=True)
+class Observed(Resident):
+    """A chunk in the units of `Units`. Any groups' codes are the last column of X."""
+
+    X: Floats
+    y: Floats
+    weight: Floats
+    repeats: Floats
+    """How many observations each row is."""
+    offset: Floats
+    position: Ints
+    train: Bools
+    test: Bools
+    """(rows, folds), like `train`."""
+
+    def take(self, rows: slice | Ints | Bools) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+
+def row_parts(n_rows: int) -> list[slice]:
+    """Enough parts for the threads. Their number follows from the rows alone, and so does the result."""
+    count = 1 if n_rows < 2000 else 2 ** int(np.clip(np.log2(n_rows / 8000), 1, 4))
+    return [slice(*ends) for ends in pairwise(np.linspace(0, n_rows, count + 1).astype(int).tolist())]
+
+
+def in_chunks(sample: Observed, runtime: Runtime) -> Rows[Observed]:
+    return Rows(runtime, [sample.take(rows) for rows in row_parts(len(sample.y))])
+
+
+def by_row(eta: Floats) -> Floats:
+    """From (outputs, rows), which loops over an output's rows need, to the layout that a loss takes."""
+    return eta[0] if len(eta) == 1 else eta.T
+
+
+def by_output(values: Floats) -> Floats:
+    """The inverse of `by_row`."""
+    return np.ascontiguousarray(np.atleast_2d(values.T))
+
+
+def derivatives(loss: Loss, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
+    gradient, curvature = loss.derivatives(y, by_row(eta))
+    return by_output(gradient), by_output(curvature)
+
+
+@dataclass(frozen=True)
+class Units:
+    """The fit's own units, in which its constants hold for every y and every loss.
+
+    Under the identity link y is standardised. Weights are scaled so that a row's curvature is 1 on average.
+    """
+
+    centre: float
+    scale: float
+    weight_factor: float
+    counts: bool
+    """Whether weights are numbers of repeated rows."""
+    count_dispersion: float | None
+    """The dispersion of Poisson counts whose exposures are the user's weights, if that is what y holds."""
+    whole_y: bool
+    group_column: bool
+
+    @staticmethod
+    def of(table: Table, sample: Chunk, loss: Loss, group_column: bool) -> tuple["Units", Loss]:
+        """The units, and the loss with a first estimate of its own parameter."""
+        centre, scale = (table.target.mean, table.target.scale) if loss.link == "identity" else (0.0, 1.0)
+        y, offset = (sample.y - centre) / scale, 0.0 if sample.offset is None else sample.offset / scale
+        eta = loss.start(y, sample.weight, offset)[:, None] + offset + np.zeros(len(y))
+        loss = loss.refitted(y, by_row(eta), sample.weight)
+        counts = table.weights_are_counts(sample)
+        n_rows = sample.weight.sum() if counts else len(y)
+        factor = n_rows / float(np.mean(derivatives(loss, y, eta)[1] @ sample.weight))
+        whole_y = _is_whole(y)
+        has_exposures = _is_whole(y * sample.weight / table.weight_scale) and not (
+            whole_y and np.ptp(sample.weight) == 0
+        )
+        unit = factor * table.weight_scale if has_exposures else None
+        return Units(centre, scale, factor, counts, unit, whole_y, group_column), loss
+
+    def observe(self, chunk: Chunk) -> Observed:
+        n_rows = len(chunk.y)
+        return Observed(
+            np.column_stack([chunk.X, chunk.group]) if self.group_column else chunk.X,  # type: ignore[list-item]
+            (chunk.y - self.centre) / self.scale,
+            chunk.weight * self.weight_factor,
+            np.array(chunk.weight) if self.counts else np.ones(n_rows),
+            np.zeros(n_rows) if chunk.offset is None else chunk.offset / self.scale,
+            chunk.position,
+            chunk.train.T,
+            chunk.test.T,
+        )
+
+    def dispersion(self, loss: Loss, sums: Floats, dof: float) -> float:
+        """The variance of a gradient over its curvature, from `dispersion_sums`.
+
+        It is Pearson's estimate where the weights and the loss's variance function describe the noise.
+        Where they do not, as with a survey's weights, it is the sandwich estimate, which needs neither.
+        """
+        n_rows, pearson, squares, curvature, expected = sums.tolist()
+        if loss.dispersion == "one":
+            return expected / curvature
+        left = max(n_rows - dof, 0.1 * n_rows)
+        estimate = squares / curvature * n_rows / left
+        if loss.dispersion != "sandwich" and 0.8 * estimate < pearson / left < 1.25 * estimate:
+            estimate = pearson / left
+        if loss.dispersion == "at least one" and (self.count_dispersion or self.whole_y):
+            unit = self.count_dispersion or expected / curvature
+            if estimate < unit * (1 + 3 * np.sqrt(2 / left)):
+                return unit
+        return max(estimate, TUNING.least_dispersion)
+
+
+def dispersion_sums(weight: Floats, repeats: Floats, gradient: Floats, curvature: Floats) -> Floats:
+    squared, g2 = weight * weight / repeats, gradient * gradient
+    parts = [(g2 / curvature) @ weight, g2 @ squared, curvature @ weight, curvature @ squared]
+    return np.array([repeats.sum(), *np.sum(parts, axis=1)])
+
+
+def _is_whole(values: Floats) -> bool:
+    return bool(np.all(np.abs(values - np.round(values)) <= 1e-4 * np.abs(values)))

@@ -1,0 +1,97 @@
+"""Choosing the terms on a sample: a joint start, the main effects, and then rounds of interactions."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dmmi.additive._backfit import Backfit
+from dmmi.additive._blocks import Block, Blocks
+from dmmi.additive._dependence import blocks_of, discounts
+from dmmi.additive._interactions import Screen
+from dmmi.additive._joint import Joint
+from dmmi.additive._priors import Priors
+from dmmi.additive._refinement import refine
+from dmmi.additive._rows import in_chunks
+from dmmi.additive._selection import select_jointly
+from dmmi.additive._start import start_jointly
+from dmmi.additive.tuning import TUNING
+from dmmi.terms import Term
+
+
+def search(fit: Backfit, priors: Priors) -> None:
+    with fit.runtime.progress("Choosing terms", 2 + TUNING.rounds) as bar:
+        _fit_main_effects(fit, priors)
+        bar.update()
+        if fit.settings.order > 1:
+            _settle_jointly(fit)
+            _share_curves(fit, priors)
+            screen = Screen(fit, priors)
+            for _ in range(TUNING.rounds):
+                if not _add_interactions(fit, priors, screen):
+                    break
+                bar.update()
+            if any(len(block.features) > 1 for block in fit.active):
+                refine(fit, priors, mains(fit))
+            fit.settle(list(fit.blocks.values()))
+        _discount(fit, priors)
+
+
+def mains(fit: Blocks) -> list[Block]:
+    return [block for block in fit.blocks.values() if len(block.features) == 1]
+
+
+def _fit_main_effects(fit: Backfit, priors: Priors) -> None:
+    """Surfaces and kept interactions join them."""
+    settings, varying = fit.settings, fit.axes.varying
+    terms = [(position,) for position in varying if settings.allows((position,))]
+    terms.sort(key=lambda term: term != settings.random)
+    blocks = [fit.add(candidate) for candidate in fit.runtime.run([(priors.candidate, term) for term in terms])]
+    start_jointly(fit, priors, blocks)
+    for term in dict.fromkeys([*settings.surfaces, *settings.keep]):
+        if len(term) > 1 and set(term) <= set(varying):
+            blocks.append(fit.add(priors.candidate(term)))
+    fit.settle(blocks)
+    _discount(fit, priors)
+    finer: Sequence[Block] = blocks
+    for _ in range(2):
+        if finer := refine(fit, priors, finer):
+            fit.settle(list(fit.blocks.values()))
+
+
+def _discount(fit: Backfit, priors: Priors) -> None:
+    """Twice, since a curve that follows dependent noise hides some of it."""
+    if (blocks := blocks_of(fit.sample, fit.settings)) is not None:
+        for _ in range(2):
+            fit.discounts = discounts(fit, priors, blocks)
+            fit.settle(list(fit.blocks.values()))
+
+
+def _settle_jointly(fit: Backfit) -> None:
+    """Backfitting is slow among collinear features, and what it leaves would pass for interactions."""
+    estimate = fit.estimate
+    joint = Joint(in_chunks(fit.sample, fit.runtime), len(fit.sample.y), fit.units, estimate)
+    fit.adopt(select_jointly(joint, estimate, replace(fit.settings, max_terms=None))[0])
+
+
+def _share_curves(fit: Blocks, priors: Priors) -> None:
+    """Let interactions follow the shapes of the main effects. Several outputs have no one shape."""
+    if len(fit.intercept) == 1:
+        curves = [block for block in mains(fit) if block.choice is not None]
+        priors.set_curves([Term((fit.axes.marginal(*block.features).axis,), block.values[0]) for block in curves])
+
+
+def _add_interactions(fit: Backfit, priors: Priors, screen: Screen) -> bool:
+    """One round. Returns whether the model changed."""
+    before = {block.features for block in fit.active}
+    tried = [fit.add(priors.candidate(term)) for term in screen.promising()]
+    if tried:
+        fit.settle(list(dict.fromkeys([*tried, *fit.blocks.values()])))
+    drop_idle_interactions(fit)
+    if finer := refine(fit, priors, [block for block in fit.active if len(block.features) > 1]):
+        fit.settle(list(dict.fromkeys([*finer, *fit.active])))
+    return bool(finer or {block.features for block in fit.active} - before)
+
+
+def drop_idle_interactions(fit: Blocks) -> None:
+    for block in list(fit.blocks.values()):
+        if block.choice is None and len(block.features) > 1 and block.features not in fit.settings.surfaces:
+            fit.remove(block)

@@ -1,0 +1,121 @@
+"""Tuning variances and dropping terms by the joint evidence. It reads no rows.
+
+Backfitting weighs a term as if the others were known. Here they are integrated out, so that two terms
+cannot each be kept for cancelling the other.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dmmi._types import Floats
+from dmmi.additive._charges import Charges
+from dmmi.additive._curvature import Curvature, Precision
+from dmmi.additive._estimate import Estimate
+from dmmi.additive._evidence import RatioPrior
+from dmmi.additive._joint import Joint
+from dmmi.additive._settings import Settings
+from dmmi.additive.tuning import TUNING
+
+
+def select_jointly(joint: Joint, estimate: Estimate, settings: Settings) -> tuple[Estimate, Precision]:
+    point = joint.at(estimate)
+    precision = Precision(joint.curvature(point), estimate.precisions)
+    point, _ = joint.mode(point, precision, tolerance=1.0)
+    estimate = joint.with_dispersion(point, precision).estimate
+    for update in range(TUNING.variance_updates):
+        estimate, precision = retune(estimate, precision)
+        if update % 2:
+            estimate, precision = prune(estimate, precision, settings)
+    return estimate, precision
+
+
+def retune(estimate: Estimate, precision: Precision) -> tuple[Estimate, Precision]:
+    """One update of each variance ratio, by Fellner and Schall's rule, and the mode that goes with them."""
+    curvature, coef = precision.curvature, estimate.coef
+    dof, squares = precision.dof, np.sum(coef**2, axis=0) * precision.prior / estimate.dispersion
+    # Outside the joint functions, degrees of freedom are too rough to learn from. They only add inertia.
+    is_exact = np.isin(np.arange(len(dof)), np.concatenate([curvature.joint, curvature.absorbed]))
+    squares = np.where(is_exact, squares, dof)
+    free = [(len(c.features), c.ratio) for c in estimate.components if not c.is_kept]
+    priors = {order: RatioPrior.pooled([ratio for k, ratio in free if k == order]) for order in range(4)}
+    components = []
+    for component, span in zip(estimate.components, estimate.spans, strict=True):
+        own = slice(span.start + component.basis.n_fixed, span.stop)
+        prior = priors[0 if component.is_kept else len(component.features)]
+        pull = 2 * prior.precision * (prior.centre - np.log(component.ratio))
+        factor = (squares[own].sum() / component.discount + max(pull, 0) + 1e-3) / (dof[own].sum() + max(-pull, 0) + 1e-3)
+        components.append(replace(component, ratio=min(component.ratio * np.clip(factor, 0.1, 10), 1e9)))
+    tuned = replace(estimate, components=tuple(components))
+    after = Precision(curvature, tuned.precisions)
+    return tuned.with_coef(coef - after.solve((after.prior - precision.prior) * coef)), after
+
+
+class Evidence:
+    """Each term's log Bayes factor: its prior density at zero over its posterior's. Terms can be dropped."""
+
+    def __init__(self, estimate: Estimate, precision: Precision) -> None:
+        self._estimate, self._precision = estimate, precision
+        self.coef, self._covariance = estimate.coef, precision.covariance.copy()
+        joint, outputs = precision.curvature.joint, len(self.coef)
+        variances, prior = precision.variances, precision.prior
+        distances, logdets = np.sum(self.coef**2 / variances, axis=0), np.log(variances * prior).sum(axis=0)
+        distances[joint], logdets[joint] = 0.0, outputs * np.log(prior[joint])
+        self._rest = [(distances[span].sum(), logdets[span].sum()) for span in estimate.spans]
+        self._blocks = [
+            (np.arange(*joint.searchsorted([s.start, s.stop])) + len(joint) * np.arange(outputs)[:, None]).ravel()
+            for s in estimate.spans
+        ]
+
+    def _joint_part(self, term: int) -> tuple[Floats, Floats]:
+        block = self._blocks[term]
+        return self.coef[:, self._precision.curvature.joint].ravel()[block], self._covariance[np.ix_(block, block)]
+
+    def of(self, term: int) -> float:
+        mean, covariance = self._joint_part(term)
+        distance, logdet = self._rest[term]
+        distance += mean @ np.linalg.solve(covariance, mean)
+        dispersion = self._estimate.dispersion * self._estimate.components[term].discount
+        return float(distance / dispersion + logdet + np.linalg.slogdet(covariance)[1]) / 2
+
+    def drop(self, term: int) -> None:
+        """Condition the others on this term's being zero."""
+        (mean, covariance), across = self._joint_part(term), self._covariance[self._blocks[term]]
+        regression = np.linalg.solve(covariance, across)
+        self.coef = self._precision.moved(self.coef, -mean @ regression)
+        self._covariance -= across.T @ regression
+
+
+def prune(estimate: Estimate, precision: Precision, settings: Settings) -> tuple[Estimate, Precision]:
+    """Drop terms one at a time, the weakest first, until all pay their charge and `max_terms` holds."""
+    evidence, components = Evidence(estimate, precision), estimate.components
+    shown = {n for n, component in enumerate(components) if not settings.is_hidden(component.features)}
+    free = {n: evidence.of(n) for n, component in enumerate(components) if not component.is_kept}
+    dropped: list[int] = []
+    while free:
+        charges = Charges([components[n].features for n in shown], settings)
+        margin = {n: free[n] - components[n].kernel_charge - charges(components[n].features) for n in free}
+        weakest = min(margin, key=lambda n: (np.float32(margin[n]), -n))
+        if not np.isclose(fresh := evidence.of(weakest), free[weakest]):  # dropping others has changed it
+            free[weakest] = fresh
+            continue
+        is_too_many = settings.max_terms is not None and len(shown) > settings.max_terms
+        is_all_doubtful = sum(margin.values()) < TUNING.first_term_charge and len(shown) == len(free)
+        if margin[weakest] > -TUNING.joint_slack and not is_too_many and not is_all_doubtful:
+            break
+        evidence.drop(weakest)
+        dropped.append(weakest)
+        shown.remove(weakest)
+        del free[weakest]
+    if not dropped:
+        return estimate, precision
+    estimate, curvature = without(estimate.with_coef(evidence.coef), precision.curvature, dropped)
+    return estimate, Precision(curvature, estimate.precisions)
+
+
+def without(estimate: Estimate, curvature: Curvature, terms: list[int]) -> tuple[Estimate, Curvature]:
+    kept = np.ones(curvature.diagonal.shape[1], dtype=bool)
+    for term in terms:
+        kept[estimate.spans[term]] = False
+    components = tuple(component for n, component in enumerate(estimate.components) if n not in terms)
+    return replace(estimate, components=components), curvature.take(kept)

@@ -1,0 +1,88 @@
+"""The additive fit's tuned constants. They were chosen by cross-validation on tables in no benchmark.
+
+Charges are in units of log evidence. A variance *ratio* is a prior variance over the dispersion.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """How finely an interaction is modelled."""
+
+    knots: int
+    functions: int
+
+
+@dataclass(frozen=True)
+class Tuning:
+    sample_rows: int = 1_000_000
+    sample_cells: int = 8_000_000
+    """The search runs on a sample within both of these."""
+
+    main_knots: tuple[int, int] = (24, 128)
+    """A curve has 2√n knots, within these bounds."""
+    recurring_knots: int = 300
+    """A number with at most so many values, each on several rows, has a knot at every one."""
+    dense_levels: int = 150
+    """More levels than this have independent effects, and no matrix."""
+    kept_levels: int = 12
+    """A kept feature's levels are not shrunk if there are at most so many."""
+    interaction_levels: int = 64
+    pair_resolutions: tuple[Resolution, ...] = (
+        Resolution(20, 40),
+        Resolution(36, 140),
+        Resolution(64, 400),
+        Resolution(96, 900),
+    )
+    triple_resolutions: tuple[Resolution, ...] = (Resolution(8, 48), Resolution(12, 160), Resolution(20, 480))
+    curved: float = 2.5
+    """A curve with more degrees of freedom than this is offered the rough kernels."""
+    crowded: float = 0.22
+    """An interaction whose degrees of freedom pass this share of its functions gets the next resolution."""
+    own_shape: float = 0.5
+    """The weight of a feature's fitted curve in the kernel that it brings to interactions."""
+
+    charge: tuple[float, float, float] = (0.5, 1.0, 2.0)
+    """For a main effect, a pair and a triple, before the prior odds that such a term is real."""
+    least_charge: tuple[float, float, float] = (0.0, 0.5, 2.0)
+    odds_weight: float = 1.0
+    """How much of those log odds is added."""
+    first_term_charge: float = 3.0
+    """What all terms together must gain beyond their charges, or the model is a constant."""
+    curve_charge: float = 0.0
+    rough_charge: float = 1.0
+    values_charge: float = 3.0
+    detail_charge: float = 5.0
+    """For each step, bend or lone value that a curve adds to its kernel."""
+    pooling: float = 0.2
+    """The precision of the prior that pulls a term's log variance to the median of its order."""
+
+    rounds: int = 6
+    candidates: int = 16
+    """Interactions tried in a round."""
+    screening_slack: float = 2.0
+    """How far under its charge a candidate's screening score may be."""
+    sweeps: int = 6
+    settled: float = 0.03
+    """Sweeps stop when one moves the fit by less than this many squared standard errors a degree of freedom."""
+    drift: float = 0.2
+    """The relative change of the working weights after which the terms are diagonalised again."""
+    screening_work: float = 4e9
+    """Multiply-adds in one screening."""
+
+    informed: float = 0.02
+    """A function joins the joint covariance if the data's precision is this share of its prior's."""
+    joint_functions: tuple[int, int] = (450, 1200)
+    joint_work: float = 2e10
+    """Rows × joint functions² stays under this, within those bounds. The upper keeps a saved model small."""
+    variance_updates: int = 4
+    joint_slack: float = 0.0
+
+    flat_ratio: float = 1e4
+    """Of an effect that is not shrunk. It stays finite even if it separates the classes."""
+    least_dispersion: float = 1e-7
+    """Of a standardised y. Below it, the error of interpolating between knots would pass for signal."""
+
+
+TUNING = Tuning()
