@@ -39,7 +39,6 @@ _HOMES = {
     "AdditiveClassifier": "additive",
     "AdditiveRegressor": "additive",
     "Cyclic": "additive",
-    "MMIClassifier": "mmi",
     "MMIRegressor": "mmi",
     "NearNetMMIRegressor": "mmi",
     "SSAMRegressor": "ssam",

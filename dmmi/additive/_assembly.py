@@ -29,18 +29,25 @@ def _moments(chunk: Placed, tables: Tables) -> tuple[Floats, Floats]:
     weight, layout = chunk.rows.weight, tables.layout
     squares = np.zeros((len(tables.values), len(layout)))
     for first in range(0, len(weight), 16_384):
-        places, own = np.ascontiguousarray(chunk.places[:, first : first + 16_384]), weight[first : first + 16_384]
+        places, own = (
+            np.ascontiguousarray(chunk.places[:, first : first + 16_384]),
+            weight[first : first + 16_384],
+        )
         squares += [layout.each(places, values) ** 2 @ own for values in tables.values]
     return sum_rows(layout, chunk.places, weight[None]), squares
 
 
-def assemble(joint: Joint, point: Point, precision: Precision, evidence: list[float], settings: Settings) -> AdditiveModel:
+def assemble(
+    joint: Joint, point: Point, precision: Precision, evidence: list[float], settings: Settings
+) -> AdditiveModel:
     """Any groups' intercepts are left out, and nothing yet makes up for them."""
     estimate, design, units = point.estimate, point.design, joint.units
     sums, squares = joint.rows.sum(_moments, design.tables(estimate.coef))
     shares = [own[0] / sums[0, 0] for own in design.cells(sums)]
     means = np.array([c.values @ share for c, share in zip(estimate.components, shares, strict=True)])
-    spreads = np.sqrt(np.maximum(squares / sums[0, 0] - means.reshape(-1, len(squares)).T ** 2, 0).mean(axis=0))
+    spreads = np.sqrt(
+        np.maximum(squares / sums[0, 0] - means.reshape(-1, len(squares)).T ** 2, 0).mean(axis=0)
+    )
     least = _FLAT * np.sqrt(estimate.dispersion / sums[0, 0])
     shown = [
         n
@@ -49,22 +56,37 @@ def assemble(joint: Joint, point: Point, precision: Precision, evidence: list[fl
         and (spreads[n] > least or estimate.components[n].is_kept)
     ]
     intercept, terms, posteriors, notes = estimate.intercept.copy(), [], [], []
+    thinned: set[int] = set()
     joint_rows: list[Ints] = [np.zeros(1, np.int64)]
     for n in shown:
         component, span = estimate.components[n], estimate.spans[n]
         share = shares[n].reshape([axis.size for axis in component.basis.axes])
         # Rows of rare levels share the unseen slot, which stays zero. Centring would change their fit.
-        is_centred = not any(share.take(axis.unseen, side).any() for side, axis in enumerate(component.basis.axes))
+        rare = {
+            axis.feature
+            for side, axis in enumerate(component.basis.axes)
+            if share.take(axis.unseen, side).any()
+        }
+        thinned, is_centred = thinned | rare, not rare
         intercept += means[n] * is_centred
         edges = _edge_weights(component, share, settings)
-        terms.append([_term(component, values * units.scale, edges) for values in component.values - means[n][:, None] * is_centred])
+        terms.append(
+            [
+                _term(component, values * units.scale, edges)
+                for values in component.values - means[n][:, None] * is_centred
+            ]
+        )
         rows = np.arange(*precision.curvature.joint.searchsorted([span.start, span.stop]))
         first = sum(map(len, joint_rows))
         posteriors.append(_term_posterior(component, span, rows, first, precision, share * is_centred, edges))
         joint_rows.append(rows)
-        notes.append(TermNotes(_shape(component, precision.dof[span]), float(precision.dof[span].sum()), evidence[n]))
+        notes.append(
+            TermNotes(_shape(component, precision.dof[span]), float(precision.dof[span].sum()), evidence[n])
+        )
     outputs = [
-        TermSum(float(units.centre + units.scale * own), tuple(repaired([t[k] for t in terms], settings.monotone)))
+        TermSum(
+            float(units.centre + units.scale * own), tuple(repaired([t[k] for t in terms], settings.monotone))
+        )
         for k, own in enumerate(intercept)
     ]
     importances = units.scale * spreads[shown]
@@ -78,10 +100,14 @@ def assemble(joint: Joint, point: Point, precision: Precision, evidence: list[fl
         term_importances=importances,
         feature_importances=share_among_features(features, importances, [True] * len(settings.monotone)),
         notes=tuple(notes),
-        posterior=Posterior(tuple(posteriors), _packed(precision, joint_rows, posteriors), len(outputs), scale),
+        masses=tuple(shares[n].reshape(design.layout.shapes[n]).astype(np.float32) for n in shown),
+        posterior=Posterior(
+            tuple(posteriors), _packed(precision, joint_rows, posteriors), len(outputs), scale
+        ),
         monotone=settings.monotone,
         dispersion=dispersion,
         score=None,
+        thinned=tuple(sorted(thinned)),
         group_sd=float(units.scale * np.sqrt(group_variance(estimate, settings))),
     )
 
@@ -119,7 +145,13 @@ def _shape(component: Component, dof: Floats) -> str:
 
 
 def _term_posterior(
-    component: Component, span: slice, rows: Ints, first: int, precision: Precision, share: Floats, edges: Floats | None
+    component: Component,
+    span: slice,
+    rows: Ints,
+    first: int,
+    precision: Precision,
+    share: Floats,
+    edges: Floats | None,
 ) -> TermPosterior:
     """`rows` are the term's among the joint functions, and start at `first` in the stored factor."""
     basis, variances = component.basis, precision.variances[:, span]
@@ -134,19 +166,28 @@ def _term_posterior(
     basis = basis.take(np.concatenate([joint, rest]))
     slopes = None if edges is None else basis.factors[0][basis.index[0]] @ edges
     means = basis.project(share.reshape(1, -1))[0]
-    return TermPosterior(_compact(basis), first + np.arange(len(rows)), variances[:, rest], means, slopes, widening)
+    return TermPosterior(
+        _compact(basis), first + np.arange(len(rows)), variances[:, rest], means, slopes, widening
+    )
 
 
 def _compact(basis: Basis) -> Basis:
     """Single precision is ample for a standard error, and halves a saved model."""
     factors = tuple(own.astype(np.float32) for own in basis.factors)
-    return replace(basis, factors=factors, index=basis.index.astype(np.int16), variances=basis.variances.astype(np.float32))
+    return replace(
+        basis,
+        factors=factors,
+        index=basis.index.astype(np.int16),
+        variances=basis.variances.astype(np.float32),
+    )
 
 
 def _packed(precision: Precision, joint_rows: list[Ints], terms: list[TermPosterior]) -> Floats:
     """The covariance's factor for the shown terms in their order, with the centred terms' intercept."""
     outputs = len(precision.curvature.diagonal)
-    factor = precision.factor.reshape(outputs, len(precision.curvature.joint), -1)[:, np.concatenate(joint_rows)]
+    factor = precision.factor.reshape(outputs, len(precision.curvature.joint), -1)[
+        :, np.concatenate(joint_rows)
+    ]
     for term in terms:
         factor[:, 0] += term.means[: len(term.joint)] @ factor[:, term.joint]
     factor = factor.reshape(-1, factor.shape[-1])

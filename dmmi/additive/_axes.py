@@ -35,17 +35,23 @@ def main_axis(
         count = 2
     elif len(distinct) <= min(room, TUNING.recurring_knots) and np.median(rows) >= _RECURRENCE:
         count = len(distinct)
-    knots = distinct[[0, -1]] if len(distinct) > count == 2 else spread_knots(distinct, rows + 1e-9, count, 0.3)
+    knots = (
+        distinct[[0, -1]] if len(distinct) > count == 2 else spread_knots(distinct, rows + 1e-9, count, 0.3)
+    )
     return Axis(position, knots, cycle=cycle)
 
 
 class SampleAxes:
     """The axes that the search has asked for so far, each with the places of the sample's rows."""
 
-    def __init__(self, sample: Observed, features: Sequence[Feature], settings: Settings, n_rows: float) -> None:
+    def __init__(
+        self, sample: Observed, features: Sequence[Feature], settings: Settings, n_rows: float
+    ) -> None:
         self.sample, self.features, self._settings = sample, features, settings
         self.marginals: list[Marginal] = []
-        self.places = np.empty((8 * len(features), len(sample.y)))  # rows that are never written take no memory
+        self.places = np.empty(
+            (8 * len(features), len(sample.y))
+        )  # rows that are never written take no memory
         self.corners: dict[int, Floats] = {}
         """The knots of a feature's steps, which its coarser axes keep."""
         self._numbers: dict[tuple[int, bytes], int] = {}

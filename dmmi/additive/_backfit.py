@@ -13,7 +13,8 @@ from dmmi.additive._axes import SampleAxes
 from dmmi.additive._blocks import Block, Blocks
 from dmmi.additive._detail import sharpest_step
 from dmmi.additive._estimate import Estimate
-from dmmi.additive._groups import MOST_CELLS, RandomIntercepts
+from dmmi.additive._gram import CellGram
+from dmmi.additive._groups import RandomIntercepts
 from dmmi.additive._rows import Units, by_row, derivatives, dispersion_sums, row_parts
 from dmmi.additive._screening import Probes, screening_sums
 from dmmi.additive._settings import Settings
@@ -23,9 +24,13 @@ from dmmi.runtime import Runtime, check_cancelled
 
 
 class Backfit(Blocks):
-    def __init__(self, axes: SampleAxes, units: Units, loss: Loss, settings: Settings, runtime: Runtime) -> None:
+    def __init__(
+        self, axes: SampleAxes, units: Units, loss: Loss, settings: Settings, runtime: Runtime
+    ) -> None:
         self.sample, self.units = axes.sample, units
-        super().__init__(axes, settings, runtime, loss, loss.start(self.sample.y, self.sample.weight, self.sample.offset))
+        super().__init__(
+            axes, settings, runtime, loss, loss.start(self.sample.y, self.sample.weight, self.sample.offset)
+        )
         self.eta = self.intercept[:, None] + self.sample.offset
         self.weight = np.zeros_like(self.eta)
         """The quadratic's weights."""
@@ -46,7 +51,7 @@ class Backfit(Blocks):
     def _set_groups(self, groups: RandomIntercepts | None) -> None:
         self._groups = groups
         for block in self.blocks.values():
-            block.spectra = ()
+            block.forget_weights()
 
     def _total(self, block: Block, values: Floats) -> Floats:
         return np.array([block.layout.total(self.axes.places, own) for own in values])
@@ -78,17 +83,20 @@ class Backfit(Blocks):
         self._linearise()
 
     def prepare(self, blocks: Iterable[Block]) -> None:
-        stale = sorted((block for block in blocks if not block.spectra), key=lambda block: -block.values.size)
-        self.runtime.run([(self._diagonalise, block) for block in stale])
+        stale = sorted(
+            (block for block in blocks if not block.is_prepared), key=lambda block: -block.values.size
+        )
+        self.runtime.run([(self._prepare, block) for block in stale])
 
-    def _diagonalise(self, block: Block) -> None:
-        grams = [block.layout.gram(0, self.axes.places, weight) for weight in self.weight]
-        groups = self._groups_for(block)
-        block.diagonalise(grams if groups is None else groups.eliminated(grams, block.layout, self.axes.places))
+    def _prepare(self, block: Block) -> None:
+        if block.gram is None:
+            layout, places, groups = block.layout, self.axes.places, self._groups_for(block)
+            moments = np.array([layout.moments(0, places, weight) for weight in self.weight])
+            block.gram = CellGram(moments, () if groups is None else groups.absorbed(layout, places))
+        block.diagonalise()
 
     def _groups_for(self, block: Block) -> RandomIntercepts | None:
-        is_eliminated = block.features != self.settings.random and block.values.shape[1] <= MOST_CELLS
-        return self._groups if is_eliminated else None
+        return None if block.features == self.settings.random else self._groups
 
     def residual_sums(self, block: Block) -> Floats:
         return self._sums(block, self.residual)
@@ -98,7 +106,9 @@ class Backfit(Blocks):
 
     def screening_sums(self, leaders: Probes, partners: Probes) -> Floats:
         arguments = (screening_sums, leaders, partners, self.axes.places, self.residual, self.weight)
-        return np.sum(self.runtime.run([(*arguments, rows) for rows in row_parts(len(self.sample.y))]), axis=0)
+        return np.sum(
+            self.runtime.run([(*arguments, rows) for rows in row_parts(len(self.sample.y))]), axis=0
+        )
 
     def sharpen(self, block: Block, steps: Iterable[int]) -> Floats:
         (number,), output = block.candidate.axes, int(np.argmax(np.ptp(block.values, axis=1)))
@@ -147,7 +157,9 @@ class Backfit(Blocks):
         change, block.values = values - block.values, values
         if not change.any():
             return
-        shift = (residual_sums.sum(axis=1) - np.sum(block.mass * change, axis=1)) / block.mass.sum(axis=1)
+        shift = (
+            residual_sums.sum(axis=1) - np.sum(block.cells.mass * change, axis=1)
+        ) / block.cells.mass.sum(axis=1)
         self.intercept += shift
         for output, own in enumerate(change + shift[:, None]):
             moved = block.layout.total(self.axes.places, own)
@@ -164,7 +176,9 @@ class Backfit(Blocks):
             return
         if self._groups is None or not 0.5 < random.choice.ratio / self._groups.ratio < 2:
             places = self.axes.places[random.candidate.axes[0]]
-            self._set_groups(RandomIntercepts(places, random.values.shape[1], self.weight, random.choice.ratio))
+            self._set_groups(
+                RandomIntercepts(places, random.values.shape[1], self.weight, random.choice.ratio)
+            )
 
     def _safe_step(self, change: Floats, residual: Floats) -> float:
         """The longest of the steps 1, ½, ¼, ... over which the loss curves not much more than the quadratic."""
@@ -174,7 +188,9 @@ class Backfit(Blocks):
         slope, size = np.vdot(residual, change), np.vdot(self.weight * change, change)
         deviance = weight @ self.loss.deviance(y, by_row(self.eta))
         while step > 1e-4:
-            rise = weight @ self.loss.deviance(y, by_row(self.eta + step * change)) - deviance + 2 * step * slope
+            rise = (
+                weight @ self.loss.deviance(y, by_row(self.eta + step * change)) - deviance + 2 * step * slope
+            )
             if rise <= 1.6 * step * size + 1e-10 * abs(deviance):
                 break
             step /= 2

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import sparray
 
 from dmmi._records import record
 from dmmi._types import Floats, Ints
@@ -59,13 +58,6 @@ class Basis:
         for factors in self.factors:
             table = table.reshape(factors.shape[1], -1).T @ factors.T
         return table.reshape(len(sums), *map(len, self.factors))[:, *self.index]
-
-    def gram(self, of_cells: sparray) -> Floats:
-        """The functions' Gram matrix, from that of the table's cells."""
-        cells = self.factors[0].T[:, self.index[0]]
-        for factors, index in zip(self.factors[1:], self.index[1:], strict=True):
-            cells = (cells[:, None] * factors.T[:, index]).reshape(-1, len(self))
-        return self.project((of_cells.tocsr() @ cells).T)
 
     def at(self, places: Sequence[Floats]) -> Floats:
         """(functions, rows), given the rows' places on each axis."""

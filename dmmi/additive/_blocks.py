@@ -5,16 +5,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.sparse import sparray
 
 from dmmi._types import Floats
 from dmmi.additive._axes import SampleAxes
 from dmmi.additive._charges import Charges
 from dmmi.additive._estimate import Component, Estimate
-from dmmi.additive._evidence import Choice, RatioPrior, Spectrum
+from dmmi.additive._evidence import Choice, Option, RatioPrior, Spectrum
+from dmmi.additive._gram import CellGram
 from dmmi.additive._priors import Candidate
 from dmmi.additive._screening import Probes
 from dmmi.additive._settings import Features, Settings
+from dmmi.additive.tuning import TUNING
 from dmmi.losses import Loss
 from dmmi.runtime import Runtime
 from dmmi.terms import Layout
@@ -32,28 +33,53 @@ class Block:
     is_kept: bool
     choice: Choice | None = None
     """None while the term is not in the model."""
-    grams: Sequence[sparray] = ()
-    mass: Floats = field(default_factory=lambda: np.empty(0))
-    spectra: Sequence[Spectrum] = ()
-    """One for each of the candidate's options, or none until diagonalised under the present weights."""
+    gram: CellGram | None = None
+    """Under the present weights. None until the block is prepared."""
+    spectra: dict[Option, Spectrum] = field(default_factory=dict)
+    """The options that have been diagonalised with `gram`."""
+    beaten: set[Option] = field(default_factory=set)
+    """Options that have lost so clearly that they are not tried again."""
 
     @property
     def features(self) -> Features:
         return self.candidate.features
 
-    def diagonalise(self, grams: Sequence[sparray]) -> None:
-        self.grams, self.mass = grams, np.array([gram @ np.ones(gram.shape[0]) for gram in grams])
-        self.spectra = [Spectrum(option, grams, self.mass) for option in self.candidate.options]
+    @property
+    def cells(self) -> CellGram:
+        assert self.gram is not None
+        return self.gram
+
+    @property
+    def options(self) -> list[Option]:
+        return [option for option in self.candidate.options if option not in self.beaten]
+
+    @property
+    def is_prepared(self) -> bool:
+        return self.gram is not None and all(option in self.spectra for option in self.options)
+
+    def spectrum(self, option: Option) -> Spectrum:
+        if option not in self.spectra:
+            self.spectra[option] = Spectrum(option, self.cells)
+        return self.spectra[option]
+
+    def diagonalise(self) -> None:
+        for option in self.options:
+            self.spectrum(option)
+
+    def forget_weights(self) -> None:
+        self.gram, self.spectra = None, {}
 
     def partial_sums(self, residual_sums: Floats) -> Floats:
         """The sums of the residual as it would be without this term."""
-        return residual_sums + np.array([g @ v for g, v in zip(self.grams, self.values, strict=True)])
+        return residual_sums + self.cells.times(self.values) if self.values.any() else residual_sums
 
 
 class Blocks(ABC):
     """What the search works on. A subclass holds the rows, and moves the terms to fit them."""
 
-    def __init__(self, axes: SampleAxes, settings: Settings, runtime: Runtime, loss: Loss, intercept: Floats) -> None:
+    def __init__(
+        self, axes: SampleAxes, settings: Settings, runtime: Runtime, loss: Loss, intercept: Floats
+    ) -> None:
         self.axes, self.settings, self.runtime = axes, settings, runtime
         self.loss, self.intercept, self.dispersion = loss, intercept, 1.0
         self.blocks: dict[Features, Block] = {}
@@ -100,7 +126,9 @@ class Blocks(ABC):
         for features, block in self.blocks.items():
             if (choice := block.choice) is not None:
                 option, discount = choice.spectrum.option, self.discount(features)
-                components.append(Component(option.basis, choice.ratio, choice.coef, option.charge, block.is_kept, discount))
+                components.append(
+                    Component(option.basis, choice.ratio, choice.coef, option.charge, block.is_kept, discount)
+                )
         return Estimate(self.loss, self.intercept.copy(), tuple(components), self.dispersion)
 
     def discount(self, features: Features) -> float:
@@ -115,7 +143,7 @@ class Blocks(ABC):
         if (old := self.blocks.get(features)) is not None:
             block.choice = old.choice
             if old.candidate.axes == candidate.axes:
-                block.values = old.values
+                block.values, block.gram, block.spectra = old.values, old.gram, old.spectra
             else:
                 self.set_values(block, self._moved(old, candidate))
                 self.set_values(old, np.zeros_like(old.values))
@@ -127,7 +155,9 @@ class Blocks(ABC):
         slots = []
         for before, after in zip(old.candidate.axes, candidate.axes, strict=True):
             axis, knots = self.axes.marginals[before].axis, self.axes.marginals[after].axis.knots
-            inside = axis.places(knots) if axis.discrete else np.interp(knots, axis.knots, range(axis.missing))
+            inside = (
+                axis.places(knots) if axis.discrete else np.interp(knots, axis.knots, range(axis.missing))
+            )
             slots.append(np.append(inside, [axis.missing, axis.unseen]))
         places = np.array([grid.ravel() for grid in np.meshgrid(*slots, indexing="ij")])
         layout = Layout([range(len(slots))], old.layout.shapes[0])
@@ -151,19 +181,31 @@ class Blocks(ABC):
     def ratio_priors(self) -> dict[int, RatioPrior]:
         """By order. That of order 0 is for kept terms, and pulls nowhere."""
         highest = np.inf if self.loss.link == "identity" else np.log(_LARGEST_VARIANCE / self.dispersion)
-        ratios = [(len(b.features), b.choice.ratio) for b in self.blocks.values() if b.choice and not b.is_kept]
+        ratios = [
+            (len(b.features), b.choice.ratio) for b in self.blocks.values() if b.choice and not b.is_kept
+        ]
         return {order: RatioPrior.pooled([r for k, r in ratios if k == order], highest) for order in range(4)}
 
     def choose(
-        self, block: Block, residual_sums: Floats, charges: Charges, priors: dict[int, RatioPrior], every_kernel: bool = True
+        self,
+        block: Block,
+        residual_sums: Floats,
+        charges: Charges,
+        priors: dict[int, RatioPrior],
+        every_kernel: bool = True,
     ) -> Floats:
         """Set the block's choice, and return the values that go with it."""
-        sums, spectra, features = block.partial_sums(residual_sums), block.spectra, block.features
-        if not every_kernel and block.choice is not None and block.choice.spectrum in spectra:
-            spectra = [block.choice.spectrum]
-        prior, dispersion = priors[0 if block.is_kept else len(features)], self.dispersion * self.discount(features)
-        choices = [spectrum.choose(sums, dispersion, prior) for spectrum in spectra]
+        sums, options, features = block.partial_sums(residual_sums), block.options, block.features
+        if not every_kernel and block.choice is not None and block.choice.spectrum.option in options:
+            options = [block.choice.spectrum.option]
+        prior, dispersion = (
+            priors[0 if block.is_kept else len(features)],
+            self.dispersion * self.discount(features),
+        )
+        choices = [block.spectrum(option).choose(sums, dispersion, prior) for option in options]
         # Of equal kernels the first wins, by a margin that rounding cannot overturn.
         best = max(enumerate(choices), key=lambda pair: pair[1].score - 1e-5 * pair[0])[1]
+        if len(features) > 1:
+            block.beaten.update(c.spectrum.option for c in choices if c.score < best.score - TUNING.beaten)
         block.choice = best if block.is_kept or best.score > charges(features) else None
         return np.zeros_like(sums) if block.choice is None else best.spectrum.option.basis.values(best.coef)

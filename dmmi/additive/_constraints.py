@@ -20,7 +20,9 @@ def _is_constrained(component: Component, directions: Ints) -> bool:
     return any(feature < len(directions) and directions[feature] for feature in component.features)
 
 
-def constrain(joint: Joint, point: Point, precision: Precision, directions: Ints) -> tuple[Point, Precision, bool]:
+def constrain(
+    joint: Joint, point: Point, precision: Precision, directions: Ints
+) -> tuple[Point, Precision, bool]:
     """From the free mode to the constrained one, and whether it was reached."""
     estimate, curvature = point.estimate, precision.curvature
     # The program is dense, so a constrained term keeps only its joint functions.
@@ -68,7 +70,9 @@ def opposed_features(point: Point, precision: Precision, directions: Ints) -> tu
         columns = np.arange(*joint.searchsorted([span.start, span.stop]))
         functions = basis.factors[0][basis.index[0, joint[columns] - span.start], : basis.axes[0].missing]
         trend = functions @ np.linspace(-1, 1, functions.shape[1])
-        se = np.linalg.norm(trend @ precision.factor[columns]) * np.sqrt(estimate.dispersion * component.discount)
+        se = np.linalg.norm(trend @ precision.factor[columns]) * np.sqrt(
+            estimate.dispersion * component.discount
+        )
         if directions[feature] * (trend @ estimate.coef[0, joint[columns]]) < -_CLEARLY_OPPOSED * se:
             opposed.append(feature)
     return tuple(opposed)

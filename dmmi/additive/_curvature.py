@@ -53,7 +53,9 @@ class Curvature:
         place, joint, absorbed = np.cumsum(kept) - 1, kept[self.joint], kept[self.absorbed]
         blocks = np.tile(joint, len(self.diagonal))
         gram, cross = self.gram[np.ix_(blocks, blocks)], self.cross[np.ix_(absorbed, joint)]
-        return Curvature(self.diagonal[:, kept], place[self.joint[joint]], gram, place[self.absorbed[absorbed]], cross)
+        return Curvature(
+            self.diagonal[:, kept], place[self.joint[joint]], gram, place[self.absorbed[absorbed]], cross
+        )
 
 
 def columns_of(design: Design, joint: Ints) -> Columns:
@@ -103,7 +105,9 @@ class Precision:
     @cached_property
     def variances(self) -> Floats:
         variances, curvature = 1 / self._diagonal, self.curvature
-        variances[:, curvature.joint] = np.einsum("ij,ij->i", self.factor, self.factor).reshape(len(variances), -1)
+        variances[:, curvature.joint] = np.einsum("ij,ij->i", self.factor, self.factor).reshape(
+            len(variances), -1
+        )
         if len(curvature.absorbed):
             variances[0, curvature.absorbed] += np.sum((self._regression @ self.factor) ** 2, axis=1)
         return variances

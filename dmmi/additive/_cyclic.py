@@ -6,13 +6,14 @@ import numpy as np
 
 from dmmi._parameters import is_number, refuse
 from dmmi._records import record
-from dmmi.data import clock_changes
+from dmmi._types import Floats
 from dmmi.data.table import Feature
 from dmmi.terms import Cycle
 
 _DAY = 86400.0
 _PERIODS = {"year": 365 * _DAY, "week": 7 * _DAY, "day": _DAY}
 _FIRST_MONDAY = 4 * _DAY
+_CLOCK_YEARS = (1900, 2100)
 
 
 @record("cyclic")
@@ -59,4 +60,24 @@ def cycle_of(shape: Cyclic, feature: Feature) -> Cycle:
     if period == "year" and feature.year_length is not None:
         return Cycle(0.0, feature.year_length)
     start = _FIRST_MONDAY if period == "week" else 0.0
-    return Cycle(start, _PERIODS[period], period == "year", *clock_changes(feature.zone))
+    return Cycle(start, _PERIODS[period], period == "year", *_clock(feature))
+
+
+def _clock(feature: Feature) -> tuple[Floats, Floats]:
+    """When the feature's time zone changes its offset from UTC, and the offsets. The years are `_CLOCK_YEARS`."""
+    if feature.zone is None:
+        return np.empty(0), np.zeros(1)
+
+    def offset(instants: Floats) -> Floats:
+        return (feature.decode(instants) - np.datetime64(0, "s")) / np.timedelta64(1, "s") - instants
+
+    first, last = (np.array(_CLOCK_YEARS) - 1970) * 365.25
+    days = _DAY * np.arange(np.floor(first), last)
+    offsets = offset(days)
+    changed = np.flatnonzero(np.diff(offsets))
+    before, after = days[changed], days[changed + 1]
+    while np.any(after - before > 1):
+        middle = (before + after) // 2
+        is_before = offset(middle) == offsets[changed]
+        before, after = np.where(is_before, middle, before), np.where(is_before, after, middle)
+    return after, np.append(offsets[0], offsets[changed + 1])

@@ -35,7 +35,9 @@ def with_groups(table: Table, sample: Chunk, settings: Settings) -> tuple[tuple[
         if is_free and _is_same_partition(values, sample.group, n_groups):
             shapes = (*settings.shapes[:position], "levels", *settings.shapes[position + 1 :])
             return table.features, replace(settings, shapes=shapes, random=(position,))
-    hidden = Feature("groups", "levels", 0.0, 1.0, 0.0, table.n_groups - 1.0, levels=tuple(range(table.n_groups)))
+    hidden = Feature(
+        "groups", "levels", 0.0, 1.0, 0.0, table.n_groups - 1.0, levels=tuple(range(table.n_groups))
+    )
     more = {"shapes": (*settings.shapes, "levels"), "cycles": (*settings.cycles, None)}
     return (*table.features, hidden), replace(settings, **more, random=(len(table.features),))  # type: ignore[arg-type]
 

@@ -58,9 +58,7 @@ def possible_details(marginal: Marginal, on_knots: bool) -> Details:
     return Details(marginal.centred(functions), step_after, charges)
 
 
-def choose_details(
-    details: Details, smooth: Floats, gram: Floats, sums: Floats, noise: Floats
-) -> Floats:
+def choose_details(details: Details, smooth: Floats, gram: Floats, sums: Floats, noise: Floats) -> Floats:
     """Each detail's variance ratio, which is 0 unless it is worth its charge.
 
     `smooth` holds the kernel's functions times their prior standard deviations. `gram` and `sums` are BᵀWB
@@ -78,7 +76,9 @@ def choose_details(
         s, q = np.maximum(strength / without, 1e-12), fit / without
         excess = np.maximum(q * q / (s * noise), 1.0)
         worth = (excess - 1 - np.log(excess)) / 2 - details.charges
-        now = (excess * ratios * s / (1 + ratios * s) - np.log1p(ratios * s)) / 2 - details.charges * (ratios > 0)
+        now = (excess * ratios * s / (1 + ratios * s) - np.log1p(ratios * s)) / 2 - details.charges * (
+            ratios > 0
+        )
         gain = np.maximum(worth, 0) - now
         best = int(gain.astype(np.float32).argmax())
         if gain[best] < 0.05:

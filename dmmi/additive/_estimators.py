@@ -10,7 +10,9 @@ from dmmi.additive._model import AdditiveModel
 from dmmi.additive._parameters import check_parameters, settings_of
 from dmmi.data import Accepts
 from dmmi.data.table import HeldOut, Table
-from dmmi.estimator import Classifier, LinkRegressor, OffsetEstimator
+from dmmi.estimator import Classifier, LinkRegressor
+from dmmi.estimator._base import OffsetEstimator
+from dmmi.export import Recipe
 from dmmi.exceptions import ConstraintWarning, ConvergenceWarning, LimitWarning, warn
 from dmmi.losses import REGRESSION_LOSSES, Loss, class_loss, named_loss
 from dmmi.report import TermView, term_names
@@ -118,6 +120,9 @@ class _Additive(OffsetEstimator):
                 ConvergenceWarning,
             )
 
+    def _recipe(self) -> Recipe:
+        return Recipe(self._model.sums, self._model.loss.link)
+
     def _empty_advice(self) -> str:
         return "No term's evidence paid its charge. To estimate an effect regardless, name it in keep."
 
@@ -150,7 +155,9 @@ class _Additive(OffsetEstimator):
         model = self._model
         check_coverage(coverage)
         if model.edits:
-            raise ValueError("An edited model has no band for its predictions, since they are no longer the fit's.")
+            raise ValueError(
+                "An edited model has no band for its predictions, since they are no longer the fit's."
+            )
         return self._apply_bounds(partial(model.band, float(coverage)), X, offset, self._class_axis)
 
 
@@ -220,15 +227,19 @@ class AdditiveRegressor(LinkRegressor, _Additive):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        self._requested_loss()
-
-    def _requested_loss(self) -> Loss:
         check_choice("loss", self.loss, REGRESSION_LOSSES)
         if not (is_number(self.quantile) and 0 < self.quantile < 1):
             raise refuse("quantile", self.quantile, "a number between 0 and 1")
         if not (is_number(self.power) and 1 < self.power < 2):
-            raise refuse("power", self.power, 'a number between 1 and 2 (for 1 use loss="poisson", for 2 "gamma")')
-        return named_loss(self.loss, float(self.quantile), float(self.power))
+            raise refuse(
+                "power", self.power, 'a number between 1 and 2 (for 1 use loss="poisson", for 2 "gamma")'
+            )
+
+    def _requested_loss(self) -> Loss:
+        # scikit-learn asks for the tags before any parameter is checked.
+        return named_loss(
+            self.loss if self.loss in REGRESSION_LOSSES else "squared_error", self.quantile, self.power
+        )
 
     def _loss_for(self, table: Table) -> Loss:
         return self._requested_loss()

@@ -13,21 +13,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import sparray
 
 from dmmi._types import Floats
 from dmmi.additive._basis import Basis, Indicators
+from dmmi.additive._gram import CellGram
 from dmmi.additive.tuning import TUNING
 
 _LOG_RATIO_STEP = 0.5
 _LARGEST_LOG_RATIO = 19.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Option:
     """One kernel for a term."""
 
     basis: Basis | Indicators
+    kernel: str
     charge: float = 0.0
     """For its roughness."""
     has_details: bool = False
@@ -49,7 +50,9 @@ class RatioPrior:
         return RatioPrior(float(np.median(np.log(ratios))), TUNING.pooling * (1 - 2 / len(ratios)), highest)
 
     def log_density(self, log_ratios: Floats) -> Floats:
-        return np.where(log_ratios > self.highest, -np.inf, -0.5 * self.precision * (log_ratios - self.centre) ** 2)
+        return np.where(
+            log_ratios > self.highest, -np.inf, -0.5 * self.precision * (log_ratios - self.centre) ** 2
+        )
 
 
 @dataclass(frozen=True)
@@ -69,9 +72,10 @@ class Choice:
 
 
 class Spectrum:
-    """A basis, diagonalised under the working weights. `grams` holds BᵀWB on the cells, for each output."""
+    """A basis, diagonalised under the working weights."""
 
-    def __init__(self, option: Option, grams: Sequence[sparray], mass: Floats) -> None:
+    def __init__(self, option: Option, cells: CellGram) -> None:
+        mass = cells.mass
         self.option, basis, fixed = option, option.basis, option.basis.n_fixed
         self._totals = mass.sum(axis=1, keepdims=True)
         self._means = basis.project(mass) / self._totals
@@ -80,7 +84,7 @@ class Spectrum:
             self._eigenvalues = basis.project(mass)
         else:
             root = np.sqrt(basis.variances)
-            gram = np.array([basis.gram(of_cells) for of_cells in grams])
+            gram = cells.of_basis(basis)
             gram -= self._totals[:, None] * self._means[:, None] * self._means[:, :, None]
             gram *= root * root[:, None]
             directions = np.zeros_like(gram)
@@ -101,7 +105,10 @@ class Spectrum:
         self._log_ratios = np.arange(lowest, _LARGEST_LOG_RATIO, _LOG_RATIO_STEP)
         ratios = np.exp(self._log_ratios)[:, None]
         growth = 1 + ratios * self._eigenvalues.ravel()
-        self._gain, self._cost = ratios / growth, (np.log(growth).sum(axis=1) + fixed_logdet) / 2 + option.charge
+        self._gain, self._cost = (
+            ratios / growth,
+            (np.log(growth).sum(axis=1) + fixed_logdet) / 2 + option.charge,
+        )
 
     def choose(self, sums: Floats, dispersion: float, prior: RatioPrior) -> Choice:
         """From the weighted partial residual's sums on the cells, (outputs, cells)."""

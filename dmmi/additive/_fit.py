@@ -33,7 +33,9 @@ def fit_additive(table: Table, settings: Settings) -> tuple[AdditiveModel, HeldO
     features, settings = with_groups(table, chunk, settings)
     units, loss = Units.of(table, chunk, settings.loss, len(features) > len(table.features))
     sample = units.observe(chunk)
-    fit = Backfit(SampleAxes(sample, features, settings, table.effective_rows), units, loss, settings, runtime)
+    fit = Backfit(
+        SampleAxes(sample, features, settings, table.effective_rows), units, loss, settings, runtime
+    )
     search(fit, Priors(fit.axes, settings))
     estimate = fit.estimate
     del fit
@@ -57,11 +59,18 @@ def fit_additive(table: Table, settings: Settings) -> tuple[AdditiveModel, HeldO
 
 
 def _totals(rows: Observed, model: AdditiveModel) -> Floats:
-    return np.array([rows.weight @ rows.y, rows.weight @ model.loss.mean(model.predict_link(rows.X) + rows.offset)])
+    return np.array(
+        [rows.weight @ rows.y, rows.weight @ model.loss.mean(model.predict_link(rows.X) + rows.offset)]
+    )
 
 
 def _levelled(
-    model: AdditiveModel, estimate: Estimate, settings: Settings, sample: Observed, rows: Rows[Observed], units: Units
+    model: AdditiveModel,
+    estimate: Estimate,
+    settings: Settings,
+    sample: Observed,
+    rows: Rows[Observed],
+    units: Units,
 ) -> AdditiveModel:
     """The model for new groups. Under a log link, its total over the training rows is the observed one."""
     shift, attenuation = 0.0, 1.0
@@ -72,7 +81,9 @@ def _levelled(
         eta = np.array([total.total(sample.X) - units.centre for total in model.sums]) / units.scale
         shift, attenuation = over_new_groups(estimate, settings, sample, eta)
     sums = tuple(_scaled(total, units.scale * shift, 1 / attenuation) for total in model.sums)
-    return replace(model, sums=sums, within_group=attenuation, term_importances=model.term_importances / attenuation)
+    return replace(
+        model, sums=sums, within_group=attenuation, term_importances=model.term_importances / attenuation
+    )
 
 
 def _scaled(total: TermSum, shift: float, factor: float) -> TermSum:
@@ -84,7 +95,13 @@ def _scaled(total: TermSum, shift: float, factor: float) -> TermSum:
 
 
 def _validate(
-    joint: Joint, point: Point, precision: Precision, settings: Settings, chunk: Chunk, sample: Observed, runtime: Runtime
+    joint: Joint,
+    point: Point,
+    precision: Precision,
+    settings: Settings,
+    chunk: Chunk,
+    sample: Observed,
+    runtime: Runtime,
 ) -> tuple[Score | None, HeldOut | None]:
     units, loss = joint.units, point.estimate.loss
     most = int(np.clip(2e9 / precision.factor.size, 2000, 50_000))

@@ -1,15 +1,10 @@
 """Random intercepts during backfitting. They are eliminated from each term's visit, and follow its change."""
 
-from collections.abc import Sequence
-
 import numpy as np
-from scipy.sparse import csr_array, dia_array
+from scipy.sparse import csr_array
 
 from dmmi._types import Floats
 from dmmi.terms import Layout
-
-MOST_CELLS = 1700
-"""A larger table's Gram matrix could be dense once the groups are eliminated, so it is left as it is."""
 
 
 class RandomIntercepts:
@@ -19,15 +14,14 @@ class RandomIntercepts:
         self._group, self._weight, self.ratio = places.astype(np.intp), weight, ratio
         self._variances = 1 / (np.array([np.bincount(self._group, own, size) for own in weight]) + 1 / ratio)
 
-    def eliminated(self, grams: Sequence[dia_array], layout: Layout, places: Floats) -> list[csr_array]:
-        """A term's Gram matrices, less what the intercepts could do in its place."""
-        rows, reduced = np.arange(len(self._group)), []
-        interpolation = _interpolation_matrix(layout, places)
-        for gram, weight, variances in zip(grams, self._weight, self._variances, strict=True):
-            scaled = weight * np.sqrt(variances)[self._group]
-            cross = csr_array((scaled, (self._group, rows)), shape=(len(variances), len(rows))) @ interpolation
-            reduced.append(csr_array(gram - cross.T @ cross))
-        return reduced
+    def absorbed(self, layout: Layout, places: Floats) -> list[csr_array]:
+        """For each output a matrix C, where CᵀC is the part of a term's Gram matrix that they could take over."""
+        rows, interpolation = np.arange(len(self._group)), _interpolation_matrix(layout, places)
+        return [
+            csr_array((weight * np.sqrt(own)[self._group], (self._group, rows)), (len(own), len(rows)))
+            @ interpolation
+            for weight, own in zip(self._weight, self._variances, strict=True)
+        ]
 
     def follow(self, values: Floats, output: int, moved: Floats) -> Floats:
         """The intercepts' new values after another term has `moved` the weighted fit. Their own move joins it."""

@@ -29,7 +29,9 @@ def leave_one_out(joint: Joint, point: Point, precision: Precision, rows: Observ
     hessian = np.array([by_output(estimate.loss.curvature_times(curvature, eta, unit)) for unit in units]).T
     leverage = covariance @ hessian
     excess = np.maximum(np.einsum("nii->n", leverage) / _MOST_LEVERAGE, 1)[:, None, None]
-    change = np.linalg.solve(np.eye(outputs) - leverage / excess, covariance / excess @ fitted.gradient.T[:, :, None])
+    change = np.linalg.solve(
+        np.eye(outputs) - leverage / excess, covariance / excess @ fitted.gradient.T[:, :, None]
+    )
     return fitted.eta + change[:, :, 0].T
 
 
@@ -40,7 +42,9 @@ def _link_covariance(point: Point, precision: Precision, places: Floats) -> Floa
     factor = precision.factor.reshape(outputs, len(columns), -1)
     covariance = np.empty((places.shape[1], outputs, outputs))
     for tile in columns.tiles(places.shape[1]):
-        spread = (precision.regressed(columns.at(places, tile), design, places[:, tile]).T @ factor).swapaxes(0, 1)
+        spread = (precision.regressed(columns.at(places, tile), design, places[:, tile]).T @ factor).swapaxes(
+            0, 1
+        )
         covariance[tile] = np.einsum("nij,nkj->nik", spread, spread)
     alone = 1 / (curvature.diagonal + precision.prior)
     alone[:, curvature.joint] = 0.0
@@ -48,7 +52,9 @@ def _link_covariance(point: Point, precision: Precision, places: Floats) -> Floa
     return covariance
 
 
-def refit_folds(rows: Observed, units: Units, estimate: Estimate, settings: Settings, runtime: object) -> Floats:
+def refit_folds(
+    rows: Observed, units: Units, estimate: Estimate, settings: Settings, runtime: object
+) -> Floats:
     """(outputs, rows): each row's prediction by the last fold that holds it out, for a new group. NaN if none."""
     eta = np.full((len(estimate.intercept), len(rows.y)), np.nan)
     folds = list(zip(rows.train.T, rows.test.T, strict=True))
@@ -58,7 +64,9 @@ def refit_folds(rows: Observed, units: Units, estimate: Estimate, settings: Sett
     return eta
 
 
-def _refit(rows: Observed, train: Bools, test: Bools, units: Units, estimate: Estimate, settings: Settings) -> Floats:
+def _refit(
+    rows: Observed, train: Bools, test: Bools, units: Units, estimate: Estimate, settings: Settings
+) -> Floats:
     if not train.any() or not test.any():
         return np.full((len(estimate.intercept), test.sum()), np.nan)
     joint = Joint(Rows.of(rows.take(train)), int(train.sum()), units, estimate)
@@ -79,7 +87,9 @@ def group_variance(estimate: Estimate, settings: Settings) -> float:
     return estimate.dispersion * sum(ratios)
 
 
-def over_new_groups(estimate: Estimate, settings: Settings, rows: Observed, eta: Floats) -> tuple[float, float]:
+def over_new_groups(
+    estimate: Estimate, settings: Settings, rows: Observed, eta: Floats
+) -> tuple[float, float]:
     """What to add to a prediction within a group, and then divide it by, to average over new groups."""
     loss, outputs = estimate.loss, len(eta)
     if loss.link in ("logit", "softmax"):  # the approximation of Zeger, Liang and Albert (1988)
@@ -92,5 +102,7 @@ def over_new_groups(estimate: Estimate, settings: Settings, rows: Observed, eta:
 
 def with_group_folds(rows: Observed, settings: Settings, count: int = 5) -> Observed:
     """Where no splitter was given, the groups are dealt out in the order of their labels."""
-    test = np.unique(rows.X[:, settings.random[0]], return_inverse=True)[1][:, None] % count == np.arange(count)
+    test = np.unique(rows.X[:, settings.random[0]], return_inverse=True)[1][:, None] % count == np.arange(
+        count
+    )
     return replace(rows, train=~test, test=test)

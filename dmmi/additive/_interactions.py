@@ -22,25 +22,35 @@ class Screen:
 
     def promising(self) -> list[Features]:
         fit, settings, charges = self._fit, self._fit.settings, self._fit.charges()
-        strength = {term: np.float32(b.choice.score) for term, b in fit.blocks.items() if b.choice is not None}
+        strength = {
+            term: np.float32(b.choice.score) for term, b in fit.blocks.items() if b.choice is not None
+        }
         features = [position for position in fit.axes.varying if position not in settings.random]
         features.sort(key=lambda position: -strength.get((position,), 0.0))
         if settings.terms is not None:
-            listed = [term for term in settings.terms if set(term) <= set(features) and term not in fit.blocks]
+            listed = [
+                term for term in settings.terms if set(term) <= set(features) and term not in fit.blocks
+            ]
             return [term for term in listed if settings.allows(term)]
         scores: dict[Features, float] = {}
         if settings.order > 1 and len(features) > 1:
             scores = self._scores([(position,) for position in features], features)
         if settings.order > 2 and len(features) > 2:
             pairs = sorted((term for term in strength if len(term) == 2), key=lambda term: -strength[term])
-            pairs += [(a, b) for n, b in enumerate(features[:8]) for a in features[:n]]  # a triple may have no pairs
-            scores |= self._scores(list(dict.fromkeys(tuple(sorted(p)) for p in pairs))[:_LEADING_PAIRS], features)
+            pairs += [
+                (a, b) for n, b in enumerate(features[:8]) for a in features[:n]
+            ]  # a triple may have no pairs
+            scores |= self._scores(
+                list(dict.fromkeys(tuple(sorted(p)) for p in pairs))[:_LEADING_PAIRS], features
+            )
         margins = {
             term: np.float32(score / fit.discount(term) - charges(term))
             for term, score in scores.items()
             if term not in fit.blocks and settings.allows(term) and score > self._tried.get(term, 0.0)
         }
-        best = sorted((term for term in margins if margins[term] > -TUNING.screening_slack), key=lambda t: -margins[t])
+        best = sorted(
+            (term for term in margins if margins[term] > -TUNING.screening_slack), key=lambda t: -margins[t]
+        )
         best = best[: TUNING.candidates + len(strength) // 4]
         self._tried |= {term: 1.3 * scores[term] + 1 for term in best}
         return best

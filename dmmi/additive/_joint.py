@@ -8,7 +8,15 @@ import numpy as np
 from dmmi._types import Floats
 from dmmi.additive._curvature import Curvature, Precision
 from dmmi.additive._estimate import Estimate
-from dmmi.additive._passes import Design, Linearised, distinct_axes, hessian_sums, linearise, place, slope_sums
+from dmmi.additive._passes import (
+    Design,
+    Linearised,
+    distinct_axes,
+    hessian_sums,
+    linearise,
+    place,
+    slope_sums,
+)
 from dmmi.additive._rows import Observed, Units
 from dmmi.runtime import Rows
 
@@ -63,7 +71,11 @@ class Joint:
         return replace(point, estimate=replace(estimate, dispersion=dispersion))
 
     def mode(
-        self, point: Point, precision: Precision, tolerance: float, step_of: Callable[[Point], Floats] | None = None
+        self,
+        point: Point,
+        precision: Precision,
+        tolerance: float,
+        step_of: Callable[[Point], Floats] | None = None,
     ) -> tuple[Point, bool]:
         """The mode, and whether it was reached: a further step would be under `tolerance` squared standard errors.
 

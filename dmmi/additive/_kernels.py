@@ -105,7 +105,9 @@ class Marginal:
     def centred(self, functions: Floats) -> Floats:
         """Functions given at the knots and the missing value, with mean 0 over the rows, on all slots."""
         rows = self.rows[: self.axis.unseen]
-        return np.column_stack([functions - (functions @ rows / rows.sum())[:, None], np.zeros(len(functions))])
+        return np.column_stack(
+            [functions - (functions @ rows / rows.sum())[:, None], np.zeros(len(functions))]
+        )
 
 
 def _centred(covariance: Floats, share: Floats) -> Floats:

@@ -52,6 +52,8 @@ class AdditiveModel:
     """Each term's standard deviation over the training rows, on the link's scale."""
     feature_importances: Floats
     notes: tuple[TermNotes, ...]
+    masses: tuple[Floats, ...]
+    """For each term, the share of the training weight that each of its values carries."""
     posterior: Posterior
     monotone: Ints
     """For each feature, the direction that is guaranteed: 1, −1, or 0 for none."""

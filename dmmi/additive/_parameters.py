@@ -37,7 +37,9 @@ def check_parameters(estimator: Any) -> None:
         if not (getattr(estimator, name) is None or _is_mapping(getattr(estimator, name))):
             raise refuse(name, getattr(estimator, name), f"a dict from features to {expected}", [None])
     for key, shape in _items(estimator.shapes):
-        if not (isinstance(shape, Cyclic) or (isinstance(shape, str) and shape in (*_FEATURE_SHAPES, "surface"))):
+        if not (
+            isinstance(shape, Cyclic) or (isinstance(shape, str) and shape in (*_FEATURE_SHAPES, "surface"))
+        ):
             raise refuse(f"The shape of {key!r}", shape, "dmmi.Cyclic(period)", [*_FEATURE_SHAPES, "surface"])
     for key, direction in _items(estimator.monotone):
         if not (is_number(direction) and direction in (1, -1, 0)):
@@ -50,7 +52,9 @@ def _items(mapping: Any) -> list[tuple[Any, Any]]:
 
 def settings_of(estimator: Any, table: Table, loss: Loss) -> Settings:
     shapes, cycles, surfaces = _shapes(estimator.shapes, table)
-    terms, exclude, keep = (_terms(getattr(estimator, name), table, name) for name in ("terms", "exclude", "keep"))
+    terms, exclude, keep = (
+        _terms(getattr(estimator, name), table, name) for name in ("terms", "exclude", "keep")
+    )
     for name, wanted in [("keep", keep), ("shapes", surfaces)]:
         if both := sorted(set(wanted) & set(exclude)):
             raise ValueError(f"The term {_name(both[0], table)} is in both {name} and exclude.")
@@ -60,7 +64,9 @@ def settings_of(estimator: Any, table: Table, loss: Loss) -> Settings:
     # An unshrunk interaction means something only beside its main effects.
     keep = tuple(sorted(_with_mains(keep) - in_surface - set(exclude)))
     if estimator.max_terms is not None and len(keep) > estimator.max_terms:
-        raise ValueError(f"keep asks for {len(keep)} terms, which is more than max_terms={estimator.max_terms}.")
+        raise ValueError(
+            f"keep asks for {len(keep)} terms, which is more than max_terms={estimator.max_terms}."
+        )
     for term in keep:
         for feature in (table.features[position] for position in term):
             if feature.low == feature.high and not 0 < feature.missing < 1:
@@ -102,7 +108,9 @@ def _shapes(given: Any, table: Table) -> tuple[list[str], list[Cycle | None], tu
     for key, shape in _items(given):
         term = tuple(sorted(table.find_term(key, "shapes")))
         if (shape == "surface") != (len(term) == 2) or len(term) > 2:
-            raise ValueError(f'shapes gives {key!r} the shape {shape!r}. A pair, and only a pair, is a "surface".')
+            raise ValueError(
+                f'shapes gives {key!r} the shape {shape!r}. A pair, and only a pair, is a "surface".'
+            )
         feature = table.features[term[0]]
         if shape == "surface":
             surfaces.add(term)
@@ -123,13 +131,17 @@ def _directions(given: Any, table: Table, shapes: list[str], loss: Loss) -> Ints
         if direction == 0:
             continue
         if loss.n_outputs > 1:
-            raise ValueError(f"monotone needs two classes, so that {feature.label!r} can raise the odds of one; y has {loss.n_outputs}.")
+            raise ValueError(
+                f"monotone needs two classes, so that {feature.label!r} can raise the odds of one; y has {loss.n_outputs}."
+            )
         if feature.kind == "levels":
             raise ValueError(
                 f"monotone names {feature.label!r}, whose levels have no order. Make it an ordered categorical."
             )
         if shapes[position] == "cyclic" or (shapes[position] == "levels" and not feature.has_levels):
-            raise ValueError(f"{feature.label!r} cannot be both monotone and of the shape {shapes[position]!r}.")
+            raise ValueError(
+                f"{feature.label!r} cannot be both monotone and of the shape {shapes[position]!r}."
+            )
         if len(feature.levels) > _MOST_ORDERED_LEVELS:
             raise ValueError(
                 f"monotone names {feature.label!r}, which has {len(feature.levels):,} levels; the limit is "

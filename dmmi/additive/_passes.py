@@ -58,14 +58,19 @@ class Design:
         self.starts = np.cumsum([1, *map(len, bases)])
 
     def tables(self, coef: Floats) -> Tables:
-        parts = [basis.values(coef[:, a:b]) for basis, a, b in zip(self.bases, self.starts, self.starts[1:], strict=False)]
+        parts = [
+            basis.values(coef[:, a:b])
+            for basis, a, b in zip(self.bases, self.starts, self.starts[1:], strict=False)
+        ]
         return Tables(self.layout, coef[:, 0], np.hstack([np.empty((len(coef), 0)), *parts]))
 
     def squared(self) -> "Design":
         """Near enough, the design whose entries are the squares of this one's."""
         squared = copy(self)
         squared.bases = [
-            replace(basis, factors=tuple(own**2 for own in basis.factors)) if isinstance(basis, Basis) else basis
+            replace(basis, factors=tuple(own**2 for own in basis.factors))
+            if isinstance(basis, Basis)
+            else basis
             for basis in self.bases
         ]
         return squared
@@ -169,7 +174,7 @@ def gram_sums(chunk: Linearised, columns: Columns, levels: tuple[int, int] | Non
         gram += Z @ Z.T
         if levels is not None:
             slots: Ints = chunk.places[levels[0], rows].astype(np.int64)
-            cross += csr_array((root, (slots, np.arange(len(root))))  , shape=(levels[1], len(root))) @ Z.T
+            cross += csr_array((root, (slots, np.arange(len(root)))), shape=(levels[1], len(root))) @ Z.T
     return gram, cross
 
 

@@ -16,6 +16,7 @@ from dmmi.additive.tuning import TUNING, Resolution
 from dmmi.terms import Term
 
 _SHAPE_NAMES = {"gentle": "smooth", "rougher": "rough"}
+_INTERACTION_KERNELS = ("gentle", "smooth", "rough", "rougher")
 _SMOOTH_FUNCTIONS = 40
 
 
@@ -35,6 +36,7 @@ class Priors:
     def __init__(self, axes: SampleAxes, settings: Settings) -> None:
         self._axes, self._settings = axes, settings
         self._factors: dict[tuple[int, str, bool], Factors] = {}
+        self._main_options: dict[tuple[int, str], Option] = {}
         self.curves: dict[int, Term] = {}
         """Fitted main effects. A feature's interactions are likely to follow its own shape."""
 
@@ -44,7 +46,9 @@ class Priors:
 
     def is_unordered(self, position: int) -> bool:
         """Levels that the user gave a direction count as ordered."""
-        is_levels = self._axes.features[position].kind == "levels" or self._settings.shapes[position] == "levels"
+        is_levels = (
+            self._axes.features[position].kind == "levels" or self._settings.shapes[position] == "levels"
+        )
         return position in self._settings.random or (is_levels and not self._settings.monotone[position])
 
     def allowed(self, position: int, kernel: str) -> str:
@@ -78,7 +82,16 @@ class Priors:
     def candidate(self, features: Features, resolution: int = 0) -> Candidate:
         if len(features) == 1:
             return self._main(features[0], resolution)
-        return self._interaction(features, resolution)
+        return self._interaction(features, resolution, _INTERACTION_KERNELS[:3])
+
+    def finer(self, candidate: Candidate, kernel: str | None) -> Candidate:
+        """The next resolution. An interaction tries only its present kernel there, and the next rougher one."""
+        if len(candidate.features) == 1 or kernel is None:
+            return self.candidate(candidate.features, candidate.resolution + 1)
+        first = _INTERACTION_KERNELS.index(kernel)
+        return self._interaction(
+            candidate.features, candidate.resolution + 1, _INTERACTION_KERNELS[first:][:2]
+        )
 
     def _main(self, position: int, resolution: int) -> Candidate:
         """A curve is smooth at first. Resolution 1 adds the rough kernels."""
@@ -86,7 +99,13 @@ class Priors:
         axis = marginal.axis
         is_many = len(axis.knots) > TUNING.dense_levels and self.is_unordered(position)
         if axis.discrete and (is_many or position in self._settings.random):
-            return Candidate((position,), 0, (number,), (Option(Indicators((axis,), np.ones(axis.unseen))),), True)
+            return Candidate(
+                (position,),
+                0,
+                (number,),
+                (Option(Indicators((axis,), np.ones(axis.unseen)), "levels"),),
+                True,
+            )
         charges = {"linear": 0.0, "gentle": TUNING.curve_charge, "smooth": TUNING.curve_charge}
         if resolution or axis.discrete:
             charges |= {"rough": TUNING.rough_charge, "rougher": TUNING.rough_charge}
@@ -94,11 +113,20 @@ class Priors:
                 charges["values"] = 0.0 if axis.discrete else TUNING.values_charge
         options: dict[str, Option] = {}
         for kernel, charge in charges.items():
-            if (kernel := self.allowed(position, kernel)) not in options:
+            kernel = self.allowed(position, kernel)
+            if (number, kernel) not in self._main_options:
                 count = _SMOOTH_FUNCTIONS if kernel in ("gentle", "smooth") else axis.size
-                name = "cyclic" if axis.cycle else "levels" if axis.discrete else _SHAPE_NAMES.get(kernel, kernel)
+                name = (
+                    "cyclic"
+                    if axis.cycle
+                    else "levels"
+                    if axis.discrete
+                    else _SHAPE_NAMES.get(kernel, kernel)
+                )
                 basis = product_basis([marginal], [self.factors(number, kernel)], count, name)
-                options[kernel] = Option(self._with_kept_part((position,), [marginal], basis), charge)
+                basis = self._with_kept_part((position,), [marginal], basis)
+                self._main_options[number, kernel] = Option(basis, kernel, charge)
+            options[kernel] = self._main_options[number, kernel]
         is_finest = resolution > 0 or axis.discrete or self.allowed(position, "rough") != "rough"
         return Candidate((position,), resolution, (number,), tuple(options.values()), is_finest)
 
@@ -106,19 +134,15 @@ class Priors:
         axis = self._axes.marginal(position).axis
         return not axis.discrete and self.allowed(position, "rough") == "rough"
 
-    def _interaction(self, features: Features, resolution: int) -> Candidate:
+    def _interaction(self, features: Features, resolution: int, kernels: Sequence[str]) -> Candidate:
         ladder = TUNING.pair_resolutions if len(features) == 2 else TUNING.triple_resolutions
         numbers = self._coarse_axes(features, ladder[resolution])
         marginals, count = [self._axes.marginals[number] for number in numbers], ladder[resolution].functions
         is_surface = features in self._settings.surfaces
-        kernels = {"smooth": (0.0, count // 2), "rough": (0.0, count)}
-        if resolution == 0:
-            kernels = {"gentle": (0.0, count // 2), **kernels}
-        else:
-            kernels["rougher"] = (0.0, count)
         options: dict[tuple[str, ...], Option] = {}
         is_complete = True
-        for kernel, (charge, size) in kernels.items():
+        for kernel in kernels:
+            size = count // 2 if kernel in ("gentle", "smooth") else count
             own = tuple(self.allowed(position, kernel) for position in features)
             factors = [self.factors(number, kernel, own_shape=not is_surface) for number in numbers]
             if is_surface:
@@ -127,7 +151,7 @@ class Priors:
             basis = product_basis(marginals, factors, size + is_surface, name)
             if is_surface:
                 basis = basis.take(np.flatnonzero(basis.index.any(axis=0)))
-            options[own] = Option(self._with_kept_part(features, marginals, basis), charge)
+            options[own] = Option(self._with_kept_part(features, marginals, basis), kernel)
             is_complete = np.prod([len(f.variances) for f in factors]) <= size
         is_complete &= numbers == tuple(self._axes.main[position] for position in features)
         is_finest = is_complete or resolution == len(ladder) - 1
@@ -138,7 +162,9 @@ class Priors:
         cells, numbers = float(resolution.knots) ** len(features), {}
         by_size = sorted(features, key=lambda position: self._axes.marginal(position).axis.size)
         for done, position in enumerate(by_size):
-            count = np.clip(cells ** (1 / (len(features) - done)) + 1e-9, resolution.knots, 3 * resolution.knots)
+            count = np.clip(
+                cells ** (1 / (len(features) - done)) + 1e-9, resolution.knots, 3 * resolution.knots
+            )
             numbers[position] = self._axes.coarse(position, int(count))
             cells /= max(2, len(self._axes.marginals[numbers[position]].axis.knots))
         return tuple(numbers[position] for position in features)

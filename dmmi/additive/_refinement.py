@@ -21,7 +21,7 @@ def refine(fit: Blocks, priors: Priors, blocks: Sequence[Block]) -> list[Block]:
     for block in blocks:
         candidate = block.candidate
         if not candidate.is_finest and _strains(fit, block):
-            candidate = priors.candidate(block.features, candidate.resolution + 1)
+            candidate = priors.finer(candidate, block.choice and block.choice.spectrum.option.kernel)
         if len(block.features) == 1 and priors.may_have_details(block.features[0]):
             candidate = _with_details(fit, priors, block, candidate)
         if candidate is not block.candidate:
@@ -34,9 +34,11 @@ def _strains(fit: Blocks, block: Block) -> bool:
     if len(block.features) > 1:
         return dof > TUNING.crowded * max(len(option.basis) for option in block.candidate.options)
     # A curve also strains if the residual has more structure from knot to knot than noise would.
-    mass = np.array([gram.diagonal() for gram in block.grams])
+    mass = block.cells.diagonal
     seen = mass > 1e-3 * mass.mean()
-    squares = fit.residual_sums(block)[seen] ** 2 / (mass[seen] * fit.dispersion * fit.discount(block.features))
+    squares = fit.residual_sums(block)[seen] ** 2 / (
+        mass[seen] * fit.dispersion * fit.discount(block.features)
+    )
     return dof > TUNING.curved or squares.sum() - len(squares) > 2.5 * np.sqrt(2.5 * len(squares))
 
 
@@ -59,8 +61,12 @@ def _with_details(fit: Blocks, priors: Priors, block: Block, candidate: Candidat
 def _detailed(option: Option, details: Details, ratios: Floats) -> Option:
     assert isinstance(option.basis, Basis)
     basis = with_fixed(option.basis, [details.functions], np.arange(len(ratios))[None], ratios)
-    shape = basis.shape if basis.shape in ("cyclic", "rough") else "steps" if len(details.steps) else "piecewise"
-    return Option(replace(basis, shape=shape), option.charge + details.charges.sum(), has_details=True)
+    shape = (
+        basis.shape if basis.shape in ("cyclic", "rough") else "steps" if len(details.steps) else "piecewise"
+    )
+    return Option(
+        replace(basis, shape=shape), option.kernel, option.charge + details.charges.sum(), has_details=True
+    )
 
 
 def _find_details(fit: Blocks, block: Block) -> tuple[Details, Floats] | None:
@@ -72,20 +78,27 @@ def _find_details(fit: Blocks, block: Block) -> tuple[Details, Floats] | None:
     discount, sums = fit.discount(block.features), block.partial_sums(fit.residual_sums(block))
     # The noise where each detail lies, or a few outliers would pass for one.
     reach = possible.functions.T**2
-    noise = discount * np.maximum(fit.square_sums(block) @ reach / (block.mass @ reach + 1e-300), fit.dispersion)
-    totals = block.mass.sum(axis=1)
-    grams = [g.toarray() - np.outer(m, m) / total for g, m, total in zip(block.grams, block.mass, totals, strict=True)]
-    centred = sums - block.mass * (sums.sum(axis=1) / totals)[:, None]
-    spectrum = [s for s in block.spectra if s.option.basis.shape in ("smooth", "cyclic")][-1]
-    option, basis = spectrum.option, spectrum.option.basis
+    noise = discount * np.maximum(
+        fit.square_sums(block) @ reach / (block.cells.mass @ reach + 1e-300), fit.dispersion
+    )
+    mass, shares = block.cells.mass, block.cells.mass / block.cells.mass.sum(axis=1, keepdims=True)
+    grams = block.cells.of_functions(np.eye(mass.shape[1])) - mass[:, None] * shares[:, :, None]
+    centred = sums - shares * sums.sum(axis=1, keepdims=True)
+    option = next(option for option in block.candidate.options if option.kernel == "smooth")
+    spectrum, basis = block.spectrum(option), option.basis
     assert isinstance(basis, Basis)
     for attempt in range(3):  # details relieve the kernel, whose lower variance then shows more of them
         ratio = spectrum.choose(sums, fit.dispersion * discount, RatioPrior()).ratio
         smooth = basis.factors[0][basis.index[0]] * np.sqrt(basis.prior_variances(ratio))[:, None]
-        ratios = np.max([choose_details(possible, smooth, *own) for own in zip(grams, centred, noise, strict=True)], axis=0)
+        ratios = np.max(
+            [choose_details(possible, smooth, *own) for own in zip(grams, centred, noise, strict=True)],
+            axis=0,
+        )
         if not ratios.any():
             return None
-        chosen = np.argsort(-(ratios * (block.mass[0] @ reach)).astype(np.float32), kind="stable")[: np.count_nonzero(ratios)]
+        chosen = np.argsort(-(ratios * (block.cells.mass[0] @ reach)).astype(np.float32), kind="stable")[
+            : np.count_nonzero(ratios)
+        ]
         if attempt < 2:
-            spectrum = Spectrum(_detailed(option, possible.take(chosen), ratios[chosen]), block.grams, block.mass)
+            spectrum = Spectrum(_detailed(option, possible.take(chosen), ratios[chosen]), block.cells)
     return possible.take(chosen), ratios[chosen]

@@ -44,7 +44,9 @@ def _fit_main_effects(fit: Backfit, priors: Priors) -> None:
     settings, varying = fit.settings, fit.axes.varying
     terms = [(position,) for position in varying if settings.allows((position,))]
     terms.sort(key=lambda term: term != settings.random)
-    blocks = [fit.add(candidate) for candidate in fit.runtime.run([(priors.candidate, term) for term in terms])]
+    blocks = [
+        fit.add(candidate) for candidate in fit.runtime.run([(priors.candidate, term) for term in terms])
+    ]
     start_jointly(fit, priors, blocks)
     for term in dict.fromkeys([*settings.surfaces, *settings.keep]):
         if len(term) > 1 and set(term) <= set(varying):
@@ -76,7 +78,9 @@ def _share_curves(fit: Blocks, priors: Priors) -> None:
     """Let interactions follow the shapes of the main effects. Several outputs have no one shape."""
     if len(fit.intercept) == 1:
         curves = [block for block in mains(fit) if block.choice is not None]
-        priors.set_curves([Term((fit.axes.marginal(*block.features).axis,), block.values[0]) for block in curves])
+        priors.set_curves(
+            [Term((fit.axes.marginal(*block.features).axis,), block.values[0]) for block in curves]
+        )
 
 
 def _add_interactions(fit: Backfit, priors: Priors, screen: Screen) -> bool:

@@ -44,7 +44,9 @@ def retune(estimate: Estimate, precision: Precision) -> tuple[Estimate, Precisio
         own = slice(span.start + component.basis.n_fixed, span.stop)
         prior = priors[0 if component.is_kept else len(component.features)]
         pull = 2 * prior.precision * (prior.centre - np.log(component.ratio))
-        factor = (squares[own].sum() / component.discount + max(pull, 0) + 1e-3) / (dof[own].sum() + max(-pull, 0) + 1e-3)
+        factor = (squares[own].sum() / component.discount + max(pull, 0) + 1e-3) / (
+            dof[own].sum() + max(-pull, 0) + 1e-3
+        )
         components.append(replace(component, ratio=min(component.ratio * np.clip(factor, 0.1, 10), 1e9)))
     tuned = replace(estimate, components=tuple(components))
     after = Precision(curvature, tuned.precisions)
@@ -63,13 +65,17 @@ class Evidence:
         distances[joint], logdets[joint] = 0.0, outputs * np.log(prior[joint])
         self._rest = [(distances[span].sum(), logdets[span].sum()) for span in estimate.spans]
         self._blocks = [
-            (np.arange(*joint.searchsorted([s.start, s.stop])) + len(joint) * np.arange(outputs)[:, None]).ravel()
+            (
+                np.arange(*joint.searchsorted([s.start, s.stop])) + len(joint) * np.arange(outputs)[:, None]
+            ).ravel()
             for s in estimate.spans
         ]
 
     def _joint_part(self, term: int) -> tuple[Floats, Floats]:
         block = self._blocks[term]
-        return self.coef[:, self._precision.curvature.joint].ravel()[block], self._covariance[np.ix_(block, block)]
+        return self.coef[:, self._precision.curvature.joint].ravel()[block], self._covariance[
+            np.ix_(block, block)
+        ]
 
     def of(self, term: int) -> float:
         mean, covariance = self._joint_part(term)

@@ -58,6 +58,8 @@ class Tuning:
     pooling: float = 0.2
     """The precision of the prior that pulls a term's log variance to the median of its order."""
 
+    beaten: float = 15.0
+    """An interaction's kernel that is this far behind the best one is not tried again."""
     rounds: int = 6
     candidates: int = 16
     """Interactions tried in a round."""

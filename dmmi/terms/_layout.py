@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
-from scipy.sparse import dia_array
 
 from dmmi._jit import compiled
 from dmmi._types import Floats, Ints
@@ -83,27 +82,16 @@ class Layout:
             _sum_wide(places, axes, shape, amounts, sums[self.starts[number] :])
         return sums
 
-    def gram(self, term: int, places: Floats, weight: Floats) -> dia_array:
-        """BᵀWB of one term. Only neighbouring cells share rows, so it has few diagonals."""
+    def moments(self, term: int, places: Floats, weight: Floats) -> Floats:
+        """The distinct entries of one term's BᵀWB.
+
+        Along each axis, place 2k stands for the product of slot k's hat function with itself, and place
+        2k + 1 for its product with the next one's. All other products are zero.
+        """
         axes, shape = self._flat(term)
-        size, corners = int(shape.prod()), _corner_offsets(shape)
-        first, second = np.triu_indices(len(corners))
-        products = np.zeros((size, len(first)))
-        _sum_products(places, axes, shape, weight, products)
-        offsets = np.unique(corners[:, None] - corners)
-        diagonals = np.zeros((len(offsets), size))
-        for a, b, sums in zip(corners[first].tolist(), corners[second].tolist(), products.T, strict=True):
-            for row, column in {(a, b), (b, a)}:
-                diagonals[offsets.searchsorted(column - row), column:] += sums[: size - column]
-        return dia_array((diagonals, offsets), shape=(size, size))
-
-
-def _corner_offsets(shape: Ints) -> Ints:
-    """How far each corner of a cell is from the first, in the order in which `_corners` gives them."""
-    offsets = [0]
-    for side in range(len(shape)):
-        offsets += [offset + int(shape[side + 1 :].prod()) for offset in offsets]
-    return np.array(offsets)
+        moments = np.zeros(2 * shape - 1)
+        _sum_moments(places, axes, shape, weight, moments.reshape(-1))
+        return moments
 
 
 @compiled
@@ -212,16 +200,34 @@ def _sum_wide(places: Floats, axes: Ints, shape: Ints, amounts: Floats, table: F
 
 
 @compiled
-def _sum_products(places: Floats, axes: Ints, shape: Ints, weight: Floats, products: Floats) -> None:
-    """For each cell, the weighted products of every two corners' shares."""
+def _sum_moments(places: Floats, axes: Ints, shape: Ints, weight: Floats, moments: Floats) -> None:
+    count = 1
+    for _ in axes:
+        count *= 3
+    cells, offsets = np.empty(_CORNER_ROWS, np.uint64), np.empty(count, np.uint64)
+    parts, shares = np.empty((count, _CORNER_ROWS)), np.empty(_CORNER_ROWS)
     for first in range(0, len(weight), _CORNER_ROWS):
-        cells, _, shares = _corners(places, axes, shape, first)
-        w, pair = weight[first:], 0
-        for a in range(len(shares)):
-            for b in range(a, len(shares)):
-                for i in range(len(cells)):
-                    products[cells[i], pair] += w[i] * shares[a, i] * shares[b, i]
-                pair += 1
+        w, known, offsets[0] = weight[first : first + _CORNER_ROWS], 1, 0
+        for i in range(len(w)):
+            cells[i], parts[0, i] = 0, w[i]
+        for side in range(len(axes)):
+            x, length = places[axes[side]][first:], np.uint64(2 * shape[side] - 1)
+            for i in range(len(w)):
+                knot, shares[i] = _between(x[i], shape[side])
+                cells[i] = cells[i] * length + knot + knot
+            for part in range(known):
+                offsets[part] *= length
+                offsets[known + part] = offsets[part] + np.uint64(1)
+                offsets[2 * known + part] = offsets[part] + np.uint64(2)
+                near, both, far = parts[part], parts[known + part], parts[2 * known + part]
+                for i in range(len(w)):
+                    both[i] = near[i] * shares[i] * (1 - shares[i])
+                    far[i] = near[i] * shares[i] * shares[i]
+                    near[i] *= (1 - shares[i]) * (1 - shares[i])
+            known *= 3
+        for i in range(len(w)):
+            for part in range(count):
+                moments[cells[i] + offsets[part]] += parts[part, i]
 
 
 @compiled

@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.interpolate import RegularGridInterpolator
 
+from dmmi.additive._gram import CellGram
 from dmmi.terms import Axes, Axis, Cycle, Layout, Term, TermSum, read_functions
 
 
@@ -29,7 +30,10 @@ def test_sums_and_gram_are_those_of_the_dense_matrix(order):
     layout, places, weight = Layout([range(order)], axes.sizes), axes.places(X), rng.random(600)
     dense = np.array([layout.total(places, unit) for unit in np.eye(layout.starts[-1])])
     assert_allclose(layout.sum_rows(places, weight), dense @ weight, atol=1e-12)
-    assert_allclose(layout.gram(0, places, weight).toarray(), dense * weight @ dense.T, atol=1e-12)
+    gram = CellGram(layout.moments(0, places, weight)[None])
+    assert_allclose(
+        [gram.times(unit[None])[0] for unit in np.eye(len(dense))], dense * weight @ dense.T, atol=1e-12
+    )
 
 
 def test_missing_and_unseen_values_have_slots_of_their_own():
