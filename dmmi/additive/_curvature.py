@@ -5,7 +5,7 @@ groups', is *absorbed*: its own block is diagonal, so it is eliminated exactly. 
 the dispersion, and vectors are (outputs, 1 + all functions).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np

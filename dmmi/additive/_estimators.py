@@ -12,8 +12,8 @@ from dmmi.data import Accepts
 from dmmi.data.table import HeldOut, Table
 from dmmi.estimator import Classifier, LinkRegressor
 from dmmi.estimator._base import OffsetEstimator
-from dmmi.export import Recipe
 from dmmi.exceptions import ConstraintWarning, ConvergenceWarning, LimitWarning, warn
+from dmmi.export import Recipe
 from dmmi.losses import REGRESSION_LOSSES, Loss, class_loss, named_loss
 from dmmi.report import TermView, term_names
 

@@ -1,7 +1,6 @@
 """The additive fit, from a table to a model."""
 
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -11,14 +10,14 @@ from dmmi.additive._axes import SampleAxes
 from dmmi.additive._backfit import Backfit
 from dmmi.additive._constraints import constrain, opposed_features
 from dmmi.additive._curvature import Precision
-from dmmi.additive._dependence import blocks_of, discounts, with_groups
+from dmmi.additive._dependence import with_groups
 from dmmi.additive._estimate import Estimate
 from dmmi.additive._held_out import leave_one_out, over_new_groups, refit_folds, with_group_folds
 from dmmi.additive._joint import Joint, Point
 from dmmi.additive._model import AdditiveModel, Score
+from dmmi.additive._priors import Priors
 from dmmi.additive._rows import Observed, Units, by_row, in_chunks
 from dmmi.additive._search import search
-from dmmi.additive._priors import Priors
 from dmmi.additive._selection import Evidence, select_jointly
 from dmmi.additive._settings import Settings
 from dmmi.additive.tuning import TUNING
