@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from dmmi._parameters import check_choice, check_coverage, is_number, refuse
+from dmmi.additive._editing import EditingMixin
 from dmmi.additive._fit import fit_additive
 from dmmi.additive._model import AdditiveModel
 from dmmi.additive._parameters import check_parameters, settings_of
@@ -162,7 +163,7 @@ class _Additive(OffsetEstimator):
 
 
 @_with_shared_parameters
-class AdditiveRegressor(LinkRegressor, _Additive):
+class AdditiveRegressor(EditingMixin, LinkRegressor, _Additive):
     """A sum of a few smooth terms, for a number, a count, a cost or a quantile.
 
     `link(mean) = offset + intercept + Σ f(a) + Σ f(a, b)`. The evidence chooses which terms exist and how
@@ -246,7 +247,7 @@ class AdditiveRegressor(LinkRegressor, _Additive):
 
 
 @_with_shared_parameters
-class AdditiveClassifier(Classifier, _Additive):
+class AdditiveClassifier(EditingMixin, Classifier, _Additive):
     """A sum of a few smooth terms, for the log odds of two classes or the scores of more.
 
     The evidence chooses which terms exist and how smooth each is, so the defaults need no cross-validation.

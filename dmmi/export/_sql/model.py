@@ -81,8 +81,8 @@ class _Query:
             twin = seen.setdefault(name.encode().lower().decode(), name)
             if twin != name and self.dialect.ignores_case:
                 raise ValueError(
-                    f"The features {twin!r} and {name!r} are one column in {self.dialect.name}, which ignores "
-                    "case. Rename one and fit again."
+                    f"The features {twin!r} and {name!r} are one column in {self.dialect.name}, which "
+                    "ignores case. Rename one and fit again."
                 )
 
     def _read(self, position: int) -> Expression:
