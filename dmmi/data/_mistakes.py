@@ -47,8 +47,8 @@ _DATE = re.compile(rf"({'|'.join(_DAYS)})([ T].*)?")
 # recurs needs less, since a long tail does not repeat itself.
 _OUTLIER_GAP, _CODE_GAP = 6.0, 3.0
 _CODE_ROWS, _CODE_SHARE = 5, 0.005
-# Fewer distinct values than this have no range to stand apart from.
-_BULK_VALUES = 5
+# Fewer other values than this tell little of a range, so the gap must be this many times as wide.
+_FEW_VALUES = 5
 
 
 def warn_of_mistakes(table: Table, schema: Schema, is_robust: bool = False) -> None:
@@ -183,15 +183,15 @@ def _misspelt(feature: Feature) -> str | None:
 def _apart(feature: Feature, values: Floats, gap: float, most: int) -> Floats:
     """The distinct values, at most `most` from each end, that a wide gap parts from all others."""
     distinct = np.unique(np.append(values[~np.isnan(values)], [feature.low, feature.high]))
-    most = min(most, (len(distinct) - _BULK_VALUES) // 2)
-    if most < 1:
-        return np.empty(0)
     # The range of the others is taken without the far end too, which may stand apart itself.
-    lower, upper = distinct[: most + 1], distinct[: -most - 2 : -1]
+    trimmed = 0 if len(distinct) < _FEW_VALUES + 2 else min(most, 1 + len(distinct) // 20)
     found = []
-    for ends, other_end in ((lower, upper[-1]), (upper, lower[-1])):
-        is_wide = np.abs(np.diff(ends)) / gap > np.abs(ends[1:] - other_end)
-        found.append(ends[: np.flatnonzero(is_wide).max(initial=-1) + 1])
+    for inward in (distinct, distinct[::-1]):
+        inward = inward[: len(inward) - trimmed]
+        counts = np.arange(1, min(most, len(inward) // 2, len(inward) - 2) + 1)
+        gaps, ranges = np.abs(inward[counts] - inward[counts - 1]), np.abs(inward[-1] - inward[counts])
+        needed = gap * np.where(len(inward) - counts < _FEW_VALUES, _FEW_VALUES, 1)
+        found.append(inward[: counts[gaps / needed > ranges].max(initial=0)])
     return np.concatenate(found)
 
 
