@@ -90,7 +90,7 @@ def main() -> None:
         count(bench, "The benchmarks' tables", list(benchmark_tables(bench)), n_splits)
         if not bench.quick:
             tuning = [(name, *table) for name, table in tuning_tables().items()]
-            count(bench, "The tables on which the thresholds were checked", tuning, n_splits)
+            count(bench, "The tuning tables", tuning, n_splits)
 
 
 if __name__ == "__main__":

@@ -34,19 +34,42 @@ class Reading:
 NUMBER = Reading("number")
 
 
+@dataclass(frozen=True)
+class Columns:
+    """A pandas frame's columns as bare arrays. For a few rows, pandas' indexing would be most of the cost."""
+
+    arrays: Sequence[Any]
+    index: pd.Index
+
+    @staticmethod
+    def of(frame: pd.DataFrame, places: Sequence[int] | None = None) -> "Columns":
+        # The public way builds a Series for each column, which takes ten times as long.
+        quick = getattr(frame, "_iter_column_arrays", None)
+        arrays = list(quick()) if quick else [series.array for _, series in frame.items()]
+        return Columns(arrays if places is None else [arrays[place] for place in places], frame.index)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, rows: slice) -> "Columns":
+        return Columns([array[rows] for array in self.arrays], self.index[rows])
+
+
 def parse_rows(
     rows: Any, names: Sequence[Any], as_levels: Collection[int] = ()
 ) -> tuple[Floats, dict[int, Reading]]:
-    """A 2-D array or a DataFrame as a C-ordered matrix, which may be the user's own memory.
+    """A 2-D array, a DataFrame or its `Columns` as a C-ordered matrix, perhaps in the user's own memory.
 
     The readings are those of the columns that are not plain numbers. The columns in `as_levels` are
     labels, whatever their dtype.
     """
-    is_frame = isinstance(rows, pd.DataFrame)
-    if not as_levels and all(map(_is_plain, rows.dtypes.to_numpy() if is_frame else [rows.dtype])):
-        return np.ascontiguousarray(rows.to_numpy(np.float64) if is_frame else rows, dtype=np.float64), {}
-    values, readings = np.empty(rows.shape), {}
-    for j, column in enumerate((series for _, series in rows.items()) if is_frame else rows.T):
+    if isinstance(rows, pd.DataFrame):
+        is_plain = not as_levels and all(map(_is_plain, rows.dtypes.to_numpy()))
+        rows = rows.to_numpy(np.float64) if is_plain else Columns.of(rows)
+    if isinstance(rows, np.ndarray) and not as_levels and _is_plain(rows.dtype):
+        return np.ascontiguousarray(rows, dtype=np.float64), {}
+    values, readings = np.empty((len(rows), len(names))), {}
+    for j, column in enumerate(rows.arrays if isinstance(rows, Columns) else rows.T):
         values[:, j], reading = parse_column(column, f"Column {names[j]!r} of X", j in as_levels)
         if reading is not NUMBER:
             readings[j] = reading
@@ -56,19 +79,24 @@ def parse_rows(
 def parse_column(values: Any, what: str, as_levels: bool = False) -> tuple[Floats, Reading]:
     """Read a 1-D array or a Series. `what` names it in messages."""
     if isinstance(values, pd.Series):
-        values = _without_arrow(values)
         values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
     dtype = values.dtype
-    if isinstance(dtype, pd.CategoricalDtype):
-        return _categories(values)
+    if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "biuf":
+        import pyarrow
+
+        return parse_column(pyarrow.array(values).to_pandas(), what, as_levels)
     if dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {what} holds complex numbers.")
-    if isinstance(dtype, np.dtype) and not dtype.isnative:  # as from a netCDF-3 or FITS file
+    if as_levels and len(values) == 1 and isinstance(label := values[0], str | int):
+        return np.zeros(1), Reading("levels", [plain(label)])  # one row needs no hash table
+    if isinstance(dtype, pd.CategoricalDtype):
+        return _categories(values)
+    if isinstance(values, np.ndarray) and not dtype.isnative:  # as from a netCDF-3 or FITS file
         values = values.astype(dtype.newbyteorder("="))
     if as_levels or dtype.kind in "UST" or isinstance(dtype, pd.StringDtype):
         return _factorize(values, what)
     if dtype.kind in "biuf":
-        if not isinstance(dtype, np.dtype):
+        if not isinstance(values, np.ndarray):
             values = values.to_numpy(dtype=np.float64, na_value=np.nan)
         return np.ascontiguousarray(values, np.float64), Reading("boolean") if dtype.kind == "b" else NUMBER
     if isinstance(dtype, pd.PeriodDtype):
@@ -107,17 +135,9 @@ def _is_plain(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "iuf"
 
 
-def _without_arrow(values: pd.Series) -> pd.Series:
-    if not isinstance(values.dtype, pd.ArrowDtype) or values.dtype.kind in "biuf":
-        return values
-    import pyarrow
-
-    return pyarrow.array(values).to_pandas()
-
-
 def _categories(values: pd.Categorical) -> tuple[Floats, Reading]:
     codes, labels = values.codes, values.categories
-    if not values.ordered and len(codes) < len(labels):  # so that one row does not pay for all levels
+    if not values.ordered and len(codes) < len(labels):  # so that a few rows do not pay for all levels
         used = np.unique(codes[codes >= 0])
         codes, labels = np.where(codes < 0, -1, np.searchsorted(used, codes)), labels.take(used)
     return _levels(codes, labels, "ordered" if values.ordered else "levels")
@@ -125,11 +145,7 @@ def _categories(values: pd.Categorical) -> tuple[Floats, Reading]:
 
 def _factorize(values: Any, what: str) -> tuple[Floats, Reading]:
     try:
-        # A few rows of text are quicker as objects than through Arrow.
-        is_text = values.dtype.kind in "UST" or (
-            isinstance(values.dtype, pd.StringDtype) and len(values) < 100
-        )
-        codes, labels = pd.factorize(np.asarray(values, dtype=object) if is_text else values)
+        codes, labels = pd.factorize(values.astype(object) if values.dtype.kind in "UST" else values)
     except TypeError as error:
         raise TypeError(
             f"{what} holds a container ({error}). Each value of the argument must be a string or a number."

@@ -17,6 +17,7 @@ import pandas as pd
 from dask.delayed import Delayed, delayed
 from scipy.sparse import issparse
 
+from dmmi.data._columns import Columns
 from dmmi.data._labels import merge_orders, plain
 from dmmi.exceptions import DataConversionWarning, DataWarning, warn
 
@@ -176,9 +177,10 @@ def _from_polars(values: Any) -> Any:
 
 def take_rows(values: Any, rows: Any) -> Any:
     """Some rows of an in-memory array or frame, as NumPy or pandas."""
-    if isinstance(values, pd.DataFrame | pd.Series):
-        is_whole = isinstance(rows, slice) and rows.indices(len(values)) == (0, len(values), 1)
-        return values if is_whole else values.iloc[rows]
+    if isinstance(values, pd.DataFrame | pd.Series | Columns):
+        if isinstance(rows, slice) and rows.indices(len(values)) == (0, len(values), 1):
+            return values
+        return values[rows] if isinstance(values, Columns) else values.iloc[rows]
     if is_a(values, "polars", "DataFrame"):
         return _from_polars(values[rows])
     return _as_array(values[rows], "X") if isinstance(values, np.ma.MaskedArray) else values[rows]

@@ -133,7 +133,8 @@ def _table_inputs(
     if schema is None:
         X, source = _training_features(X, given, coords)
     else:
-        X, offset = fitted_columns(X, schema, given.get("offset"))
+        X, places, offset = fitted_columns(X, schema, given.get("offset"))
+        X = select_columns(X, places)
         vectors |= {} if offset is None else {"offset": offset}
     names, positions = column_names(X), list(range(width_of(X)))
     target = _target(given["y"], vectors["y"])
@@ -178,8 +179,11 @@ def _training_features(X: Any, given: dict[str, Any], coords: Sequence[str]) -> 
     return select_columns(X, places if taken else None), offset
 
 
-def fitted_columns(X: Any, schema: Schema, offset: Any) -> tuple[Any, Any]:
-    """A fitted model's features in its order, and its offset: a vector, a single number or None."""
+def fitted_columns(X: Any, schema: Schema, offset: Any) -> tuple[Any, list[int] | None, Any]:
+    """X with any coordinates, where a fitted model's features are in it, and the offset of its rows.
+
+    The offset is a vector, a single number or None.
+    """
     names, width = column_names(X), width_of(X)
     is_bare = names in (None, list(range(width)))
     if schema.coords and not is_bare:
@@ -194,7 +198,7 @@ def fitted_columns(X: Any, schema: Schema, offset: Any) -> tuple[Any, Any]:
         raise lacks_offset(offset)
     if not (offset is None or isinstance(offset, Real)):
         offset = vector_of(X, offset, "offset")
-    return select_columns(X, schema.locate(names, width)), offset
+    return X, schema.locate(names, width), offset
 
 
 def lacks_offset(name: str) -> ValueError:

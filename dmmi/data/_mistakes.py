@@ -44,8 +44,8 @@ _DAYS = (
 _DATE = re.compile(rf"({'|'.join(_DAYS)})([ T].*)?")
 
 # Values stand apart where a gap of so many times the range of all others lies between. A value that
-# recurs needs less, since a long tail does not repeat itself.
-_OUTLIER_GAP, _CODE_GAP = 6.0, 3.0
+# recurs needs less, since a long tail does not repeat itself, and less still if it is the only negative one.
+_OUTLIER_GAP, _CODE_GAP, _NEGATIVE_CODE_GAP = 6.0, 3.0, 0.5
 _CODE_ROWS, _CODE_SHARE = 5, 0.005
 # Fewer other values than this tell little of a range, so the gap must be this many times as wide.
 _FEW_VALUES = 5
@@ -196,7 +196,11 @@ def _apart(feature: Feature, values: Floats, gap: float, most: int) -> Floats:
 
 
 def _missing_value_code(feature: Feature, values: Floats) -> str | None:
-    for value in _apart(feature, values, _CODE_GAP, 2):
+    # A survey may have several codes side by side, such as 98 and 99.
+    suspects = [*_apart(feature, values, _CODE_GAP, 1), *_apart(feature, values, _OUTLIER_GAP, 3)]
+    if feature.low < 0 and np.all(values[values < 0] == feature.low):
+        suspects += [value for value in _apart(feature, values, _NEGATIVE_CODE_GAP, 1) if value < 0]
+    for value in suspects:
         if (count := np.count_nonzero(values == value)) >= max(_CODE_ROWS, _CODE_SHARE * len(values)):
             return (
                 f"Column {feature.label!r} of X is {feature.text(value)} in {count / len(values):.1%} of the "

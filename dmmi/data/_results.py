@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from dmmi._types import Floats
+from dmmi.data._columns import Columns
 from dmmi.data._containers import (
     as_matrix,
     compute_now,
@@ -20,6 +21,7 @@ from dmmi.data._containers import (
     is_xarray,
     open_partitions,
     pieces_of,
+    select_columns,
     task,
 )
 from dmmi.data._encode import Encoder, RowFunction
@@ -55,11 +57,15 @@ def apply_to_rows(
     apply = RowFunction(function, Encoder(schema, ranges), tuple(map(len, axes.values())))
     if is_xarray(X):
         return _apply_to_grid(apply, X, offset, axes, units)
-    X, offset = fitted_columns(as_matrix(X), schema, offset)
+    X, places, offset = fitted_columns(as_matrix(X), schema, offset)
+    if isinstance(X, pd.DataFrame) and places is not None:
+        X = Columns.of(X, places)
+    else:
+        X = select_columns(X, places)
     if as_frame and is_a(X, "polars", "DataFrame"):
         names = [": ".join(map(str, labels)) for labels in product(*axes.values())]
         return type(X)(dict(zip(names, apply(X, offset).reshape(len(X), len(names)).T, strict=True)))
-    call = partial(_as_frame, apply, axes) if as_frame and hasattr(X, "iloc") else apply
+    call = partial(_as_frame, apply, axes) if as_frame and hasattr(X, "index") else apply
     if not is_lazy(X):
         return call(X, offset)
     meta = np.empty((0, *apply.shape)) if call is apply else call(X._meta)
@@ -99,7 +105,7 @@ def _name() -> str:
     return f"dmmi_apply-{uuid.uuid4().hex}"
 
 
-def _as_frame(apply: RowFunction, axes: Axes, X: pd.DataFrame, offset: Any = None) -> pd.DataFrame:
+def _as_frame(apply: RowFunction, axes: Axes, X: pd.DataFrame | Columns, offset: Any = None) -> pd.DataFrame:
     levels = [label_index(labels).infer_objects() for labels in axes.values()]
     columns = levels[0] if len(levels) == 1 else pd.MultiIndex.from_product(levels, names=list(axes))
     values = apply(X, offset).reshape(len(X), len(columns))

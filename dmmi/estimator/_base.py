@@ -47,7 +47,7 @@ class Estimator(ReportMixin, ExportMixin, BaseEstimator, ABC):
     _cv_is_optional: ClassVar[bool] = False
     _added_parameters: ClassVar[dict[str, Any]] = {"coords": None, "weight_type": "auto"}
     """For each parameter that old saved models lack, the value that gives their behaviour."""
-    _prediction_functions: ClassVar[tuple[str, ...]] = ("kernel",)
+    _prediction_functions: ClassVar[tuple[str, ...]] = ()
     """The parameters that may be functions which prediction needs, and which `load` must be given again."""
 
     _fitted: Fitted
@@ -212,7 +212,7 @@ class Estimator(ReportMixin, ExportMixin, BaseEstimator, ABC):
                 vars(self)[name].flags.writeable = False
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in self._results:
+        if name in self._results and value is not vars(self).get(name):
             raise AttributeError(
                 f"{name} describes the fitted model, and setting it would change no prediction. Fit again, "
                 "or edit an AdditiveRegressor or AdditiveClassifier with its without and with_effect."

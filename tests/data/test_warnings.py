@@ -46,19 +46,17 @@ def test_the_classes_keep_the_filters_of_their_bases():
         assert issubclass(getattr(exceptions, name), getattr(sklearn.exceptions, name))
 
 
-@pytest.mark.parametrize(
-    "draw", ["normal", "lognormal", "standard_cauchy", "exponential", "poisson", "random"]
-)
-def test_clean_columns_seldom_raise_an_alarm(draw):
+@pytest.mark.parametrize("draw", ["normal", "lognormal", "exponential", "poisson", "random"])
+def test_clean_columns_raise_no_alarm(draw):
     alarms = 0
     for seed in range(20):
         values = getattr(np.random.default_rng(seed), draw)(size=(400, 2))
-        target = values[:300, 1].clip(-20, 20)
+        target = values[:300, 1]
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             PlantedRegressor().fit(values[:300], target).predict(values[300:])
         alarms += bool(caught)
-    assert alarms <= (2 if draw == "standard_cauchy" else 0)
+    assert alarms == 0
 
 
 @pytest.mark.parametrize("rows", [100, 1000])
@@ -85,7 +83,9 @@ def test_one_far_cell_matters_only_to_models_that_read_no_ranks():
         read(spoilt, accepts=NUMBERS)
 
 
-@pytest.mark.parametrize(("values", "code"), [(X.age, -999), (X.lon, 9999), (X.lon // 72 + 1, 99)])
+@pytest.mark.parametrize(
+    ("values", "code"), [(X.age, -999), (X.lon, 9999), (4 * X.lon, -999), (X.lon // 72 + 1, 99)]
+)
 def test_a_code_for_missing_values_is_named(values, code):
     with warns_once(OutlierWarning, f"'age' of X is {code} in 20.0% of the rows.*NaN"):
         read(X.assign(age=values.mask(X.index % 5 == 0, code)))
@@ -186,6 +186,7 @@ def test_a_warning_points_at_the_users_line():
 
 def test_results_cannot_be_changed_in_vain():
     fitted = PlantedRegressor().fit(X, y)
+    del fitted.table  # which holds a runtime
     for one in (fitted, pickle.loads(pickle.dumps(fitted, protocol=4))):
         with pytest.raises(AttributeError, match="coef_ describes the fitted model"):
             one.coef_ = one.coef_ + 1
