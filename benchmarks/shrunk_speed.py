@@ -17,12 +17,10 @@ from dmmi.datasets import make_additive
 from dmmi.runtime import LocalRuntime
 from dmmi.ssam._lasso import apg, working_set
 from dmmi.ssam._lasso.basis import Columns
-from dmmi.ssam._lasso.operator import Operator, Response
-from dmmi.ssam._parameters import accepted_columns
+from dmmi.ssam._lasso.problem import Problem as Lasso
+from dmmi.ssam._parameters import accepted_columns, read_settings
 from dmmi.ssam._shrunk.blocks import list_blocks
-from dmmi.ssam._shrunk.factored import FactoredBasis
-from dmmi.ssam._shrunk.factors import find_factors
-from dmmi.ssam._shrunk.kernels import Kernel
+from dmmi.ssam._shrunk.fit import cheaper_basis
 
 
 class Problem:
@@ -32,16 +30,14 @@ class Problem:
         self.data = make_additive("g", n_rows, shuffle=True)
         X, y, accepts = self.data.X, self.data.y, accepted_columns("shrunk")
         table, _ = read_table(X, y, None, None, runtime=LocalRuntime(), accepts=accepts, cv=None, seed=0)
-        kernel, blocks = Kernel.of("gaussian", table.features, n_rows, 1.0), list_blocks(10, 2)
-        self.factors = find_factors(table.rows, kernel, np.arange(10))
-        basis = FactoredBasis("gaussian", blocks, None, 0, len(blocks), self.factors, 10)
-        rows = table.rows.derive(basis.prepare, kernel, True)
-        self.operator = Operator(rows, basis, Response(0.0, 1.0, True), None)
+        basis = cheaper_basis(table, read_settings(SSAMRegressor("shrunk"), table), list_blocks(10, 2))
+        self.factors, self.scale = basis.factors, table.target.scale
+        self.lasso = Lasso(basis.prepare(table, table.target), basis, None, fit_intercept=True)
         self.alpha = self.one_pass() / 1000
 
     def one_pass(self) -> float:
-        residual = self.operator.residual(Columns.none(), np.empty(0), self.operator.mean_y)
-        return self.operator.offers(residual, 0.0, 48).largest
+        residual = self.lasso.residual(self.lasso.fitted(Columns.none(), np.empty(0), self.lasso.mean_y))
+        return self.lasso.violators(residual, 0.0, 48).largest * self.scale
 
     def fit(self, **parameters: Any) -> SSAMRegressor:
         return SSAMRegressor("shrunk", alpha=self.alpha, **parameters).fit(self.data.X, self.data.y)

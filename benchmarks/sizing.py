@@ -8,7 +8,7 @@ from typing import Any
 from benchmarks._harness import Benchmark, benchmark, loopback_cluster, timed
 from benchmarks._large import ANOVA_ALPHA, SHRUNK_ALPHA, Run, fit_on_cluster, stored
 from dmmi import MMIRegressor, SSAMRegressor
-from dmmi.data._sources import chunk_rows
+from dmmi.data import chunk_rows
 from dmmi.runtime import Rows, open_runtime
 
 FITS = {
