@@ -1,4 +1,4 @@
-"""Summaries, plots and labelled grids of a fitted model. Users reach them through the estimators.
+"""Summaries, plots, labelled grids and pages of a fitted model. Users reach them through the estimators.
 
 An estimator names the view that suits its model. The view turns the model into tables and charts, which
 are plain records, and `_drawing` draws those.
@@ -7,17 +7,16 @@ are plain records, and `_drawing` draws those.
 from dmmi.report._charts import Validation
 from dmmi.report._distributions import Distributions
 from dmmi.report._index_view import IndexView
-from dmmi.report._mixin import ReportMixin, describe_rows
-from dmmi.report._names import index_names, term_names
+from dmmi.report._mixin import EffectsMixin, ReportMixin
+from dmmi.report._names import index_names
 from dmmi.report._term_view import TermView
 
 __all__ = [
     "Distributions",
+    "EffectsMixin",
     "IndexView",
     "ReportMixin",
     "TermView",
     "Validation",
-    "describe_rows",
     "index_names",
-    "term_names",
 ]

@@ -1,14 +1,18 @@
 """Where the training rows lie: the little that a fit keeps so that plots can show it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
+from scipy.special import entr
 
 from dmmi._records import record
 from dmmi._types import Bools, Floats, Ints
 from dmmi.data.table import Feature, Table
+from dmmi.report._cycles import over_one_period, unwrap
+from dmmi.terms import Axis
 
 _BINS = 32
 _CELLS = 20
@@ -16,10 +20,46 @@ _FEW_VALUES = 12
 _MAX_PAIRS = 100
 _SAMPLE_ROWS = 20_000
 _SAMPLE_VALUES = 4_000_000
+_LOG_AXIS_GAIN = 2.5  # a log axis must spread the rows over this many times as much of its length
 
-Bins = tuple[Floats, Floats, Floats]
-"""Centres, widths and shares."""
 Pair = tuple[int, int]
+
+
+def stretch(values: Any, knee: float) -> Any:
+    """Positions on an axis that is logarithmic beyond ±`knee` and linear within. A knee of 0 means none."""
+    return np.arcsinh(np.divide(values, knee)) if knee else values
+
+
+def unstretch(positions: Any, knee: float) -> Any:
+    return knee * np.sinh(positions) if knee else positions
+
+
+@dataclass(frozen=True)
+class Histogram:
+    centres: Floats
+    """Encoded as in `Chunk.X`."""
+    widths: Floats
+    """0 where the bins are levels, or a number's few values."""
+    shares: Floats
+    """Of the whole weight. Missing values and far outliers are in no bin."""
+    knee: float = 0.0
+    """For a skewed feature, that of the axis on which its bins are even."""
+
+    @property
+    def is_discrete(self) -> bool:
+        return not self.widths[0]
+
+    @property
+    def edges(self) -> Floats:
+        return np.append(self.centres - self.widths / 2, self.centres[-1] + self.widths[-1] / 2)
+
+    def span(self, feature: Feature) -> tuple[float, float]:
+        """The part of a feature's range that the bins cover."""
+        (low, high), (below, above) = self.edges[[0, -1]], self.widths[[0, -1]] / 100
+        return (
+            feature.low if low < feature.low + below else low,
+            feature.high if high > feature.high - above else high,
+        )
 
 
 @record("histograms")
@@ -29,27 +69,30 @@ class Histograms:
     column: Ints
     """The position of each bin's feature or index."""
     centre: Floats
-    """Encoded as in `Chunk.X`."""
     width: Floats
     """0 where the bin is a level, or one of a number's few values."""
     share: Floats
-    """Of the whole weight. Missing values and far outliers are in no bin."""
+    """Of the whole weight."""
+    knees: dict[int, float]
+    """For each skewed column, the size beyond which its axis is logarithmic."""
     pairs: Ints
     """(pairs, 2): columns that a map shows together."""
     occupied: Bools
-    """(pairs, cells, cells): which of the even cells over a pair's spans hold a row."""
+    """(pairs, cells, cells): which of the even cells over a pair's axes hold a row."""
 
     @staticmethod
-    def join(bins: Mapping[int, Bins], occupied: Mapping[Pair, Bools]) -> "Histograms":
-        column = np.repeat(np.array(list(bins), dtype=np.int64), [len(own[0]) for own in bins.values()])
-        centre, width, share = np.hstack([np.empty((3, 0)), *bins.values()])
+    def join(histograms: Mapping[int, Histogram], occupied: Mapping[Pair, Bools]) -> "Histograms":
+        bins = [(own.centres, own.widths, own.shares) for own in histograms.values()]
+        centre, width, share = np.hstack([np.empty((3, 0)), *bins])
+        column = np.repeat(np.array(list(histograms), dtype=np.int64), [len(own[0]) for own in bins])
+        knees = {column: own.knee for column, own in histograms.items() if own.knee}
         pairs = np.array(list(occupied), dtype=np.int64).reshape(-1, 2)
         cells = np.array(list(occupied.values()), dtype=bool).reshape(-1, _CELLS, _CELLS)
-        return Histograms(column, centre, width, share, pairs, cells)
+        return Histograms(column, centre, width, share, knees, pairs, cells)
 
-    def of(self, column: int) -> Bins:
+    def of(self, column: int) -> Histogram:
         own = self.column == column
-        return self.centre[own], self.width[own], self.share[own]
+        return Histogram(self.centre[own], self.width[own], self.share[own], self.knees.get(column, 0.0))
 
     def cells(self, columns: Sequence[int]) -> Bools | None:
         """The occupied cells of two columns, if they were kept."""
@@ -82,52 +125,64 @@ class Sample:
         rows = table.sample(min(_SAMPLE_ROWS, max(1000, _SAMPLE_VALUES // len(features))), features)
         return Sample(dict(zip(features, rows.X.T, strict=True)), rows.weight / rows.weight.sum())
 
-    def feature_histograms(self, features: Sequence[Feature], pairs: Sequence[Pair] = ()) -> Histograms:
-        bins = {j: _histogram(features[j], values, self.weight) for j, values in self.columns.items()}
-        spans = {j: span_of(features[j], at, width) for j, (at, width, _) in bins.items() if width[0]}
-        mapped = [pair for pair in dict.fromkeys(pairs) if set(pair) <= spans.keys()][:_MAX_PAIRS]
-        return Histograms.join(bins, {pair: self._occupied(pair, spans) for pair in mapped})
+    def feature_histograms(
+        self,
+        features: Sequence[Feature],
+        pairs: Sequence[Pair] = (),
+        axes: Mapping[int, Axis] | None = None,
+        linear: Collection[int] = (),
+    ) -> Histograms:
+        """`axes` tell which numbers are cyclic or levels. The `linear` features get no log axis."""
+        histograms, cells = {}, {}
+        for j, values in self.columns.items():
+            feature, axis = features[j], (axes or {}).get(j)
+            cycle = axis and axis.cycle
+            if cycle:
+                feature, values = over_one_period(feature, cycle), unwrap(feature, cycle, cycle.wrap(values))
+            levels = axis.knots if axis and axis.discrete else None
+            own = histograms[j] = _histogram(feature, values, self.weight, levels, not (cycle or j in linear))
+            if not own.is_discrete:
+                cells[j] = _bin_of(stretch(values, own.knee), *stretch(own.span(feature), own.knee), _CELLS)
+        mapped = [pair for pair in dict.fromkeys(pairs) if set(pair) <= cells.keys()][:_MAX_PAIRS]
+        return Histograms.join(histograms, {(a, b): _occupied(cells[a], cells[b]) for a, b in mapped})
 
     def index_histograms(self, ranges: Floats) -> Histograms:
-        bins, spans = {}, {}
+        histograms, cells = {}, {}
         for index, values in self.columns.items():
             low, high = ranges[index]
-            bins[index] = _binned(values, self.weight, low, high, _BINS if high > low else 1)
+            histograms[index] = _binned(values, self.weight, low, high, _BINS if high > low else 1)
             if high > low:
-                spans[index] = (low, high)
-        return Histograms.join(bins, {pair: self._occupied(pair, spans) for pair in combinations(spans, 2)})
-
-    def _occupied(self, pair: Pair, spans: Mapping[int, tuple[float, float]]) -> Bools:
-        first, second = (_bin_of(self.columns[column], *spans[column], _CELLS) for column in pair)
-        cells, inside = np.zeros((_CELLS, _CELLS), dtype=bool), (first >= 0) & (second >= 0)
-        cells[first[inside], second[inside]] = True
-        return cells
+                cells[index] = _bin_of(values, low, high, _CELLS)
+        occupied = {(a, b): _occupied(cells[a], cells[b]) for a, b in combinations(cells, 2)}
+        return Histograms.join(histograms, occupied)
 
 
-def span_of(feature: Feature, value: Floats, width: Floats) -> tuple[float, float]:
-    """The part of a feature's range that its histogram covers."""
-    low, high = value[0] - width[0] / 2, value[-1] + width[-1] / 2
-    slack = width[0] / 100
-    return (
-        feature.low if low < feature.low + slack else low,
-        feature.high if high > feature.high - slack else high,
-    )
+def _occupied(first: Ints, second: Ints) -> Bools:
+    cells, inside = np.zeros((_CELLS, _CELLS), dtype=bool), (first >= 0) & (second >= 0)
+    cells[first[inside], second[inside]] = True
+    return cells
 
 
-def _histogram(feature: Feature, values: Floats, weight: Floats) -> Bins:
+def _histogram(
+    feature: Feature, values: Floats, weight: Floats, levels: Floats | None, may_stretch: bool
+) -> Histogram:
     present = ~np.isnan(values)
     values, weight = values[present], weight[present]
     if feature.has_levels or feature.kind == "boolean":
         points = np.arange(len(feature.levels) if feature.has_levels else 2, dtype=np.float64)
+    elif levels is not None:
+        points = np.union1d(levels, values)
     else:
         points = np.unique(np.append(values, [feature.low, feature.high]))
         if len(points) > np.clip(len(values) // 3, 2, _FEW_VALUES):
-            return _even_bins(feature, values, weight)
+            even = _even_bins(feature, values, weight)
+            is_number = may_stretch and feature.kind == "number"
+            return (_log_bins(feature, values, weight, even) if is_number else None) or even
     share = np.bincount(np.searchsorted(points, values), weight, len(points)).astype(np.float64)
-    return points, np.zeros(len(points)), share
+    return Histogram(points, np.zeros(len(points)), share)
 
 
-def _even_bins(feature: Feature, values: Floats, weight: Floats) -> Bins:
+def _even_bins(feature: Feature, values: Floats, weight: Floats) -> Histogram:
     low, high = feature.low, feature.high
     # A few far outliers would squeeze all other rows into one bin.
     lower, upper = np.quantile(values, [0.005, 0.995], method="nearest")
@@ -136,7 +191,7 @@ def _even_bins(feature: Feature, values: Floats, weight: Floats) -> Bins:
         low = low if low >= lower - 2 * reach else values[values >= lower - reach].min()
         high = high if high <= upper + 2 * reach else values[values <= upper + reach].max()
     count = _BINS
-    if high - low < 20 * _BINS and np.all(values == np.round(values)):
+    if high - low < 20 * _BINS and _are_whole(values):
         # Bins that hold unequal numbers of integers would draw a comb.
         width = np.ceil((high - low + 1) / _BINS)
         count = int(np.ceil((high - low + 1) / width))
@@ -144,10 +199,39 @@ def _even_bins(feature: Feature, values: Floats, weight: Floats) -> Bins:
     return _binned(values, weight, low, high, count)
 
 
-def _binned(values: Floats, weight: Floats, low: float, high: float, count: int) -> Bins:
+def _log_bins(feature: Feature, values: Floats, weight: Floats, even: Histogram) -> Histogram | None:
+    """Bins for a log axis, if that shows the rows much better than the `even` bins do."""
+    nonzero = values[values != 0]  # zeros lie in one bin on either axis
+    if len(nonzero) < _BINS:
+        return None
+    knee = float(np.quantile(np.abs(nonzero), 0.05))
+    edges = unstretch(np.linspace(*stretch([feature.low, feature.high], knee), _BINS + 1), knee)
+    edges[[0, -1]] = feature.low, feature.high
+    if _are_whole(values):
+        edges = np.unique(np.append(np.ceil(edges[:-1]) - 0.5, feature.high + 0.5))
+    if len(edges) < 3 or not (np.diff(edges) > 0).all():
+        return None
+    if _share_filled(nonzero, edges, knee) < _LOG_AXIS_GAIN * _share_filled(nonzero, even.edges, 0.0):
+        return None
+    shares = np.histogram(values, edges, weights=weight)[0]
+    return Histogram(edges[:-1] + np.diff(edges) / 2, np.diff(edges), shares, knee)
+
+
+def _share_filled(values: Floats, edges: Floats, knee: float) -> float:
+    """The share of an axis's length that the values fill, by their entropy."""
+    shares, lengths = np.histogram(values, edges)[0] / len(values), np.diff(stretch(edges, knee))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float(np.exp(np.nansum(entr(shares) + shares * np.log(lengths / lengths.sum()))))
+
+
+def _are_whole(values: Floats) -> bool:
+    return bool(np.all(values == np.round(values)))
+
+
+def _binned(values: Floats, weight: Floats, low: float, high: float, count: int) -> Histogram:
     place, width = _bin_of(values, low, high, count), (high - low) / count
     share = np.bincount(place[place >= 0], weight[place >= 0], count)
-    return low + width * (np.arange(count) + 0.5), np.full(count, width), share.astype(np.float64)
+    return Histogram(low + width * (np.arange(count) + 0.5), np.full(count, width), share.astype(np.float64))
 
 
 def _bin_of(values: Floats, low: float, high: float, count: int) -> Ints:

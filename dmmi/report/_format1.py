@@ -15,7 +15,7 @@ def _distributions(old: Node) -> Node:
     is_pair_of_indices = np.full(len(old["pairs"]), is_index.any())
 
     def histograms(bins: Any, pairs: Any) -> Node:
-        fields = {"column": columns[bins], "centre": old["value"][bins]}
+        fields = {"column": columns[bins], "centre": old["value"][bins], "knees": {}}
         fields |= {name: old[name][bins] for name in ("width", "share")}
         return Node("histograms", fields | {name: old[name][pairs] for name in ("pairs", "occupied")})
 

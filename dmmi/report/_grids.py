@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dmmi._types import Floats
+from dmmi.data.names import distinct
 from dmmi.report._charts import Shape
-from dmmi.report._names import distinct, shorten
+from dmmi.report._cycles import period_name
+from dmmi.report._names import shorten
 from dmmi.report._scale import Scale
 
 if TYPE_CHECKING:
     import xarray as xr
 
 _MAX_DIMS = 3
-_TILE = 1000
+_MAX_CELLS = 1_000_000
 _OWN_NAMES = ["feature", "feature_importance", "term", "term_importance", "intercept"]
 _OWN_NAMES += ["index", "loading", "direction", "link"]
 # Zarr reads a slash or a backslash in a name as a path, so these look-alikes stand in.
@@ -36,6 +38,7 @@ class Grids:
     def __init__(self, features: Sequence[str], taken: Sequence[str]) -> None:
         self.variables: dict[str, Any] = {}
         self.coords: dict[str, Any] = {}
+        self.attrs: dict[str, str] = {}
         self._taken = {*_OWN_NAMES, *taken}
         # Names that need no change go first, and so keep their spelling.
         names = sorted(features, key=lambda name: _storable(name) != name)
@@ -45,7 +48,7 @@ class Grids:
         import xarray as xr
 
         # A copy, so that editing the result cannot change the model.
-        return xr.Dataset(self.variables, self.coords).copy(deep=True)
+        return xr.Dataset(self.variables, self.coords, self.attrs).copy(deep=True)
 
     def add(self, prefix: str, shape: Shape, size: int, attrs: dict[str, str]) -> None:
         """The shape over its features' values, and once more for each way in which they can be missing."""
@@ -60,10 +63,10 @@ class Grids:
                 arguments.append(f"{dim}=missing" if is_missing else dim)
                 if not is_missing:
                     dims.append(dim)
-                    self.coords[dim] = _coordinate(dim, scale, axes[-1])
+                    self.coords[dim] = coordinate(dim, scale, axes[-1])
             values = _evaluate(shape, axes).squeeze(tuple(np.flatnonzero(missing).tolist()))
             name = f"{prefix}({', '.join([*arguments, *(['…'] if held else [])])})"
-            self.variables[self._claim(name)] = (dims, values, attrs)
+            self.variables[self._claim(name)] = ([*dims, "class"] if shape.classes else dims, values, attrs)
 
     def _claim(self, name: str) -> str:
         # Names that differ only in case would share a folder on macOS and Windows.
@@ -75,14 +78,18 @@ class Grids:
 
 def _evaluate(shape: Shape, axes: Sequence[Floats]) -> Any:
     """Two features with thousands of levels each give more cells than memory holds, so those stay lazy."""
-    if math.prod(map(len, axes)) <= _TILE**2:
+    if math.prod(map(len, axes)) <= _MAX_CELLS:
         return shape.on(*axes)
     import dask.array as da
 
-    dims = range(len(axes))
-    tiled = [part for dim, axis in enumerate(axes) for part in (da.from_array(axis, _TILE), (dim,))]
-    meta, name = np.empty((0,) * len(axes)), f"dmmi_grid-{uuid.uuid4().hex}"
-    return da.blockwise(shape.on, tuple(dims), *tiled, meta=meta, name=name, align_arrays=False)
+    tile, classes = (
+        round(_MAX_CELLS ** (1 / len(axes))),
+        {len(axes): len(shape.classes)} if shape.classes else {},
+    )
+    tiled = [part for dim, axis in enumerate(axes) for part in (da.from_array(axis, tile), (dim,))]
+    dims, name = (*range(len(axes)), *classes), f"dmmi_grid-{uuid.uuid4().hex}"
+    meta = np.empty((0,) * len(dims))
+    return da.blockwise(shape.on, dims, *tiled, meta=meta, name=name, new_axes=classes, align_arrays=False)
 
 
 def _storable(name: str) -> str:
@@ -94,15 +101,23 @@ def _storable(name: str) -> str:
     return f"'{name}'" if is_reserved else name
 
 
-def _coordinate(dim: str, scale: Scale, grid: Floats) -> tuple[str, np.ndarray, dict[str, str]]:
-    values = scale.decode(grid)
+def coordinate(dim: str, scale: Scale, values: Floats) -> tuple[str, np.ndarray, dict[str, Any]]:
+    decoded, is_number = scale.feature.decode(values), scale.feature.kind == "number"
     # xarray writes the units of times itself, and refuses to replace others.
-    units = units_attribute(scale.feature.units if scale.feature.kind == "number" else None)
-    return (
-        dim,
-        _of_one_type(values.tolist()) if scale.has_levels else values,
-        {"long_name": scale.name, **units},
-    )
+    attrs: dict[str, Any] = {
+        "long_name": scale.name,
+        **units_attribute(scale.feature.units if is_number else None),
+    }
+    if scale.cycle:
+        attrs["period"] = (
+            scale.cycle.period if is_number else period_name(scale.cycle) or f"{scale.cycle.period:g} s"
+        )
+    has_labels = scale.feature.has_levels or scale.feature.kind == "boolean"
+    return dim, _of_one_type(decoded.tolist()) if has_labels else decoded, attrs
+
+
+def class_coordinate(classes: np.ndarray) -> dict[str, np.ndarray]:
+    return {"class": classes if classes.dtype.kind in "biufMm" else _of_one_type(classes.tolist())}
 
 
 def _of_one_type(labels: Sequence[Any]) -> np.ndarray:
@@ -110,7 +125,7 @@ def _of_one_type(labels: Sequence[Any]) -> np.ndarray:
         numbers = np.array(labels)
         if numbers.dtype != object and numbers.tolist() == labels:
             return numbers
-    return np.array(distinct(map(str, labels)), dtype=object)
+    return np.array(distinct("missing" if label is None else str(label) for label in labels), dtype=object)
 
 
 def units_attribute(units: str | None) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """The view of a model that is a monotone link of a few indices."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
 from typing import Any, Protocol
@@ -11,21 +12,21 @@ import pandas as pd
 from dmmi._parameters import is_integer
 from dmmi._types import Floats, Ints
 from dmmi.data.table import Feature, Table
-from dmmi.report._charts import Chart, Loadings, Shape
+from dmmi.report._charts import Chart, Loadings, Quantity, Shape
 from dmmi.report._distributions import Distributions, Sample
 from dmmi.report._grids import Grids, steps_for, units_attribute
-from dmmi.report._names import counted, index_names, listing
+from dmmi.report._names import counted, index_names, listing, signed
 from dmmi.report._scale import Scale
-from dmmi.report._view import View
+from dmmi.report._view import DIRECTIONS, View
 
-_DIRECTIONS = {1: "increasing", -1: "decreasing", 0: "free"}
 _SHAPLEY_ORDERS = 64
+_LEVELS_IN_NOTES = 6
 _LINKS_IN_OVERVIEW = 3
 _STEPS_PAST_THREE_INDICES = 5
 
 
 class IndexModel(Protocol):
-    """`link(indices)`, where the indices are the calibrated features times `coef.T`."""
+    """On the link's scale, `link(indices)`, where the indices are the calibrated features times `coef.T`."""
 
     coef: Floats
     """(indices, features), nonnegative."""
@@ -38,6 +39,9 @@ class IndexModel(Protocol):
     def calibrated(self, feature: int, values: Floats) -> Floats:
         """One feature's values as they enter the indices."""
 
+    def knots(self, feature: int) -> Floats:
+        """Those of a number's calibration, if it has any."""
+
     def link(self, indices: Floats) -> Floats: ...
 
 
@@ -46,7 +50,11 @@ class IndexView(View):
 
     part_noun, part_kind = "feature", "calibration"
     baseline_name = "a typical row"
-    own_kinds = ("loadings", "calibration", "link")
+    own_kinds = ("loadings", "calibration", "link", "cv")
+    summary_guide = (
+        "Each feature passes through its calibration. An index adds those up with its loadings, and the link "
+        "maps the indices to the prediction. Importance is a feature's share in moving the prediction."
+    )
 
     @staticmethod
     def describe_rows(table: Table, model: IndexModel) -> Distributions:
@@ -77,27 +85,53 @@ class IndexView(View):
         return index_names(len(self.model.coef))
 
     @property
-    def constant(self) -> float:
-        return float(self.model.link(np.zeros((1, len(self.index_names))))[0])
-
-    @property
     def formula(self) -> str:
         return f"a monotone link of {counted(len(self.index_names), 'index', 'indices')}"
 
     def summary(self) -> pd.DataFrame:
         loadings, labels = self._loadings(), self.schema.labels
         index = pd.Index([labels[j] for j in self.ranked], name="feature", dtype=object, tupleize_cols=False)
-        directions = pd.Series([_DIRECTIONS[sign] for sign in loadings.directions], index, dtype=object)
+        directions = pd.Series([DIRECTIONS[sign] for sign in loadings.directions], index, dtype=object)
         columns = {"direction": directions, "importance": self.model.feature_importances[self.ranked]}
-        return pd.DataFrame(columns | loadings.by_index, index)
+        summary = pd.DataFrame(columns | loadings.by_index, index)
+        if self._level_effects:
+            summary["level_effects"] = [self._level_effects.get(feature) for feature in self.ranked]
+        return summary
+
+    @cached_property
+    def _level_effects(self) -> dict[int, dict[Any, float]]:
+        """For each free feature with levels or few values, whose loading hides which way they go."""
+        effects = {}
+        for feature in self.ranked:
+            if self.model.directions[feature] == 0 and (scale := self.scale(feature)).is_discrete:
+                labels, codes = scale.feature.decode(scale.centres).tolist(), scale.centres
+                if scale.has_missing:
+                    labels, codes = [*labels, None], np.append(codes, np.nan)
+                effects[feature] = dict(zip(labels, self._effect(feature, codes).tolist(), strict=True))
+        return effects
+
+    def _effect(self, feature: int, values: Floats) -> Floats:
+        """How the prediction moves, on the link's scale, when the typical row takes these values."""
+        calibrated = self.model.calibrated(feature, np.append(self.typical_row[feature], values))
+        indices = self._typical_indices + np.outer(calibrated - calibrated[0], self.model.coef[:, feature])
+        predictions = self.model.link(indices)
+        return predictions[1:] - predictions[0]
+
+    def notes(self) -> dict[str, str]:
+        notes = {}
+        for feature, effects in self._level_effects.items():
+            strongest = sorted(effects.items(), key=lambda item: -abs(item[1]))[:_LEVELS_IN_NOTES]
+            texts = [f"{_level_name(level)} {signed(size, 3) if size else 0}" for level, size in strongest]
+            rest = f" and {len(effects) - len(texts):,} more" if len(effects) > len(texts) else ""
+            notes[f"Effect of {self.names[feature]}"] = ", ".join(texts) + rest
+        return notes
 
     def split(self, row: Floats) -> tuple[float, Floats]:
         """Shapley values: move from the typical row to this one a feature at a time, and average over orders.
 
         In every order the changes add up to the whole, and each has the sign that monotonicity demands.
         """
-        start = self._index_parts(self.typical_row())
-        moves, origin = self._index_parts(row) - start, start.sum(axis=0)
+        moves, origin = self._index_parts(row) - self._index_parts(self.typical_row), self._typical_indices
         baseline = float(self.model.link(origin[np.newaxis])[0])
         if not len(moves):
             return baseline, np.zeros(0)
@@ -108,10 +142,15 @@ class IndexView(View):
         changes = np.diff(values, axis=1, prepend=baseline)
         return baseline, np.bincount(orders.ravel(), changes.ravel()) / len(orders)
 
+    @cached_property
     def typical_row(self) -> Floats:
         row = np.zeros(len(self.names))
         row[self.ranked] = [self.scale(feature).typical for feature in self.ranked]
         return row
+
+    @cached_property
+    def _typical_indices(self) -> Floats:
+        return self._index_parts(self.typical_row).sum(axis=0)
 
     def _index_parts(self, row: Floats) -> Floats:
         """(features in use, indices): what each of a row's features adds to each index."""
@@ -120,8 +159,15 @@ class IndexView(View):
 
     def part_chart(self, part: int) -> Shape:
         feature = self.ranked[part]
-        scales = [self.scale(feature)]
-        return Shape(scales, lambda values: self.model.calibrated(feature, values[:, 0]), "calibrated value")
+        if feature in self._level_effects and (scale := self.scale(feature)).has_levels:
+            effect = self.target.effect(self.options.multipliers)
+            effect = replace(effect, name=f"{effect.name}, at the typical row")
+            return Shape([scale], lambda values: self._effect(feature, values[:, 0]), effect)
+        return self._calibration(feature)
+
+    def _calibration(self, feature: int) -> Shape:
+        scales, quantity = [self.scale(feature)], Quantity("calibrated value")
+        return Shape(scales, lambda values: self.model.calibrated(feature, values[:, 0]), quantity)
 
     def _loadings(self) -> Loadings:
         by_index = dict(zip(self.index_names, self.model.coef[:, self.ranked], strict=True))
@@ -135,13 +181,13 @@ class IndexView(View):
             return self.model.link(np.ascontiguousarray(values[:, np.argsort(order)]))
 
         scales = [self._index_scale(index) for index in order]
-        held = self._index_parts(self.typical_row()).sum(axis=0)[order].tolist()
-        return Shape(scales, function, self.target_title, held, self.distributions.indices.cells(order[:2]))
+        held, occupied = self._typical_indices[order].tolist(), self.distributions.indices.cells(order[:2])
+        return Shape(scales, function, self.target.value(self.options.multipliers), held, occupied)
 
     def _index_scale(self, index: int) -> Scale:
         name, (low, high) = self.index_names[index], self.model.index_range[index]
         described = Feature(name, "number", mean=np.nan, sd=np.nan, low=low, high=high)
-        return Scale(name, described, *self.distributions.indices.of(index), np.asarray)
+        return Scale(name, described, self.distributions.indices.of(index))
 
     def structure_charts(self) -> list[Chart]:
         pairs = list(combinations(range(len(self.index_names)), 2))[:_LINKS_IN_OVERVIEW]
@@ -177,15 +223,16 @@ class IndexView(View):
         grids.coords["index"] = np.array(self.index_names, dtype=object)
         grids.variables["loading"] = (("index", "feature"), self.model.coef)
         grids.variables["direction"] = ("feature", self.model.directions)
-        for part, name in enumerate(self.part_names):
-            grids.add("calibration", self.part_chart(part), steps_for(1), {"long_name": f"calibrated {name}"})
+        for feature in self.ranked:
+            attrs = {"long_name": f"calibrated {self.names[feature]}"}
+            grids.add("calibration", self._calibration(feature), steps_for(1), attrs)
         axes, values = {}, np.array(self.constant)
         if self.parts:
             link, count = self.link(), len(self.index_names)
             steps = steps_for(count) if count <= 3 else _STEPS_PAST_THREE_INDICES
             axes = {scale.name: scale.points(steps) for scale in link.scales}
             values = link.on(*axes.values())
-        attrs = {"long_name": self.target_name, **units_attribute(self.schema.target.units)}
+        attrs = {"long_name": self.target.on_link(), **units_attribute(self.target.units)}
         grids.variables["link"] = (list(axes), values, attrs)
         grids.coords |= axes
         return grids
@@ -193,3 +240,7 @@ class IndexView(View):
 
 def _used_features(model: IndexModel) -> list[int]:
     return np.flatnonzero(model.coef.any(axis=0)).tolist()
+
+
+def _level_name(level: Any) -> str:
+    return "missing" if level is None else f"{level:g}" if isinstance(level, float) else str(level)

@@ -1,53 +1,75 @@
 """The estimators' methods that show a fitted model."""
 
+import os
 from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from dmmi.data.table import Table
-from dmmi.report._charts import Validation
+from dmmi._parameters import check_coverage, check_flag
+from dmmi._types import Floats
+from dmmi.data.table import Chunk, Table
+from dmmi.losses import Loss
+from dmmi.report import _plot
+from dmmi.report._charts import Breakdown, Chart, Validation
 from dmmi.report._distributions import Distributions
+from dmmi.report._effect_view import EffectView
+from dmmi.report._effects import effect_dataset
 from dmmi.report._index_view import IndexView
 from dmmi.report._summary import as_html, as_text
-from dmmi.report._term_view import TermView
-from dmmi.report._view import View
+from dmmi.report._view import Options, View
 
 if TYPE_CHECKING:
     import xarray as xr
 
-
-def _guessed_view(model: Any) -> type[View]:
-    return TermView if hasattr(model, "terms") else IndexView
-
-
-def describe_rows(table: Table, model: Any) -> Distributions:
-    return _guessed_view(model).describe_rows(table, model)
+# Bounds on the sample of the caller's data that residuals come from.
+_SAMPLE_ROWS = 200_000
+_SAMPLE_VALUES = 20_000_000
 
 
 class ReportMixin:
-    """For a scikit-learn estimator whose `_fitted` has a `schema` and `distributions`."""
+    """An estimator names its `_view_type`, and may offer its `_validation`."""
 
-    _fitted: Any
-    _view_type: ClassVar[type[View]]
+    _view_type: ClassVar[type[View]] = IndexView
 
-    @property
-    def _model(self) -> Any:
-        """The fitted model. Raises `NotFittedError` before a fit."""
-        raise NotImplementedError
+    if TYPE_CHECKING:  # what the estimator's base provides
+        _fitted: Any
+        _fit_parameters: dict[str, Any]
+
+        @property
+        def _model(self) -> Any: ...
+        @property
+        def _loss(self) -> Loss: ...
+        def _sample_rows(self, X: Any, y: Any, sample_weight: Any, offset: Any, max_rows: int) -> Chunk: ...
+        def _apply_with_offset(self, function: Any, X: Any, offset: Any, columns: Any, dim: str) -> Any: ...
 
     def _validation(self) -> Validation | None:
-        """The held-out errors by which the fit chose its model, for `plot("cv")`."""
+        """The held-out errors by which the fit chose its model."""
         return None
 
     def _describe_rows(self, table: Table, model: Any) -> Distributions:
-        return getattr(self, "_view_type", _guessed_view(model)).describe_rows(table, model)
+        return self._view_type.describe_rows(table, model)
 
     def _view(self) -> View:
-        model = self._model
-        view_type = getattr(self, "_view_type", _guessed_view(model))
-        return view_type(self._fitted.schema, model, self._fitted.distributions)
+        model, fitted = self._model, self._fitted
+        return self._view_type(fitted.schema, model, self._loss, fitted.distributions, fitted.n_rows)
+
+    def _view_with(self, coverage: Any, multipliers: Any, class_label: Any = None) -> View:
+        view = self._view()
+        check_flag("multipliers", multipliers)
+        if coverage is not None:
+            check_coverage(coverage)
+        if multipliers and not view.target.has_link:
+            raise ValueError(
+                "multipliers=True needs classes or a loss with a log link, whose terms multiply. "
+                "This model's terms add, in y's own units."
+            )
+        output = None if class_label is None else view.target.find_output(class_label)
+        return replace(view, options=Options(coverage, bool(multipliers), output))
 
     def summary(self) -> pd.DataFrame:
         """The model as a table, strongest first.
@@ -55,39 +77,109 @@ class ReportMixin:
         Returns
         -------
         DataFrame
-            For an additive model, a row for each term, with its `features` and `importance`. For a
-            monotone model, a row for each feature in use, with its `direction`, its `importance` and its
-            loading on each index.
+            For an additive model, a row for each term, with its `features` and `importance`.
+            `AdditiveRegressor` and `AdditiveClassifier` add its `shape`, `direction`, `dof` and `evidence`.
+            For a monotone model, a row for each feature in use, with its `direction`, its `importance`, its
+            loading on each index and, if a free feature has levels, the `level_effects`.
         """
         return self._view().summary()
 
-    def plot(self, kind: str = "overview", of: Any = None, *, ax: Any = None) -> Any:
+    def plot(
+        self,
+        kind: str = "overview",
+        of: Any = None,
+        *,
+        ax: Any = None,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        coverage: float | None = 0.95,
+        multipliers: bool = False,
+        common_scale: bool = False,
+        class_label: Any = None,
+    ) -> Any:
         """Draw the model in the data's own units.
 
         Parameters
         ----------
         kind : str
-            For any model, "overview", "importances", "row" (one prediction in parts) or "cv". For an
-            additive model also "term"; for a monotone one "loadings", "calibration" or "link".
+            For any model, "overview", "importances" or "row" (one prediction in parts); "residuals" for a
+            regressor and "reliability" for a classifier. For an additive model also "term"; for a monotone
+            one "loadings", "calibration" or "link". For one that cross-validates a setting, "cv".
         of : optional
             For "term", a feature, a tuple of features or a name from `summary()`. For "calibration", a
             feature. Both default to the strongest. For "link", the two indices to vary, such as (0, 2).
             For "row", one row of X.
         ax : matplotlib Axes, optional
-            Where to draw; by default on a new figure. The overview takes any number of axes, and draws
-            as many panels.
+            Where to draw; by default on a new figure. "overview" and "residuals" take any number of axes,
+            and draw as many panels.
+        X, y, sample_weight, offset : optional
+            Data as `score` takes them, for "residuals" and "reliability". With "term" or "overview" they add
+            partial residuals to an additive model's main effects. `offset` also goes with "row".
+        coverage : float or None, default=0.95
+            Of the bands around effects, where the model has them. None draws no bands.
+        multipliers : bool, default=False
+            Under a link, show rates and odds as multipliers on a log axis, and not as their logs.
+        common_scale : bool, default=False
+            Give the terms of an overview one scale.
+        class_label : optional
+            Show only this one of three or more classes.
 
         Returns
         -------
         Axes
-            For the overview, a flat array of them, unless `ax` is a single one.
+            For "overview" and "residuals", a flat array of them, unless `ax` is a single one.
         """
-        from dmmi.report._drawing.figure import plot
+        from dmmi.report._drawing.figure import draw_one, draw_several
 
-        return plot(self._view(), kind, of, ax, self._validation)
+        view = self._view_with(coverage, multipliers, class_label)
+        has_rows = not (X is None and y is None and sample_weight is None)
+        check_flag("common_scale", common_scale)
+        _plot.check_kind(view, kind, of, has_rows, offset is not None, common_scale)
+        if has_rows:
+            view = replace(view, options=replace(view.options, rows=self._rows(X, y, sample_weight, offset)))
+        if kind == "overview":
+            charts, title = _plot.overview(view, ax)
+            return draw_several(charts, ax, title, common_scale)
+        if kind == "residuals":
+            return draw_several(view.predictions.residual_checks(), ax)
+        return draw_one(self._chart(view, kind, of, offset), ax)
+
+    def _chart(self, view: View, kind: str, of: Any, offset: Any) -> Chart:
+        match kind:
+            case "importances":
+                return view.importances()
+            case "reliability":
+                return view.predictions.reliability(view.options.output)
+            case "row":
+                return self._break_down(view, of, offset)
+            case "cv":
+                return _plot.with_errors(self._validation())
+        return _plot.naming_its_band(view.chart(kind, of))
+
+    def _rows(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Chunk:
+        if X is None or y is None:
+            raise ValueError("Residuals need both X and y.")
+        schema = self._fitted.schema
+        size = min(_SAMPLE_ROWS, _SAMPLE_VALUES // len(schema.features))
+        rows = self._sample_rows(X, y, sample_weight, offset, size)
+        if schema.accepts.classes and rows.y.min() < 0:
+            raise ValueError("y has labels that are not among classes_. Check their spelling and their type.")
+        self._loss.check_support(rows.y.min(), np.inf)
+        return rows
+
+    def _break_down(self, view: View, row: Any, offset: Any) -> Breakdown:
+        row, columns = _plot.as_one_row(row, view.schema), range(len(view.names) + 1)
+        encoded = np.ravel(self._apply_with_offset(_beside_offset, row, offset, columns, "column"))
+        if np.isnan(encoded[-1]):
+            raise ValueError("The cell is masked: it has no value of any feature, and so no prediction.")
+        return view.break_down(encoded[:-1], float(encoded[-1]) if view.schema.offset else None)
 
     def to_xarray(self) -> "xr.Dataset":
         """The model's functions and importances on labelled grids, with the inputs' units.
+
+        A grid holds the model's own knots, so linear interpolation is exact for a term or a calibration.
 
         Returns
         -------
@@ -97,6 +189,29 @@ class ReportMixin:
             variable for each feature in use, such as `calibration(age)`. Both have `feature_importance`.
         """
         return self._view().grids().to_dataset()
+
+    def to_html(
+        self, path: str | os.PathLike[str], *, coverage: float | None = 0.95, multipliers: bool = False
+    ) -> None:
+        """Write the model as one HTML file, for a reviewer who has no Python. It needs no network.
+
+        The page has the data's size, the score, any edits, the summary, a figure of every term with its
+        band, and the settings.
+
+        Parameters
+        ----------
+        path : path
+            A file that is there already is replaced.
+        coverage, multipliers
+            As for `plot`.
+        """
+        from dmmi.report._page import as_page
+
+        view, file = self._view_with(coverage, multipliers), Path(path).expanduser()
+        if file.is_dir() or not file.parent.is_dir():
+            raise ValueError(f"path must be a file in a folder that exists; got {os.fspath(path)!r}.")
+        page = as_page(view, type(self).__name__, self._fit_parameters, self._validation())
+        file.write_text(page, encoding="utf-8", errors="replace")
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         call = BaseEstimator.__repr__(self, N_CHAR_MAX)
@@ -116,3 +231,45 @@ class ReportMixin:
 
     def _as_html(self) -> str:
         return as_html(self._view(), BaseEstimator.__repr__(self))
+
+
+class EffectsMixin(ReportMixin):
+    """For an estimator whose model has a posterior."""
+
+    _view_type = EffectView
+
+    def effect(
+        self, term: Any, at: Any = None, reference: Any = None, coverage: float = 0.95
+    ) -> "xr.Dataset":
+        """One term's effect on the link's scale, with its standard error and its band.
+
+        An effect has mean 0 over the training rows. A main effect leaves out its feature's interactions.
+
+        Parameters
+        ----------
+        term : feature, tuple of features, or a name from `summary()`
+        at : optional
+            The values of the feature at which to give the effect; by default the term's own knots. None or
+            NaN among them is the missing value. For several features, a dict of values by feature, or a tuple
+            in the order of `term`: the result has every combination.
+        reference : optional
+            One value of the feature. The result is then the difference from the effect there, such as a
+            treatment effect, a log odds ratio or a log relativity. For several features, a dict or a tuple
+            as for `at`. A feature that the dict leaves out has the same value on both sides.
+        coverage : float, default=0.95
+            Of the band, at each point.
+
+        Returns
+        -------
+        Dataset
+            `value`, `se`, `lower` and `upper`, with a dimension for each feature that was not given as a
+            single value, and `class` for three or more classes. An edited term's last three are NaN.
+        """
+        view = self._view()
+        assert isinstance(view, EffectView)
+        check_coverage(coverage)
+        return effect_dataset(view, term, at, reference, float(coverage))
+
+
+def _beside_offset(X: Floats, offset: Floats | None) -> Floats:
+    return np.column_stack([X, np.zeros(len(X)) if offset is None else offset])

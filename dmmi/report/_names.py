@@ -1,29 +1,8 @@
-"""What reports call features, terms and indices."""
+"""Names and numbers as reports write them."""
 
-from collections.abc import Iterable, Sequence
-
-from dmmi.data import Schema
-
-
-def distinct(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
-    """The names, with underscores after any that is taken already."""
-    seen, result = set(taken), []
-    for name in names:
-        while name in seen:
-            name += "_"
-        seen.add(name)
-        result.append(name)
-    return result
-
-
-def feature_names(schema: Schema) -> list[str]:
-    return distinct(str(label) if schema.named else f"x{label}" for label in schema.labels)
-
-
-def term_names(schema: Schema, terms: Sequence[Sequence[int]]) -> list[str]:
-    """A distinct name for each term, such as "age" or "age × sex"."""
-    names = feature_names(schema)
-    return distinct(" × ".join(names[feature] for feature in term) for term in terms)
+import re
+from collections.abc import Sequence
+from typing import Any
 
 
 def index_names(n_indices: int) -> list[str]:
@@ -52,6 +31,18 @@ def with_units(name: str, units: str | None) -> str:
     return f"{name} [{units}]" if units else name
 
 
-def listing(names: list[str]) -> str:
-    more = f" and {len(names) - 8:,} more in summary()" if len(names) > 8 else ""
+def signed(value: float, digits: int = 4) -> str:
+    return ("+" if value >= 0 else "−") + number(abs(value), digits)
+
+
+def percent(share: float) -> str:
+    return "<1%" if share < 0.01 else f"{share:.0%}"
+
+
+def listing(names: Sequence[Any], where: str = "summary()") -> str:
+    more = f" and {len(names) - 8:,} more in {where}" if len(names) > 8 else ""
     return ", ".join(map(repr, names[:8])) + more if names else "none"
+
+
+def is_latitude(name: str) -> bool:
+    return bool({"lat", "latitude"} & set(re.split(r"[\W_]+", name.casefold())))

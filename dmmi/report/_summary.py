@@ -1,51 +1,86 @@
 """A model's summary as text for the terminal, and as HTML for notebooks."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from html import escape
-from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from dmmi.report._names import number, shorten
 from dmmi.report._view import View
 
 _TEXT_ROWS = 10
 _HTML_ROWS = 40
+_CELL_WIDTH = 48
+# More decimals of these would mean nothing.
+_ONE_DECIMAL = ("dof", "evidence")
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A table as text. Its first row is the header."""
+
+    rows: list[list[str]]
+    is_number: list[bool]
+    """For each column, whether it is aligned to the right."""
+
+    @staticmethod
+    def of(table: pd.DataFrame) -> "Cells":
+        columns = [[str(table.index.name), *table.index]]
+        columns += [[name, *(_cell(name, value) for value in table[name])] for name in table]
+        is_number = [False, *(table[name].dtype.kind == "f" for name in table)]
+        return Cells([list(row) for row in zip(*columns, strict=True)], is_number)
+
+    def lines(self) -> list[str]:
+        columns = []
+        for cells, is_number in zip(zip(*self.rows, strict=True), self.is_number, strict=True):
+            texts = [shorten(cell, _CELL_WIDTH) for cell in cells]
+            width = max(map(len, texts))
+            columns.append([text.rjust(width) if is_number else text.ljust(width) for text in texts])
+        return ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
+
+    def html(self) -> str:
+        rows = "".join(self._html_row(row, "td" if place else "th") for place, row in enumerate(self.rows))
+        return f"<table>{rows}</table>"
+
+    def _html_row(self, cells: Sequence[str], tag: str) -> str:
+        styles = ("" if is_number else ' style="text-align: left"' for is_number in self.is_number)
+        pairs = zip(styles, map(escape, cells), strict=True)
+        return f"<tr>{''.join(f'<{tag}{style}>{cell}</{tag}>' for style, cell in pairs)}</tr>"
+
+
+def _cell(column: str, value: str | float) -> str:
+    if isinstance(value, str):
+        return value
+    return "" if np.isnan(value) else f"{value:,.1f}" if column in _ONE_DECIMAL else number(value)
+
+
+def summary_cells(view: View, limit: int | None = None) -> Cells:
+    summary = view.summary().drop(columns=["features", "level_effects"], errors="ignore")
+    return Cells.of(summary.set_axis(pd.Index(view.part_names, name=view.part_noun)).iloc[:limit])
 
 
 def as_text(view: View, call: str) -> str:
-    rows, rest = _cells(view, _TEXT_ROWS)
-    rows = [[shorten(cell, 48) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
-    return "\n  ".join([call, view.headline, *lines, *([rest] if rest else [])])
+    table = summary_cells(view, _TEXT_ROWS).lines() if view.parts else []
+    return "\n  ".join([call, view.headline, *_notes(view), *table, *_rest(view, _TEXT_ROWS)])
 
 
 def as_html(view: View, call: str) -> str:
-    rows, rest = _cells(view, _HTML_ROWS)
-    table = "".join(_html_row(row, "td" if place else "th") for place, row in enumerate(rows))
+    above, below = (
+        "".join(f"<p>{escape(line)}</p>" for line in lines)
+        for lines in ([view.headline, *_notes(view)], _rest(view, _HTML_ROWS))
+    )
+    table = summary_cells(view, _HTML_ROWS).html() if view.parts else ""
     # The classes stop MathJax 2 and 3 from reading a name such as $cost$ as mathematics.
     return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><code>{escape(call)}</code>'
-        f"<p>{escape(view.headline)}</p>"
-        + (f"<table>{table}</table>" if rows else "")
-        + (f"<p>{rest}</p>" if rest else "")
-        + "</div>"
+        f'<div class="tex2jax_ignore mathjax_ignore"><code>{escape(call)}</code>{above}{table}{below}</div>'
     )
 
 
-def _html_row(cells: list[str], tag: str) -> str:
-    name = f'<{tag} style="text-align: left">{escape(cells[0])}</{tag}>'
-    return f"<tr>{name}{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells[1:])}</tr>"
+def _notes(view: View) -> list[str]:
+    return [f"{heading}: {text}" for heading, text in view.notes().items()]
 
 
-def _cells(view: View, limit: int) -> tuple[list[list[str]], str]:
-    """The summary's header and first rows as text, and a note on the rows left out."""
-    summary = view.summary().drop(columns="features", errors="ignore")
-    if summary.empty:
-        return [], ""
-    named = summary.set_axis(view.part_names).head(limit)
-    rows = [[_cell(value) for value in row] for row in named.itertuples(name=None)]
-    rest = f"and {len(summary) - limit:,} more: see summary()" if len(summary) > limit else ""
-    return [[str(summary.index.name), *summary.columns], *rows], rest
-
-
-def _cell(value: Any) -> str:
-    return value if isinstance(value, str) else number(value)
+def _rest(view: View, limit: int) -> list[str]:
+    return [f"and {len(view.parts) - limit:,} more: see summary()"] if len(view.parts) > limit else []

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,12 +12,31 @@ import pandas as pd
 
 from dmmi._types import Floats
 from dmmi.data import Schema
-from dmmi.data.table import Table
-from dmmi.report._charts import Breakdown, Chart, Constant, Importances
+from dmmi.data.names import feature_names
+from dmmi.data.table import Chunk, Table
+from dmmi.losses import Loss
+from dmmi.report._charts import Breakdown, Chart, Constant, Importances, Shape
+from dmmi.report._checks import Predictions
 from dmmi.report._distributions import Distributions
 from dmmi.report._grids import Grids
-from dmmi.report._names import counted, feature_names, number, with_units
+from dmmi.report._names import counted
 from dmmi.report._scale import Scale
+from dmmi.report._target import Target
+
+DIRECTIONS = {1: "increasing", -1: "decreasing", 0: "free"}
+
+
+@dataclass(frozen=True)
+class Options:
+    """How the caller wants charts shown."""
+
+    coverage: float | None = None
+    """Of bands. None for no bands."""
+    multipliers: bool = False
+    output: int | None = None
+    """The only one of three or more classes to show."""
+    rows: Chunk | None = None
+    """For residuals."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +48,10 @@ class View(ABC):
 
     schema: Schema
     model: Any
+    loss: Loss
     distributions: Distributions
+    n_rows: int | None
+    options: Options = Options()
 
     part_noun: ClassVar[str]
     baseline_name: ClassVar[str]
@@ -37,7 +59,13 @@ class View(ABC):
     part_kind: ClassVar[str]
     """The kind of plot that shows one part."""
     own_kinds: ClassVar[tuple[str, ...]]
-    """The kinds of plot that only this view has."""
+    """The kinds of plot that not every view has."""
+    residual_kinds: ClassVar[tuple[str, ...]] = ()
+    """The kinds of plot that can show partial residuals."""
+    summary_guide: ClassVar[str]
+    """What the summary's columns mean, for a reader who has no manual."""
+
+    # What each view fills in.
 
     @staticmethod
     @abstractmethod
@@ -55,11 +83,6 @@ class View(ABC):
 
     @property
     @abstractmethod
-    def constant(self) -> float:
-        """The prediction of a model that uses no feature."""
-
-    @property
-    @abstractmethod
     def formula(self) -> str:
         """The model in a few words."""
 
@@ -68,23 +91,29 @@ class View(ABC):
         """A row for each part, with its `importance`."""
 
     @abstractmethod
-    def split(self, row: Floats) -> tuple[float, Floats]:
-        """The baseline, and what each part adds to it for this row."""
+    def split(self, row: Floats) -> tuple[Any, Floats]:
+        """On the link's scale: the baseline, and what each part adds to it for this row."""
 
     @abstractmethod
-    def part_chart(self, part: int) -> Chart: ...
+    def part_chart(self, part: int) -> Shape: ...
 
     @abstractmethod
     def chart(self, kind: str, of: Any) -> Chart:
         """One of `own_kinds`."""
 
+    @abstractmethod
+    def grids(self) -> Grids:
+        """The variables of `to_xarray`."""
+
     def structure_charts(self) -> list[Chart]:
         """What an overview shows between the importances and the parts."""
         return []
 
-    @abstractmethod
-    def grids(self) -> Grids:
-        """The variables of `to_xarray`."""
+    def notes(self) -> dict[str, str]:
+        """What a reader must know besides the summary, by its heading."""
+        return {}
+
+    # What follows from those.
 
     @cached_property
     def names(self) -> list[str]:
@@ -95,29 +124,38 @@ class View(ABC):
         """The features that the model uses, by position."""
         return features_of(self.parts)
 
-    @property
-    def target_name(self) -> str:
-        label = self.schema.target.label
-        return "y" if label is None else str(label)
+    @cached_property
+    def target(self) -> Target:
+        return Target(self.schema, self.loss)
+
+    @cached_property
+    def predictions(self) -> Predictions:
+        rows = self.options.rows
+        assert rows is not None
+        offset = 0.0 if rows.offset is None else rows.offset
+        return Predictions(self.target, rows, self.link_values(rows.X) + offset)
+
+    def link_values(self, X: Floats) -> Floats:
+        """Without any offset."""
+        return self.model.predict_link(X) if self.target.has_link else self.model.predict(X)
 
     @property
-    def target_title(self) -> str:
-        return with_units(self.target_name, self.schema.target.units)
+    def constant(self) -> Floats:
+        """On the link's scale, the prediction of a model that uses no feature."""
+        return self.split(np.zeros(len(self.names)))[0]
 
     @property
     def headline(self) -> str:
         features = f"{len(self.features):,} of {counted(len(self.names), 'feature')}"
         if not self.parts:
-            return f"{self.target_name} ≈ {number(self.constant)}, a constant that uses {features}"
-        return f"{self.target_name} ≈ {self.formula} on {features}"
+            offset = " at an offset of 0" if self.schema.offset else ""
+            return f"{self.target.outcome(self.constant)}{offset}, a constant that uses {features}"
+        offset = "offset + " if self.schema.offset else ""
+        return f"{self.target.on_link()} ≈ {offset}{self.formula} on {features}"
 
     def scale(self, feature: int) -> Scale:
-        histogram, decode = self.distributions.features.of(feature), partial(self.schema.decode, feature)
-        described = self.schema.features[feature]
-        return Scale(self.names[feature], described, *histogram, decode, self._corners(feature))
-
-    def _corners(self, feature: int) -> Floats:
-        return np.empty(0)
+        histogram, knots = self.distributions.features.of(feature), self.model.knots(feature)
+        return Scale(self.names[feature], self.schema.features[feature], histogram, knots)
 
     def find_part(self, name: Any) -> tuple[int, Sequence[int]] | None:
         """The part that a feature, some features or a name stand for, and its features in that order."""
@@ -131,21 +169,31 @@ class View(ABC):
 
     def importances(self) -> Importances | Constant:
         if not self.parts:
-            return Constant(self.target_name, number(self.constant))
+            return Constant(self.target.outcome(self.constant))
         parts = [[self.names[feature] for feature in part] for part in self.parts]
         return Importances(parts, self.summary()["importance"].to_numpy(), self.part_noun)
 
-    def break_down(self, row: Floats) -> Breakdown:
+    def break_down(self, row: Floats, offset: float | None) -> Breakdown:
+        """Of three or more classes it explains the chosen one, or else the likeliest."""
         texts = {feature: self.scale(feature).text(row[feature]) for feature in self.features}
         parts = [{self.names[feature]: texts[feature] for feature in part} for part in self.parts]
         baseline, sizes = self.split(row)
-        total = float(self.model.predict(row[np.newaxis])[0])
-        return Breakdown(parts, sizes, self.part_noun, self.baseline_name, baseline, total, self.target_title)
+        total = values = self.link_values(row[np.newaxis])[0] + (offset or 0.0)
+        output = self.options.output
+        if self.target.outputs:
+            output = int(values.argmax()) if output is None else output
+            baseline, sizes, total = baseline[output], sizes[:, output], values[output]
+        quantity = self.target.value(self.options.multipliers, output)
+        outcome = self.target.outcome(values, output) if self.target.has_link else None
+        noun, start = self.part_noun, self.baseline_name
+        return Breakdown(parts, sizes, noun, start, float(baseline), offset, float(total), quantity, outcome)
 
     def _new_grids(self, taken: Sequence[str] = ()) -> Grids:
         grids = Grids([self.names[feature] for feature in self.features], taken)
         grids.coords["feature"] = np.array(self.names, dtype=object)
         grids.variables["feature_importance"] = ("feature", self.model.feature_importances)
+        if self.target.has_link:
+            grids.attrs = {"link": self.loss.link, "scale": self.target.on_link()}
         return grids
 
 

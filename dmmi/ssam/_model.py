@@ -58,14 +58,6 @@ class SSAMModel:
         own = [axis.knots for axis in axes if axis.feature == feature and not axis.discrete]
         return np.unique(np.concatenate([[], *own]))
 
-    def jagged_values(self, feature: int) -> Floats:
-        for term in self.sums[0].terms if self.sums else ():
-            if feature in term.features and len(self.knots(feature)):
-                table = term.values.swapaxes(0, term.features.index(feature))[:-2]
-                if len(table) and np.abs(np.diff(table, axis=0)).sum() > 6 * np.ptp(table, axis=0).sum():
-                    return self.knots(feature)
-        return np.empty(0)
-
     def predict_terms(self, X: Floats) -> Floats:
         return self.function.each(X)
 

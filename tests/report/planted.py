@@ -5,9 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from dmmi.additive._model import AdditiveModel, Score, TermNotes
 from dmmi.data import Accepts
-from dmmi.estimator import Regressor
-from dmmi.report import IndexView, TermView
+from dmmi.estimator import Classifier, LinkRegressor, Regressor
+from dmmi.losses import SquaredError
+from dmmi.report import EffectsMixin, IndexView, TermView
+from dmmi.report._effect_view import EffectView
+from dmmi.terms import Axis, Term, TermSum, share_among_features
+
+SQUARED_ERROR = SquaredError()
 
 
 @dataclass
@@ -22,7 +28,7 @@ class Additive:
     def terms(self):
         return list(self.functions)
 
-    def jagged_values(self, feature):
+    def knots(self, feature):
         return np.empty(0)
 
     def term_values(self, term, values):
@@ -42,10 +48,14 @@ class Monotone:
     directions: np.ndarray
     link: object
     index_range: np.ndarray = None
+    loss: object = SQUARED_ERROR
 
     @property
     def feature_importances(self):
         return self.coef.sum(axis=0)
+
+    def knots(self, feature):
+        return np.empty(0)
 
     def calibrated(self, feature, values):
         return np.nan_to_num((self.directions[feature] or 1) * values, nan=0.5)
@@ -53,11 +63,26 @@ class Monotone:
     def indices(self, X):
         return np.column_stack([self.calibrated(*column) for column in enumerate(X.T)]) @ self.coef.T
 
-    def predict(self, X):
+    def predict_link(self, X):
         return self.link(self.indices(X))
 
+    def predict(self, X):
+        return self.loss.mean(self.predict_link(X))
 
-class Planted(Regressor):
+
+class LinearErrors:
+    """A posterior in which a term's standard error is 0.1, and 0.01 more for each unit of its first feature."""
+
+    def __init__(self, n_outputs):
+        self.n_outputs = n_outputs
+
+    def term_se(self, term, columns, reference=None):
+        first = np.nan_to_num(columns[:, :1]).clip(-100, 100)
+        se = 0.1 + 0.01 * np.abs(first) if reference is None else 0.01 * np.abs(first - reference[:, :1])
+        return np.repeat(se, self.n_outputs, axis=1)
+
+
+class Plants:
     cv, scheduler, n_jobs, cache, verbose, random_state = 5, "sync", 1, None, False, 0
 
     def __init__(self, note=None):
@@ -79,8 +104,24 @@ class Planted(Regressor):
         pass
 
 
-def fit(plant, view_type, X, y=None, **options):
-    estimator = Planted()
+class Planted(Plants, Regressor):
+    pass
+
+
+class PlantedRegressor(Plants, EffectsMixin, LinkRegressor):
+    pass
+
+
+class PlantedClassifier(Plants, EffectsMixin, Classifier):
+    pass
+
+
+def estimator_for(loss):
+    return PlantedClassifier() if loss.name == "log_loss" else PlantedRegressor()
+
+
+def fit(plant, view_type, X, y=None, estimator=None, **options):
+    estimator = estimator or Planted()
     estimator.plant, estimator._view_type = plant, view_type
     return estimator.fit(X, np.arange(len(X), dtype=float) if y is None else y, **options)
 
@@ -98,14 +139,44 @@ def additive(X, functions, y=None, ceiling=np.inf, **options):
     return fit(plant, TermView, X, y, **options)
 
 
-def monotone(X, coef, directions, link, y=None):
+def monotone(X, coef, directions, link, y=None, loss=None):
     def plant(rows):
-        model = Monotone(np.array(coef, dtype=float), np.array(directions), link)
+        model = Monotone(np.array(coef, dtype=float), np.array(directions), link, loss=loss or SQUARED_ERROR)
         indices = model.indices(rows)
         model.index_range = np.column_stack([indices.min(axis=0), indices.max(axis=0)])
         return model
 
-    return fit(plant, IndexView, X, y)
+    return fit(plant, IndexView, X, y, loss and estimator_for(loss))
+
+
+def tabulated(axes, function):
+    """A term that equals `function` on its knots and for a missing value."""
+    values = np.zeros([axis.size for axis in axes])
+    slots = np.meshgrid(*(np.append(axis.knots, np.nan) for axis in axes), indexing="ij")
+    values[(slice(-1),) * len(axes)] = np.nan_to_num(function(*slots), nan=-0.5)
+    return Term(tuple(axes), values)
+
+
+def with_bands(X, y, terms, loss=SQUARED_ERROR, intercept=0.0, shape="smooth", offset=None, **fields):
+    """The additive estimators' model, from a list of terms, or from such a list for each of three classes."""
+    by_output = terms if loss.n_outputs > 1 else [terms]
+
+    def plant(rows):
+        sizes, features = 0.9 ** np.arange(len(by_output[0])), [term.features for term in by_output[0]]
+        defaults = {
+            "loss": loss,
+            "sums": tuple(TermSum(intercept, tuple(own)) for own in by_output),
+            "term_importances": sizes,
+            "feature_importances": share_among_features(features, sizes, [True] * rows.shape[1]),
+            "notes": (TermNotes(shape, 2.54, 31.26),) * len(sizes),
+            "posterior": LinearErrors(loss.n_outputs),
+            "monotone": np.zeros(rows.shape[1], dtype=int),
+            "dispersion": 1.0,
+            "score": Score(0.25, 1.0, "leave-one-out"),
+        }
+        return AdditiveModel(**defaults | fields)
+
+    return fit(plant, EffectView, X, y, estimator_for(loss), offset=offset)
 
 
 def uniform_table(names, n_rows=600):
@@ -152,3 +223,16 @@ MIXED_TERMS = {
     (4, 5): lambda day, wait: np.sin(day / 5e6) * (wait / 3600 - 5),
     (6, 7): lambda member, doors: (member - 0.3) * (doors - 3),
 }
+
+
+AGE = Axis(0, np.array([20.0, 35, 50, 80]))
+DOSE = Axis(1, np.arange(5.0))
+CITY = Axis(2, np.arange(3.0), discrete=True)
+
+
+def patients(n_rows=600):
+    """A table for the axes `AGE`, `DOSE` and `CITY`."""
+    rng = np.random.default_rng(0)
+    dose = np.where(rng.random(n_rows) < 0.1, np.nan, rng.uniform(0, 4, n_rows))
+    city = rng.choice(["Basel", "Bern", "Zug"], n_rows)
+    return pd.DataFrame({"age": np.linspace(20, 80, n_rows), "dose": dose, "city": city})

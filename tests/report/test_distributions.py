@@ -19,7 +19,7 @@ def test_shares_are_numpys_weighted_histogram():
     values[:100] = np.nan
     expected, edges = np.histogram(values[100:], 32, weights=weight[100:] / weight.sum())
     scale = scale_of(values, sample_weight=weight)
-    assert_allclose(scale.shares, expected)
+    assert_allclose(scale.histogram.shares, expected)
     assert_allclose(scale.centres, (edges[1:] + edges[:-1]) / 2)
 
 
@@ -29,8 +29,9 @@ def test_chunks_do_not_change_a_sampled_tables_histograms():
     whole = additive(table, terms)._fitted.distributions.features
     with dask.config.set({"dmmi.chunk-rows": 7001}):
         chunked = additive(table, terms)._fitted.distributions.features
-    for field in dataclasses.fields(whole):
-        assert_allclose(getattr(chunked, field.name), getattr(whole, field.name), rtol=1e-12)
+    assert chunked.knees == whole.knees
+    for name in {field.name for field in dataclasses.fields(whole)} - {"knees"}:
+        assert_allclose(getattr(chunked, name), getattr(whole, name), rtol=1e-12)
 
 
 def test_only_features_in_use_are_described(table):
@@ -40,18 +41,18 @@ def test_only_features_in_use_are_described(table):
 def test_a_far_outlier_does_not_squeeze_the_other_rows():
     scale = scale_of(np.append(np.linspace(0, 1, 999), 1e6))
     assert_allclose(scale.span, (0, 1))
-    assert scale.shares.max() < 0.04
+    assert scale.histogram.shares.max() < 0.04
     assert scale.whole_points(50)[-1] == 1e6
 
 
 def test_evenly_spread_integers_give_even_bins():
-    assert_allclose(scale_of(np.tile(np.arange(46), 10)).shares, 2 / 46)
+    assert_allclose(scale_of(np.tile(np.arange(46), 10)).histogram.shares, 2 / 46)
 
 
 def test_a_number_with_few_values_keeps_them():
     scale = scale_of([4.0] * 30 + [6.0] * 10)
     assert_array_equal(scale.points(100), [4, 6])
-    assert_allclose(scale.shares, [0.75, 0.25])
+    assert_allclose(scale.histogram.shares, [0.75, 0.25])
 
 
 def test_a_small_tables_rows_are_not_kept():
@@ -62,7 +63,7 @@ def test_a_small_tables_rows_are_not_kept():
 @pytest.mark.parametrize(("offset", "factor"), [(1e8, 1), (0, 1e-20), (0, 1e20)])
 def test_units_do_not_change_the_shares(offset, factor):
     values = np.random.default_rng(0).normal(size=500)
-    assert_allclose(scale_of(offset + factor * values).shares, scale_of(values).shares)
+    assert_allclose(scale_of(offset + factor * values).histogram.shares, scale_of(values).histogram.shares)
 
 
 @pytest.mark.parametrize(
@@ -78,5 +79,5 @@ def test_indices_have_histograms_and_a_joint_extent():
     model = monotone(np.column_stack([x, x]), np.eye(2), [1, -1], lambda z: z.sum(axis=1))
     link = model._view().link()
     assert_allclose(link.scales[1].span, (-1, 0))
-    assert_allclose(link.scales[1].shares, 1 / 32)
+    assert_allclose(link.scales[1].histogram.shares, 1 / 32)
     assert_array_equal(link.occupied, np.eye(20, dtype=bool)[::-1])

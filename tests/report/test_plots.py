@@ -1,4 +1,4 @@
-from itertools import combinations, permutations
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -6,42 +6,11 @@ import pytest
 from matplotlib import dates, pyplot
 from numpy.testing import assert_allclose
 
+from tests.report.pictures import assert_readable, bars, cells, texts
 from tests.report.planted import additive, monotone, uniform_table
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
-
-
-def texts(labels):
-    return [label.get_text() for label in labels]
-
-
-def bars(ax):
-    return dict(zip(texts(ax.get_yticklabels()), [bar.get_width() for bar in ax.patches], strict=True))
-
-
-def cells(ax):
-    """The centres and values of a heat map's cells."""
-    mesh = ax.collections[0]
-    corners = np.asarray(mesh.get_coordinates())
-    centres = (corners[1:, 1:] + corners[:-1, :-1]) / 2
-    return centres[..., 0], centres[..., 1], mesh.get_array()
-
-
-def assert_readable(axes):
-    """No axes' labels leave the figure or run into another's, and ticks' labels do not overlap."""
-    axes = np.ravel(axes)
-    figure = axes[0].figure
-    figure.draw_without_rendering()
-    boxes = [ax.get_tightbbox() for ax in axes]
-    for ax, box in zip(axes, boxes, strict=True):
-        assert figure.bbox.padded(1).count_contains(box.corners()) == 4
-        assert ax.bbox.width > 1.5 * figure.dpi
-        for axis in ax.xaxis, ax.yaxis:
-            labels = [
-                label.get_window_extent() for label in axis.get_ticklabels(which="both") if label.get_text()
-            ]
-            assert not any(a.overlaps(b) for a, b in combinations(labels, 2))
-    assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+# matplotlib warns of a layout that it cannot fit. dmmi's warnings are of the planted tables.
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore::dmmi.exceptions.DmmiWarning")
 
 
 def test_a_main_effect_is_drawn_over_its_histogram(mixed):
@@ -125,12 +94,26 @@ def test_colours_are_spent_where_the_rows_are():
     assert ax.collections[0].get_clim()[1] < 0.25 < cells(ax)[2].max()
 
 
-def test_a_term_of_higher_order_is_sliced_at_stated_values():
+def test_a_triple_is_small_multiples_on_one_scale():
     table = uniform_table(list("abc")).assign(b=[1.0, 2.0, 2.0] * 200)
-    ax = additive(table, {(0, 1, 2): lambda a, b, c: a * b - c}).plot("term", ("c", "a", "b"))
-    c, a, values = cells(ax)
-    assert ax.get_title() == "at b = 2"
-    assert_allclose(values, 2 * a - c, atol=1e-12)
+    model = additive(table, {(0, 1, 2): lambda a, b, c: a * b - c})
+    *panels, _ = model.plot("term", ("c", "a", "b")).child_axes
+    assert [panel.get_title() for panel in panels] == ["b = 1", "b = 2"]
+    for b, panel in enumerate(panels, start=1):
+        c, a, values = cells(panel)
+        assert_allclose(values, b * a - c, atol=1e-12)
+    assert panels[0].collections[0].get_clim() == panels[1].collections[0].get_clim()
+    assert model.plot("term").child_axes[0].get_title() == "b = 1"
+
+
+def test_a_term_of_four_features_holds_the_last_at_a_stated_value():
+    table = uniform_table(list("abcd")).assign(d=[1.0, 2.0, 2.0] * 200)
+    ax = additive(table, {(0, 1, 2, 3): lambda a, b, c, d: a * d - b + c}).plot("term")
+    assert ax.get_title() == "at d = 2"
+    thirds = [float(panel.get_title().removeprefix("c = ")) for panel in ax.child_axes[:-1]]
+    assert_allclose(thirds, table["c"].quantile([0.125, 0.375, 0.625, 0.875]), atol=0.01)
+    a, b, values = cells(ax.child_axes[0])
+    assert_allclose(values, 2 * a - b + thirds[0], atol=1e-4)
 
 
 def test_a_constant_column_in_a_term():
@@ -266,7 +249,7 @@ def test_a_monotone_overview_reads_well(rising):
 
 
 def test_a_monotone_rows_parts_are_shapley_values(rising):
-    row, typical = np.array([0.95, 0.9, 0.05, 0.5]), rising._view().typical_row()
+    row, typical = np.array([0.95, 0.9, 0.05, 0.5]), rising._view().typical_row
     exact = np.zeros(3)
     for order in permutations(range(3)):
         path = np.array([np.where(np.isin(range(4), order[:step]), row, typical) for step in range(4)])

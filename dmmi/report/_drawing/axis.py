@@ -1,70 +1,49 @@
-"""A feature laid along an axis of a plot, and text that fits the room it has."""
+"""A feature, or a chart's values, laid along an axis of a plot."""
 
-import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from matplotlib import dates, rcParams
+import pandas as pd
+from matplotlib import dates
 from matplotlib.axes import Axes
-from matplotlib.font_manager import FontProperties
-from matplotlib.ticker import Locator, MaxNLocator
 
 from dmmi._types import Floats, Ints
-from dmmi.report._names import shorten, with_units
-from dmmi.report._scale import TIME_UNITS, Scale
+from dmmi.report._charts import Quantity
+from dmmi.report._cycles import period_name
+from dmmi.report._distributions import stretch, unstretch
+from dmmi.report._drawing.style import PLAIN, REFERENCE_LINE, Room, wrap
+from dmmi.report._drawing.ticks import LogTicks, SpacedTicks, use_log_ticks
+from dmmi.report._names import with_units
+from dmmi.report._scale import MONTHS, TIME_UNITS, WEEKDAYS, Scale
 
-# Users' names are never mathematics or TeX.
-PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
-SMALL: dict[str, Any] = {"fontsize": "small", **PLAIN}
-_LEAST = 7  # characters to which a name may shrink
-_ROW_INCHES = 0.17
-_CHARACTERS_AN_INCH = 12
-_YEAR_SECONDS = 365.2425 * 86400
+_MONTH_STARTS = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31]) / 365
 
 
 @dataclass(frozen=True)
-class Room:
-    """How much text fits around an axes."""
+class ValueRange:
+    """The values that a drawn chart spans, before any exponential, and the way to change that."""
 
-    rows: int
-    """Labels, one under the other."""
-    across: int
-    """Characters along the x axis."""
-    up: int
-    """Characters along the y axis."""
-
-    @staticmethod
-    def of(ax: Axes) -> "Room":
-        width, height = ax.bbox.width / ax.figure.dpi, ax.bbox.height / ax.figure.dpi
-        across, up = (max(12, int(inches * _CHARACTERS_AN_INCH)) for inches in (width, height))
-        return Room(max(3, int(height / _ROW_INCHES)), across, up)
-
-    @property
-    def label(self) -> int:
-        """Characters in a tick's label."""
-        return min(44, int(0.7 * self.across))
+    low: float
+    high: float
+    set: Callable[[float, float], Any]
 
 
-def wrap(text: str, width: int, lines: int = 2) -> str:
-    """The text on at most `lines` lines, shortened until it fits."""
-    length = width * lines
-    while len(wrapped := textwrap.wrap(shorten(text, length), width)) > lines:
-        length -= 2
-    return "\n".join(wrapped)
-
-
-def join_names(names: Sequence[str], width: int, lines: int = 1) -> str:
-    """A term's label. Short names stay whole, and long ones share what is left."""
-    if 1 < len(names) <= lines and len(" × ".join(names)) > width:
-        return " ×\n".join(shorten(name, width - 2) for name in names)
-    rest = [f"{len(names) - 2} more"] if len(names) > 4 else []
-    for each in range(max(width, _LEAST), _LEAST - 1, -1):
-        line = " × ".join([*(shorten(name, each) for name in (names[:2] if rest else names)), *rest])
-        if len(line) <= width:
-            break
-    return line
+def dress_values(ax: Axes, which: str, quantity: Quantity) -> ValueRange:
+    """Set the scale, ticks and label of the "x" or the "y" axis, once the values are drawn."""
+    axis, room = ax.xaxis if which == "x" else ax.yaxis, Room.of(ax)
+    if quantity.is_effect:
+        (ax.axvline if which == "x" else ax.axhline)(quantity.shown(0.0), **REFERENCE_LINE)
+    if quantity.multiplies:
+        ax.set(**{f"{which}scale": "log"})
+        use_log_ticks(axis, LogTicks())
+    elif which == "x":
+        axis.set_major_locator(SpacedTicks())
+    axis.set_label_text(wrap(quantity.name, room.across if which == "x" else room.up), **PLAIN)
+    limits, set_limits = (ax.get_xlim(), ax.set_xlim) if which == "x" else (ax.get_ylim(), ax.set_ylim)
+    low, high = np.log(limits) if quantity.multiplies else limits
+    return ValueRange(low, high, lambda low, high: set_limits(quantity.shown(low), quantity.shown(high)))
 
 
 def strongest(sizes: Floats, count: int) -> Ints:
@@ -73,8 +52,9 @@ def strongest(sizes: Floats, count: int) -> Ints:
 
 
 def level_values(scale: Scale, sizes: Floats, count: int) -> Floats:
-    """The strongest levels, and then the missing value, in at most `count` rows."""
-    kept = scale.centres[strongest(sizes, count - scale.has_missing)]
+    """The strongest levels in their natural order, and then the missing value, in at most `count` rows."""
+    order = np.arange(len(sizes)) if scale.natural_order is None else scale.natural_order
+    kept = scale.centres[order[strongest(sizes[order], count - scale.has_missing)]]
     return np.append(kept, np.nan) if scale.has_missing else kept
 
 
@@ -84,35 +64,6 @@ def level_title(scale: Scale, values: Floats, width: int) -> str:
     return title if shown == len(scale.centres) else f"{title}\n{shown} strongest of {len(scale.centres):,}"
 
 
-class SpacedTicks(Locator):
-    """Round ticks, as many as their labels leave room for once the figure is laid out.
-
-    matplotlib's own assume labels of a few digits. Past `last` lies the label of the missing value.
-    """
-
-    def __init__(self, integer: bool = False, last: float = np.inf) -> None:
-        self._integer, self._last = integer, last
-
-    def __call__(self) -> Any:
-        axis: Any = self.axis
-        low, high = sorted(axis.get_view_interval())
-        is_across = axis.axis_name == "x"
-        points = axis.axes.bbox.size[0 if is_across else 1] * 72 / axis.axes.figure.dpi
-        em = FontProperties(size=rcParams["xtick.labelsize"]).get_size_in_points() * (high - low) / points
-        best = None
-        for bins in range(1, 9):
-            locator = MaxNLocator(bins, steps=[1, 2, 5, 10], integer=self._integer)
-            ticks = np.asarray(locator.tick_values(low, high))
-            digits = min(7, max(len(f"{tick:g}") for tick in ticks))
-            extent = em * (0.65 * digits + 0.8 if is_across else 2.2)
-            if best is not None and len(ticks) > 1 and ticks[1] - ticks[0] < extent:
-                break
-            if np.isfinite(self._last) and is_across:
-                ticks = ticks[ticks + extent / 2 + 1.8 * em < high - 0.07 * (high - low)]
-            best = ticks[ticks <= self._last]
-        return best
-
-
 @dataclass(frozen=True)
 class NumberAxis:
     """A number, date or duration in its own units, with a slot after it for the missing value."""
@@ -120,55 +71,93 @@ class NumberAxis:
     scale: Scale
 
     @property
+    def period(self) -> str | None:
+        """For a cyclic date: its "day", "week" or "year", over which the axis runs from 0 to 1."""
+        cycle = self.scale.cycle
+        return period_name(cycle) if cycle and self.scale.feature.kind == "datetime" else None
+
+    @property
     def is_calendar(self) -> bool:
         """Whether ticks are dates. matplotlib's end in the years 1 and 9999, which tables use for "never"."""
-        first, last = (1970 + seconds / _YEAR_SECONDS for seconds in self.scale.span)
-        return self.scale.feature.kind == "datetime" and first > 1000 and last < 4000
+        feature = self.scale.feature
+        if feature.kind != "datetime" or feature.calendar or self.period:
+            return False
+        first, last = feature.years(np.array(self.scale.span))
+        return bool(first > 1000 and last < 4000)
 
     def place(self, values: Any) -> Floats:
         """Where encoded values lie on the axis."""
-        values = np.asarray(values, dtype=np.float64)
+        values, feature = np.asarray(values, dtype=np.float64), self.scale.feature
+        if self.period:
+            return (values - feature.low) / (feature.high - feature.low)
         if self.is_calendar:
-            return dates.date2num(self.scale.decode(values))
-        if self.scale.feature.kind == "datetime":
-            return 1970 + values / _YEAR_SECONDS
-        return values / TIME_UNITS[self.scale.time_unit] if self.scale.feature.kind == "timedelta" else values
+            return dates.date2num(feature.decode(values))
+        if feature.kind == "datetime":
+            return feature.years(values)
+        return values / TIME_UNITS[self.scale.time_unit] if feature.kind == "timedelta" else values
 
-    @property
-    def ends(self) -> tuple[float, float]:
-        low, high = self.place(self.scale.span).tolist()
+    def at(self, shares: Any) -> Any:
+        """The places that are these shares of the way from the span's start to its end."""
+        knee = self.scale.histogram.knee
+        low, high = stretch(self.place(self.scale.span), knee)
         pad = 0 if high > low else abs(low) / 10 or 1
-        return low - pad, high + pad
+        return unstretch(low - pad + np.asarray(shares) * (high - low + 2 * pad), knee)
 
     @property
-    def slot(self) -> tuple[float, float]:
-        low, high = self.ends
-        return high + 0.17 * (high - low), high + 0.29 * (high - low)
+    def slot(self) -> Floats:
+        return self.at([1.17, 1.29])
 
     def dress(self, ax: Axes, which: str, width: int, margin: float = 0.0) -> None:
         """Set the limits, ticks and label of the "x" or the "y" axis."""
-        axis, feature = ax.xaxis if which == "x" else ax.yaxis, self.scale.feature
-        low, high = self.ends
-        pad = margin * (high - low)
-        if self.is_calendar:
+        axis, scale = ax.xaxis if which == "x" else ax.yaxis, self.scale
+        low, high = self.at([-margin, 1 + margin])
+        set_limits, last = ax.set_xlim if which == "x" else ax.set_ylim, high if scale.has_missing else np.inf
+        if self.period:
+            axis.set_ticks(*self._period_ticks(width))
+        elif self.is_calendar:
             axis.axis_date()
             locator = dates.AutoDateLocator(minticks=3, maxticks=max(7, width // 9))
             axis.set_major_locator(locator)
             axis.set_major_formatter(dates.ConciseDateFormatter(locator, usetex=False))
+        elif knee := scale.histogram.knee:
+            (ax.set_xscale if which == "x" else ax.set_yscale)("asinh", linear_width=knee)
+            use_log_ticks(axis, LogTicks(knee, last))
         else:
-            whole = self.scale.is_discrete and bool(np.all(self.place(self.scale.centres) % 1 == 0))
-            last = high + pad if self.scale.has_missing else np.inf
+            whole = scale.is_discrete and bool(np.all(self.place(scale.centres) % 1 == 0))
             axis.set_major_locator(SpacedTicks(whole, last))
-        set_limits = ax.set_xlim if which == "x" else ax.set_ylim
-        set_limits(low - pad, high + pad)
-        if self.scale.has_missing:
+        set_limits(low, high)
+        if scale.has_missing:
             if self.is_calendar:
-                axis.set_ticks([tick for tick in axis.get_majorticklocs() if low - pad <= tick <= high + pad])
-            axis.set_ticks([np.mean(self.slot)], ["missing"], minor=True, fontsize="small")
-            set_limits(low - pad, self.slot[1] + pad)
-        times = {"timedelta": self.scale.time_unit, "datetime": None if self.is_calendar else "year"}
-        units = times.get(feature.kind, feature.units)
-        title = wrap(with_units(self.scale.name, units), width)
-        if self.scale.span != (feature.low, feature.high):
-            title += f"\n(all rows: {self.scale.text(feature.low)} to {self.scale.text(feature.high)})"
-        axis.set_label_text(title, **PLAIN)
+                axis.set_ticks([tick for tick in axis.get_majorticklocs() if low <= tick <= high])
+            axis.set_ticks([self.at(1.23)], ["missing"], minor=True, fontsize="small")
+            set_limits(low, self.at(1.29 + margin))
+        axis.set_label_text(self._title(width), **PLAIN)
+
+    def _period_ticks(self, width: int) -> tuple[Floats, list[str]]:
+        """Hours, weekdays or months, each at its start."""
+        assert self.scale.cycle is not None
+        if self.period == "day":
+            at, labels, steps = np.arange(25) / 24, [f"{hour}:00" for hour in range(25)], (3, 6, 12, 24)
+        elif self.period == "week":
+            first = pd.Timestamp(self.scale.cycle.start, unit="s").weekday()
+            at, steps = np.arange(7) / 7, (1, 2, 3, 6)
+            labels = [WEEKDAYS[(first + day) % 7][:3] for day in range(7)]
+        else:
+            at, labels, steps = _MONTH_STARTS, [month[:3] for month in [*MONTHS, MONTHS[0]]], (1, 2, 3, 6)
+        room = width * (0.7 if self.scale.has_missing else 1)
+        step = next((step for step in steps if len(at[::step]) * (len(labels[-1]) + 2) <= room), steps[-1])
+        return at[::step], labels[::step]
+
+    def _title(self, width: int) -> str:
+        scale, feature = self.scale, self.scale.feature
+        times = {
+            "timedelta": scale.time_unit,
+            "datetime": None if self.is_calendar or self.period else "year",
+        }
+        title = with_units(scale.name, times.get(feature.kind, feature.units))
+        if scale.cycle:
+            title += f" (time of {self.period})" if self.period else " (cyclic)"
+        title = wrap(title + (" (log scale)" if scale.histogram.knee else ""), width)
+        if scale.span != (feature.low, feature.high) and not scale.cycle:
+            title += f"\n(all rows: {scale.text(feature.low)} to {scale.text(feature.high)})"
+        return title

@@ -4,16 +4,28 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from dmmi.report._charts import Breakdown, Constant, Importances, Loadings
-from dmmi.report._drawing.axis import PLAIN, SMALL, Room, join_names, wrap
-from dmmi.report._drawing.shapes import FALL, INK, RISE, label_rows
-from dmmi.report._names import counted, number, shorten
+from dmmi.report._drawing.axis import dress_values
+from dmmi.report._drawing.style import (
+    FALL,
+    INK,
+    PLAIN,
+    RISE,
+    SMALL,
+    Room,
+    add_legend,
+    colour_of,
+    join_names,
+    label_rows,
+    wrap,
+)
+from dmmi.report._drawing.ticks import SpacedTicks
+from dmmi.report._names import counted, number, shorten, signed
 
 _ARROWS = {1: " ↑", -1: " ↓", 0: " ↕"}
-_SERIES = [INK, "#e0912f", "#4c9f70"]
 
 
 def draw_constant(ax: Axes, chart: Constant) -> None:
-    text = f"No feature is used:\n{shorten(chart.target_name, 30)} ≈ {chart.value}"
+    text = f"No feature is used:\n{wrap(chart.text, 45)}"
     ax.text(0.5, 0.5, text, ha="center", transform=ax.transAxes, **PLAIN)
     ax.set_axis_off()
 
@@ -24,6 +36,7 @@ def draw_importances(ax: Axes, chart: Importances) -> None:
     labels = [join_names(names, room.label, lines) for names in chart.parts[: room.rows]]
     ax.barh(range(len(labels)), chart.sizes[: room.rows], color=INK)
     label_rows(ax, labels)
+    ax.xaxis.set_major_locator(SpacedTicks())
     ax.set_xlabel("importance" + _left_out(len(labels), len(chart.parts), chart.noun))
 
 
@@ -35,37 +48,48 @@ def draw_loadings(ax: Axes, chart: Loadings) -> None:
         ax.barh(rows, loadings[:count], thickness, color=colour_of(index), label=name)
     shown = zip(chart.features[:count], chart.directions, strict=False)
     label_rows(ax, [shorten(name, room.label - 2) + _ARROWS[direction] for name, direction in shown])
+    ax.xaxis.set_major_locator(SpacedTicks())
     ax.set_xlabel("loading" + _left_out(count, len(chart.features), "feature"))
-    if len(chart.by_index) > 1:
-        add_legend(ax, len(chart.by_index))
+    add_legend(ax, ax.containers, list(chart.by_index))
 
 
 def draw_breakdown(ax: Axes, chart: Breakdown) -> None:
-    """A waterfall from the baseline to the prediction, largest part first."""
-    room, order = Room.of(ax), np.argsort(-np.abs(chart.sizes), kind="stable")
-    clipped = chart.total - chart.baseline - chart.sizes.sum()
-    is_clipped = abs(clipped) > 1e-9 * (abs(chart.baseline) + np.abs(chart.sizes).sum())
-    space = max(2, room.rows - 2 - is_clipped)
+    """A waterfall from the baseline to the prediction."""
+    room, shown = Room.of(ax), chart.quantity.shown
+    labels, steps = _steps(chart, room)
+    ends, rows = shown(chart.baseline + np.cumsum([0, *steps])), np.arange(len(steps) + 1)
+    ax.use_sticky_edges = False
+    ax.barh(rows[1:], np.diff(ends), left=ends[:-1], color=[RISE if step > 0 else FALL for step in steps])
+    ax.vlines(ends, rows, rows + 1, color="0.4", linewidth=0.6)
+    ax.plot(ends[[0, -1]], [0, len(rows)], "o", color="0.2")
+    label_rows(ax, [chart.baseline_name, *labels, "total" if chart.outcome else "prediction"])
+    changes = [f"× {number(shown(step))}" if chart.quantity.multiplies else signed(step) for step in steps]
+    first, last = (number(shown(end)).replace("-", "−") for end in (chart.baseline, chart.total))
+    for place, amount in enumerate([first, *changes, last]):
+        ax.text(1.01, place, amount, va="center", transform=ax.get_yaxis_transform(), **SMALL)
+    dress_values(ax, "x", chart.quantity)
+    if chart.outcome:
+        ax.set_title(wrap(f"prediction: {chart.outcome}", room.across), fontsize="medium", **PLAIN)
+
+
+def _steps(chart: Breakdown, room: Room) -> tuple[list[str], list[float]]:
+    """Labels and sizes: any offset, the largest parts, the others together, and any clipping."""
+    labels, steps = ([], []) if chart.offset is None else (["offset"], [chart.offset])
+    terms = np.r_[chart.baseline, steps, chart.sizes]
+    clipped = chart.total - terms.sum()
+    is_clipped = abs(clipped) > 1e-9 * np.abs(terms).sum()
+    space = max(2, room.rows - 2 - len(steps) - is_clipped)
+    order = np.argsort(-np.abs(chart.sizes), kind="stable")
     shown, rest = np.split(order, [space - 1 if len(order) > space else space])
-    labels = [_describe(chart.parts[part], room.label) for part in shown]
-    steps = chart.sizes[shown].tolist()
+    labels += [_describe(chart.parts[part], room.label) for part in shown]
+    steps += chart.sizes[shown].tolist()
     if len(rest):
         labels.append(counted(len(rest), f"other {chart.noun}"))
         steps.append(chart.sizes[rest].sum())
     if is_clipped:
         labels.append("clipping")
         steps.append(clipped)
-
-    ends, rows = chart.baseline + np.cumsum([0, *steps]), np.arange(len(steps) + 1)
-    ax.use_sticky_edges = False
-    ax.barh(rows[1:], steps, left=ends[:-1], color=[RISE if step > 0 else FALL for step in steps])
-    ax.vlines(ends, rows, rows + 1, color="0.4", linewidth=0.6)
-    ax.plot(ends[[0, -1]], [0, len(rows)], "o", color="0.2")
-    label_rows(ax, [chart.baseline_name, *labels, "prediction"])
-    signed = [("+" if step >= 0 else "−") + number(abs(step)) for step in steps]
-    for place, amount in enumerate([number(chart.baseline), *signed, number(chart.total)]):
-        ax.text(1.01, place, amount, va="center", transform=ax.get_yaxis_transform(), **SMALL)
-    ax.set_xlabel(wrap(chart.value_name, room.across), **PLAIN)
+    return labels, steps
 
 
 def _describe(part: dict[str, str], width: int) -> str:
@@ -75,17 +99,6 @@ def _describe(part: dict[str, str], width: int) -> str:
     if left < min(len(" × ".join(names)), width // 2):
         return join_names(names, width)
     return f"{join_names(names, left)} = {values}"
-
-
-def colour_of(place: int) -> str:
-    return _SERIES[place] if place < len(_SERIES) else f"C{place}"
-
-
-def add_legend(ax: Axes, count: int) -> None:
-    tight = {"handlelength": 1, "handletextpad": 0.4, "columnspacing": 1, "borderaxespad": 0}
-    ax.legend(
-        loc="lower center", bbox_to_anchor=(0.5, 1), ncols=count, frameon=False, fontsize="small", **tight
-    )
 
 
 def _left_out(shown: int, count: int, noun: str) -> str:

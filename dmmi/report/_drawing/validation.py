@@ -5,18 +5,17 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from dmmi.report._charts import Validation
-from dmmi.report._drawing.bars import add_legend, colour_of
-from dmmi.report._drawing.shapes import open_frame
+from dmmi.report._drawing.style import add_legend, colour_of, open_frame
 
 
 def draw_validation(ax: Axes, chart: Validation) -> None:
     """Dashed lines mark the choices."""
     scored, series = np.isfinite(chart.error), np.array(chart.series)
-    labels = np.unique(series[scored])
+    labels, lines = np.unique(series[scored]).tolist(), []
     for place, label in enumerate(labels):
         own = np.flatnonzero(scored & (series == label))
         own, colour = own[np.argsort(chart.at[own])], colour_of(place)
-        ax.plot(chart.at[own], chart.error[own], ".-", color=colour, label=label)
+        lines += ax.plot(chart.at[own], chart.error[own], ".-", color=colour, label=label)
         ax.errorbar(chart.at[own], chart.error[own], chart.spread[own], fmt="none", color=colour, alpha=0.35)
     for place, choice in enumerate(chart.chosen):
         colour = colour_of(place) if len(chart.chosen) > 1 else "0.4"
@@ -32,5 +31,4 @@ def draw_validation(ax: Axes, chart: Validation) -> None:
         ax.set_ylim(least / 1.5, most * 1.5)
     ax.set(xlabel=chart.setting, ylabel=f"held-out {chart.error_name}")
     open_frame(ax)
-    if len(labels) > 1:
-        add_legend(ax, len(labels))
+    add_legend(ax, lines, labels)

@@ -1,0 +1,145 @@
+"""Functions of one feature: curves over a number, and bars or points for levels.
+
+`series` holds one shape, or one for each class or level by its label in the legend.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+
+from dmmi._types import Floats
+from dmmi.report._charts import Points, Shape
+from dmmi.report._distributions import stretch
+from dmmi.report._drawing.axis import NumberAxis, ValueRange, dress_values, level_title, level_values
+from dmmi.report._drawing.style import (
+    DATA,
+    DOTS,
+    FALL,
+    PLAIN,
+    REFERENCE_LINE,
+    RISE,
+    SMALL,
+    Room,
+    add_legend,
+    colour_of,
+    label_rows,
+    open_frame,
+)
+from dmmi.report._names import percent, shorten
+
+_CURVE_STEPS = 400
+_HISTOGRAM_HEIGHT = 0.22
+_BAND: dict[str, Any] = {"alpha": 0.2, "linewidth": 0}
+
+
+def draw_curves(ax: Axes, series: Mapping[str, Shape], legend_title: str) -> ValueRange:
+    first = next(iter(series.values()))
+    axis, is_alone = NumberAxis(first.scales[0]), len(series) == 1
+    lines = [_curve(ax, axis, shape, colour_of(k), is_alone) for k, shape in enumerate(series.values())]
+    _histogram(ax, axis)
+    axis.dress(ax, "x", Room.of(ax).across, margin=0.04)
+    open_frame(ax)
+    add_legend(ax, lines, list(series), legend_title)
+    return dress_values(ax, "y", first.quantity)
+
+
+def _curve(ax: Axes, axis: NumberAxis, shape: Shape, colour: str, is_alone: bool) -> Any:
+    scale, shown, at = axis.scale, shape.quantity.shown, axis.scale.points(_CURVE_STEPS)
+    style: dict[str, Any] = {"color": colour, "linewidth": 2 if is_alone else 1.5}
+    (line,) = ax.plot(axis.place(at), shown(shape.on(at)), marker="o" if scale.is_discrete else "", **style)
+    if shape.band and scale.is_discrete:
+        ax.vlines(axis.place(at), *_ends(shape, at), color=colour, linewidth=1.2)
+    elif shape.band:
+        ax.fill_between(axis.place(at), *_ends(shape, at), color=colour, **_BAND)
+    if scale.has_missing:
+        gap, (left, right) = np.array([np.nan]), axis.slot
+        (value,), zero = shown(shape.on(gap)), shown(0.0)
+        if shape.band:
+            ax.fill_between([left, right], *_ends(shape, gap), color=colour, **_BAND)
+        elif shape.quantity.is_effect and is_alone:
+            (bar,) = ax.bar(left, value - zero, right - left, zero, align="edge", color=colour)
+            bar.sticky_edges.y.clear()
+        ax.plot([left, right], [value, value], solid_capstyle="butt", **style)
+    for points in shape.residuals:
+        is_gap, (low, high) = np.isnan(points.x), scale.span
+        x = axis.place(np.where(is_gap, low, points.x))
+        x[is_gap] = axis.at(1.23 + 0.05 * _jitter(points)[is_gap])
+        seen = (is_gap & scale.has_missing) | ((low <= points.x) & (points.x <= high))
+        ax.scatter(x[seen], shown(points.y[seen]), **_residual_style(points, colour))
+    return line
+
+
+def _ends(shape: Shape, at: Floats) -> tuple[Floats, Floats]:
+    values, margin = shape.on(at), shape.margin_on(at)
+    assert margin is not None
+    return shape.quantity.shown(values - margin), shape.quantity.shown(values + margin)
+
+
+def _jitter(points: Points) -> Floats:
+    """From −1 to 1, so that rows with one value do not hide each other."""
+    return np.random.default_rng(0).uniform(-1, 1, len(points.x)) * (not points.are_groups)
+
+
+def _residual_style(points: Points, colour: str) -> dict[str, Any]:
+    groups = {"s": 14, "facecolors": "white", "edgecolors": colour, "linewidths": 0.8, "zorder": 1.5}
+    return groups if points.are_groups else DOTS | {"rasterized": True}
+
+
+def _histogram(ax: Axes, axis: NumberAxis) -> None:
+    """Grey bars along the foot of the axes, which leave its y scale alone."""
+    scale, histogram = axis.scale, axis.scale.histogram
+    if not histogram.shares.any():
+        return
+    if scale.is_discrete:
+        half, density = np.ptp(axis.at([0, 1])) / 60, histogram.shares
+        lefts, rights = axis.place(scale.centres) - half, axis.place(scale.centres) + half
+    else:
+        edges = axis.place(histogram.edges)
+        lefts, rights = edges[:-1], edges[1:]
+        density = histogram.shares / (np.diff(stretch(edges, histogram.knee)) if histogram.knee else 1)
+    # A bin with any row at all stays visible.
+    heights = _HISTOGRAM_HEIGHT * np.maximum(density / density.max(), 0.05 * (density > 0))
+    bars = [[(a, 0), (a, h), (b, h), (b, 0)] for a, b, h in zip(lefts, rights, heights, strict=True)]
+    style: dict[str, Any] = {"facecolor": DATA, "linewidth": 0, "antialiased": False, "zorder": 0}
+    ax.add_collection(PolyCollection(bars, transform=ax.get_xaxis_transform(), **style), autolim=False)
+    if scale.has_missing:
+        where: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "ha": "center", "va": "bottom"}
+        ax.text(axis.at(1.23), 0.01, percent(scale.feature.missing), color="0.4", **where, **SMALL)
+
+
+def draw_levels(ax: Axes, series: Mapping[str, Shape], legend_title: str) -> ValueRange:
+    first, room = next(iter(series.values())), Room.of(ax)
+    (scale,), shown = first.scales, first.quantity.shown
+    sizes = np.max([np.abs(shape.on(scale.centres)) for shape in series.values()], axis=0)
+    levels = level_values(scale, sizes, max(3, int(room.rows / max(1, 0.4 * len(series)))))
+    if scale.natural_order is None and len(series) == 1:
+        levels = levels[np.lexsort([-first.on(levels), np.isnan(levels)])]
+    rows, handles = np.arange(len(levels)), []
+    for place, shape in enumerate(series.values()):
+        values, colour = shape.on(levels), colour_of(place)
+        own_rows = rows + 0.7 * ((place + 0.5) / len(series) - 0.5)
+        if shape.band or shape.residuals or len(series) > 1:
+            handles += ax.plot(
+                shown(values), own_rows, "o", color=colour, markersize=5 if len(series) < 3 else 3.5
+            )
+        else:
+            colours = [RISE if value > 0 else FALL for value in values]
+            ax.barh(rows, shown(values) - shown(0.0), left=shown(0.0), color=colours)
+        if shape.band:
+            ax.hlines(own_rows, *_ends(shape, levels), color=colour, linewidth=1.2)
+        for points in shape.residuals:
+            is_level = (points.x[:, None] == levels) | (np.isnan(points.x)[:, None] & np.isnan(levels))
+            seen, row = np.nonzero(is_level)
+            heights = own_rows[row] + 0.3 * _jitter(points)[seen]
+            ax.scatter(shown(points.y[seen]), heights, **_residual_style(points, colour))
+    if not first.quantity.is_effect:
+        ax.axvline(0, **REFERENCE_LINE)
+    names = [shorten(scale.text(level), room.label - 5) for level in levels]
+    shares = [percent(scale.share_of(level)) for level in levels]
+    label_rows(ax, [f"{name} ({share})" for name, share in zip(names, shares, strict=True)])
+    ax.set_ylabel(level_title(scale, levels, room.up), **PLAIN)
+    add_legend(ax, handles, list(series), legend_title)
+    return dress_values(ax, "x", first.quantity)

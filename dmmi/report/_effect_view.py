@@ -1,0 +1,182 @@
+"""The view of a sum of tables that has a posterior: terms with bands, evidence and edits."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from dmmi._types import Floats, Ints
+from dmmi.data.names import term_names
+from dmmi.data.table import Table
+from dmmi.report._charts import Band, Shape
+from dmmi.report._cycles import over_one_period, unwrap
+from dmmi.report._distributions import Distributions, Histograms, Sample
+from dmmi.report._names import number
+from dmmi.report._scale import Scale
+from dmmi.report._term_view import TermModel, TermView, leading_pairs
+from dmmi.report._view import DIRECTIONS, features_of
+from dmmi.terms import Axis, Term, TermSum
+
+# A move against a curve's direction that is within this share of its range does not count.
+_WIGGLE = 0.05
+
+
+class TermNotes(Protocol):
+    shape: str
+    dof: float
+    evidence: float
+
+
+class Score(Protocol):
+    error: float
+    constant_error: float
+    method: str
+
+
+class Edit(Protocol):
+    action: str
+    features: tuple[int, ...]
+
+
+class EffectModel(TermModel, Protocol):
+    sums: Sequence[TermSum]
+    """One for each output."""
+    notes: Sequence[TermNotes]
+    monotone: Ints
+    """Each feature's guaranteed direction, or 0."""
+    score: Score | None
+    group_sd: float
+    edits: Sequence[Edit]
+
+    def effect(
+        self, term: int, columns: Floats, reference: Floats | None = None
+    ) -> tuple[Floats, Floats | None]:
+        """A term's effect and its standard error, which an edited term lacks."""
+
+
+class EffectView(TermView):
+    model: EffectModel
+
+    own_kinds = ("term",)
+    summary_guide = (
+        "Importance is a term's standard deviation over the training rows, on the scale on which the terms "
+        "add. The degrees of freedom (dof) say how flexible it is: a straight line has 1. Evidence is the "
+        "log of the Bayes factor for the term, given the others: above 3 is strong. A kept or an edited "
+        "term has none."
+    )
+
+    @staticmethod
+    def describe_rows(table: Table, model: Any) -> Distributions:
+        terms = zip(model.terms, model.notes, strict=True)
+        mapped = features_of([features for features, notes in terms if notes.shape == "surface"])
+        sample, pairs = Sample.of(table, features_of(model.terms)), leading_pairs(model.terms)
+        histograms = sample.feature_histograms(table.features, pairs, _finest_axes(model), linear=mapped)
+        return Distributions(histograms, Histograms.join({}, {}))
+
+    @cached_property
+    def _axes(self) -> dict[int, Axis]:
+        return _finest_axes(self.model)
+
+    def term(self, part: int) -> Term:
+        return self.model.sums[0].terms[part]
+
+    def knots_of(self, axis: Axis) -> Floats:
+        """As values of the feature."""
+        return (
+            unwrap(self.schema.features[axis.feature], axis.cycle, axis.knots) if axis.cycle else axis.knots
+        )
+
+    def scale(self, feature: int) -> Scale:
+        scale, axis = super().scale(feature), self._axes[feature]
+        if axis.cycle is None:
+            return replace(scale, as_levels=axis.discrete)
+        knots = unwrap(scale.feature, axis.cycle, scale.knots)
+        return replace(
+            scale, feature=over_one_period(scale.feature, axis.cycle), knots=knots, cycle=axis.cycle
+        )
+
+    def summary(self) -> pd.DataFrame:
+        summary, notes = super().summary(), self.model.notes
+        summary["shape"] = np.array([own.shape for own in notes], dtype=object)
+        summary["direction"] = np.array([self._direction(part) for part in range(len(notes))], dtype=object)
+        summary["dof"] = np.array([own.dof for own in notes], dtype=float)
+        summary["evidence"] = np.array([own.evidence for own in notes], dtype=float)
+        summary.attrs = {heading.lower(): text for heading, text in self.notes().items()}
+        return summary
+
+    def _direction(self, part: int) -> str:
+        """Of a main effect whose feature has an order. Any other term has none."""
+        term = self.term(part)
+        axis = term.axes[0]
+        if len(term.axes) > 1 or axis.cycle or self.target.outputs:
+            return ""
+        if imposed := self.model.monotone[axis.feature]:
+            return DIRECTIONS[int(imposed)]
+        return "" if self.schema.features[axis.feature].kind == "levels" else direction_of(term.on_knots)
+
+    def notes(self) -> dict[str, str]:
+        model = self.model
+        notes = {"Rows": f"{self.n_rows:,}", "Loss": self.target.loss_text, "Score": self._score()}
+        if model.group_sd:
+            notes["Groups"] = f"random intercepts of standard deviation {number(model.group_sd, 3)}"
+        if model.monotone.any():
+            signs = zip(self.names, model.monotone.tolist(), strict=True)
+            notes["Monotone"] = ", ".join(f"{name} {DIRECTIONS[sign]}" for name, sign in signs if sign)
+        if model.edits:
+            edits = (f"{edit.action} {term_names(self.schema, [edit.features])[0]}" for edit in model.edits)
+            notes["Edits"] = "; ".join(edits)
+        return notes
+
+    def _score(self) -> str:
+        score = self.model.score
+        if score is None:
+            return (
+                "none, since the model was edited" if self.model.edits else "none: no row could be held out"
+            )
+        text = f"{self.loss.score_name} {number(score.error)} out of sample ({score.method})"
+        if not score.constant_error > 0:
+            return text
+        return f"{text}; {1 - score.error / score.constant_error:.1%} explained"
+
+    def _effect(self, part: int, order: Sequence[int]) -> Shape:
+        """A term within a group, with its band."""
+        shape, coverage = self._shape(part, order), self.options.coverage
+        kind = self.model.notes[part].shape
+
+        def estimate(place: int, factor: float) -> Any:
+            def function(columns: Floats) -> Any:
+                estimates: Any = self.model.effect(part, columns)
+                return factor * estimates[place]
+
+            return self._reordered(function, part, order)
+
+        has_se = self.model.effect(part, np.zeros((1, len(order))))[1] is not None
+        band = Band(coverage, estimate(1, ndtri(0.5 + coverage / 2))) if coverage and has_se else None
+        return replace(shape, function=estimate(0, 1.0), band=band, is_surface=kind == "surface")
+
+
+def _finest_axes(model: EffectModel) -> dict[int, Axis]:
+    """For each feature in use, its axis with the most knots."""
+    axes = [axis for term in model.sums[0].terms for axis in term.axes]
+    return {axis.feature: axis for axis in sorted(axes, key=lambda axis: axis.size)}
+
+
+def direction_of(values: Floats) -> str:
+    """How a curve runs through these values, in words."""
+    if not len(values) or not np.ptp(values):
+        return "flat"
+
+    def rises(part: Floats) -> bool:
+        return bool((np.maximum.accumulate(part) - part).max() <= _WIGGLE * np.ptp(values))
+
+    if rises(values) or rises(-values):
+        return "increasing" if rises(values) else "decreasing"
+    for signed, words in (values, "up, then down"), (-values, "down, then up"):
+        peak = signed.argmax()
+        if rises(signed[: peak + 1]) and rises(-signed[peak:]):
+            return words
+    return "mixed"

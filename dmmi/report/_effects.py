@@ -1,0 +1,105 @@
+"""One term's effect with its band, as a labelled Dataset."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from dmmi._types import Floats
+from dmmi.data import encode_values
+from dmmi.data.names import distinct
+from dmmi.report._charts import combinations_of
+from dmmi.report._effect_view import EffectView
+from dmmi.report._grids import class_coordinate, coordinate, units_attribute
+from dmmi.report._names import listing
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_VARIABLES = ("value", "se", "lower", "upper")
+
+
+def effect_dataset(view: EffectView, term: Any, at: Any, reference: Any, coverage: float) -> "xr.Dataset":
+    import xarray as xr
+
+    part, order = _find_term(view, term)
+    features, given = view.parts[part], _by_feature(view, order, at, "at")
+    axes = {axis.feature: view.knots_of(axis) for axis in view.term(part).axes}
+    axes |= {feature: _encode(view, feature, values) for feature, values in given.items()}
+    rows = combinations_of([axes[feature] for feature in features])
+    references = _by_feature(view, order, reference, "reference")
+    value, se = view.model.effect(part, rows, _reference_rows(view, features, rows, references))
+    se = np.full_like(value, np.nan) if se is None else se
+    margin = ndtri(0.5 + coverage / 2) * se
+
+    classes = class_coordinate(view.schema.classes) if view.target.outputs else {}
+    names = distinct((view.names[feature] for feature in features), taken=[*_VARIABLES, *classes])
+    dims = dict(zip(features, names, strict=True))
+    coords = {dims[j]: coordinate(dims[j], view.scale(j), axes[j]) for j in features}
+    shape, units = [*(len(axes[j]) for j in features), *value.shape[1:]], units_attribute(view.target.units)
+    columns = zip(_VARIABLES, (value, se, value - margin, value + margin), strict=True)
+    variables = {name: ([*names, *classes], np.reshape(values, shape), units) for name, values in columns}
+    attrs = {"term": view.part_names[part], "scale": view.target.on_link(), "coverage": coverage}
+    if references:
+        attrs["reference"] = ", ".join(f"{view.names[j]} = {value}" for j, value in references.items())
+    # A copy, so that editing the result cannot change the model's knots.
+    dataset = xr.Dataset(variables, coords | classes, attrs).copy(deep=True)
+    single = {dims[feature]: 0 for feature, values in given.items() if np.ndim(values) == 0}
+    return dataset.transpose(*(dims[feature] for feature in order), ...).isel(single)
+
+
+def _find_term(view: EffectView, term: Any) -> tuple[int, Sequence[int]]:
+    if (found := view.find_part(term)) is not None:
+        return found
+    labels = tuple(view.schema.labels[feature] for feature in view.schema.find_term(term, "effect()"))
+    raise ValueError(
+        f"The model has no term {term!r}. To estimate it whatever its evidence, fit with "
+        f"keep={[labels[0] if len(labels) == 1 else labels]!r}. Its terms: {listing(view.part_names)}."
+    )
+
+
+def _by_feature(view: EffectView, order: Sequence[int], given: Any, parameter: str) -> dict[int, Any]:
+    """An argument's entry for each feature that it speaks of."""
+    if given is None:
+        return {}
+    names = [view.names[feature] for feature in order]
+    if isinstance(given, Mapping):
+        entries = {view.schema.find_feature(key, parameter): value for key, value in given.items()}
+        if others := [view.names[feature] for feature in entries if feature not in order]:
+            raise ValueError(f"{parameter} names {others[0]!r}, which is not among the term's {names}.")
+        return entries
+    if len(order) == 1:
+        return {order[0]: given}
+    if not (isinstance(given, tuple | list) and len(given) == len(order)):
+        raise ValueError(
+            f"For a term of several features, {parameter} must be a dict by feature, or have an entry for "
+            f"each of {names}; got {given!r}."
+        )
+    return dict(zip(order, given, strict=True))
+
+
+def _encode(view: EffectView, feature: int, values: Any) -> Floats:
+    if np.ndim(values) == 0 and pd.isna(values):
+        return np.array([np.nan])
+    encoded, scale = encode_values(view.schema, feature, values), view.scale(feature)
+    # A number that the model takes as levels has no effect between them.
+    if scale.as_levels and len(unknown := np.setdiff1d(encoded[~np.isnan(encoded)], scale.centres)):
+        levels = listing([scale.text(level) for level in scale.centres], "effect()")
+        raise ValueError(f"{scale.name!r} has no level {scale.text(unknown[0])}. Its levels are {levels}.")
+    return encoded
+
+
+def _reference_rows(
+    view: EffectView, features: Sequence[int], rows: Floats, references: dict[int, Any]
+) -> Floats | None:
+    """The rows with each given feature at its reference, and the others as they are."""
+    if not references:
+        return None
+    base = rows.copy()
+    for feature, value in references.items():
+        if np.ndim(value):
+            raise ValueError(f"reference must be one value of {view.names[feature]!r}; got {value!r}.")
+        base[:, features.index(feature)] = _encode(view, feature, value)
+    return base

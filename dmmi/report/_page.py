@@ -1,0 +1,156 @@
+"""A whole model as one HTML page, which needs no network and runs no script."""
+
+import io
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import style
+from matplotlib.figure import Figure
+
+from dmmi._version import __version__
+from dmmi.report._charts import Chart, Shape, Validation
+from dmmi.report._drawing.axis import level_values
+from dmmi.report._drawing.figure import draw, height_for, new_layout
+from dmmi.report._drawing.shapes import has_small_multiples
+from dmmi.report._names import number, percent, shorten
+from dmmi.report._summary import Cells, summary_cells
+from dmmi.report._view import View
+
+# Small enough that the figures' text can still be read when a phone shrinks them.
+_FIGURE_INCHES = (4.8, 3.3)
+_SETTING_WIDTH = 2000
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+_STYLE = """
+body { font: 16px/1.45 system-ui, sans-serif; color: #1c2126; background: white;
+       max-width: 68rem; margin: 0 auto; padding: 1rem; overflow-wrap: anywhere; }
+h1 { font-size: 1.5rem; margin-bottom: 0.2rem; }
+h2 { font-size: 1.2rem; margin-top: 2rem; border-bottom: 1px solid #d5d9de; }
+h3 { font-size: 1rem; margin: 0; }
+dl { display: grid; grid-template-columns: fit-content(40%) 1fr; gap: 0.2rem 1rem; }
+dt { font-weight: 600; }
+dd { margin: 0; }
+.table { overflow-x: auto; }
+table { border-collapse: collapse; font-size: 0.9rem; font-variant-numeric: tabular-nums; }
+th, td { padding: 0.2rem 0.6rem; text-align: right; white-space: nowrap; border-bottom: 1px solid #e8eaed; }
+td:first-child { white-space: normal; min-width: 7rem; }
+.figures { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(26rem, 100%), 1fr));
+           gap: 1.5rem; align-items: start; }
+figure { margin: 0; break-inside: avoid; }
+svg { display: block; width: 100%; height: auto; }
+.aside, summary { color: #57606a; font-size: 0.9rem; margin: 0.2rem 0; }
+"""
+
+
+def as_page(view: View, estimator: str, settings: Mapping[str, Any], validation: Validation | None) -> str:
+    title, validations = f"{estimator} of {view.target.name}", []
+    if validation is not None and not validation.is_empty:
+        validations.append(validation)
+    head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
+    head += f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+    head += f"{_tag('title', title)}<style>{_STYLE}</style>"
+    body = [_tag("h1", title), _tag("p", view.headline), _definitions(_facts(view, *validations))]
+    with style.context(["default", {"svg.fonttype": "none", "svg.hashsalt": "dmmi"}]):
+        body += _model_sections(view, validations) if view.parts else []
+    texts = {name: shorten(repr(value), _SETTING_WIDTH) for name, value in settings.items()}
+    body += [_tag("h2", "Settings"), _definitions(texts), _aside(f"Written by dmmi {__version__}.")]
+    return (
+        f'<!DOCTYPE html>\n<html lang="en"><head>{head}</head><body>\n'
+        + "\n".join(body)
+        + "\n</body></html>\n"
+    )
+
+
+def _facts(view: View, validation: Validation | None = None) -> dict[str, str]:
+    facts = {
+        "Rows": "not recorded" if view.n_rows is None else f"{view.n_rows:,}",
+        "Features": f"{len(view.features):,} used of {len(view.names):,}",
+        "Loss": view.target.loss_text,
+        "Score": "none: the fit held out no rows",
+    }
+    if validation is not None and (error := validation.chosen_error) is not None:
+        facts["Score"] = f"{validation.error_name} {number(error)} on the held-out rows that chose the model"
+    if view.target.classes:
+        facts["Classes"] = ", ".join(view.target.classes)
+    if view.schema.offset:
+        facts["Offset"] = view.schema.offset.column or "given as values"
+    return facts | view.notes()
+
+
+def _model_sections(view: View, validations: list[Validation]) -> Iterator[str]:
+    cells = summary_cells(view)
+    yield from (_tag("h2", "Summary"), _table(cells), _aside(view.summary_guide))
+    charts = [view.importances(), *view.structure_charts(), *validations]
+    yield _figures([f"<figure>{_svg(chart, 'The model as a whole')}</figure>" for chart in charts])
+
+    shapes = [view.part_chart(part) for part in range(len(view.parts))]
+    guide = "Grey bars and percentages show where the training rows lie. Each figure has its own scale."
+    if bands := [shape.band.name for shape in shapes if shape.band]:
+        guide += f" Shading and whiskers are {bands[0]}s, point by point. An edited term has none."
+    yield from (_tag("h2", f"{view.part_noun.capitalize()}s"), _aside(guide))
+    header, figures = cells.rows[0], []
+    for shape, (name, *facts) in zip(shapes, cells.rows[1:], strict=True):
+        pairs = zip(header[1:], facts, cells.is_number[1:], strict=True)
+        line = " · ".join(f"{key} {fact}" if is_number else fact for key, fact, is_number in pairs if fact)
+        caption = f"<figcaption>{_tag('h3', name)}{_aside(line)}</figcaption>"
+        figures.append(f"<figure>{caption}{_svg(shape, name)}{_level_table(shape)}</figure>")
+    yield _figures(figures)
+
+
+def _level_table(shape: Shape) -> str:
+    """Every level's value, since a figure has room for the strongest only."""
+    scale = shape.scales[0]
+    if len(shape.scales) > 1 or not scale.has_levels:
+        return ""
+    levels = level_values(scale, scale.histogram.shares, len(scale.centres) + 1)
+    values, margin = shape.on(levels).reshape(len(levels), -1), shape.margin_on(levels)
+    columns: dict[str, Any] = {"rows": [percent(scale.share_of(level)) for level in levels]}
+    for place, label in enumerate([f"{label}: " for label in shape.classes] or [""]):
+        columns[f"{label}value"] = shape.quantity.shown(values[:, place])
+        if margin is not None:
+            for end, side in ("lower", -1), ("upper", 1):
+                ends = values + side * np.reshape(margin, values.shape)
+                columns[label + end] = shape.quantity.shown(ends[:, place])
+    table = pd.DataFrame(columns, pd.Index([scale.text(level) for level in levels], name="level"))
+    return f"<details><summary>All levels as a table</summary>{_table(Cells.of(table))}</details>"
+
+
+def _svg(chart: Chart, label: str) -> str:
+    width, height = _FIGURE_INCHES
+    if isinstance(chart, Shape) and has_small_multiples(chart):
+        height = width
+    figure, drawn = Figure((width, height_for(chart, height)), layout=new_layout()), io.StringIO()
+    with warnings.catch_warnings():
+        # The browser draws the text, in its own fonts.
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+        draw(figure.subplots(), chart)
+        no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        figure.savefig(drawn, format="svg", dpi=150, metadata=no_metadata)
+    opening, content = drawn.getvalue().partition("<svg")[2].split(">", 1)
+    # Inside a page an SVG needs no namespaces, and its groups' ids would repeat those of the others.
+    (view_box,), content = re.findall(r'viewBox="[^"]*"', opening), re.sub(r'<g id="[^"]*"', "<g", content)
+    return f'<svg role="img" aria-label="{escape(label)}" {view_box}>{content}'
+
+
+def _tag(name: str, text: str) -> str:
+    return f"<{name}>{escape(text)}</{name}>"
+
+
+def _aside(text: str) -> str:
+    return f'<p class="aside">{escape(text)}</p>'
+
+
+def _definitions(items: Mapping[str, str]) -> str:
+    return f"<dl>{''.join(_tag('dt', name) + _tag('dd', text) for name, text in items.items())}</dl>"
+
+
+def _table(cells: Cells) -> str:
+    return f'<div class="table">{cells.html()}</div>'
+
+
+def _figures(figures: list[str]) -> str:
+    return f'<div class="figures">{"".join(figures)}</div>'

@@ -1,0 +1,38 @@
+"""Reading back what a plot has drawn."""
+
+from itertools import combinations
+
+import numpy as np
+
+
+def texts(labels):
+    return [label.get_text() for label in labels]
+
+
+def bars(ax):
+    return dict(zip(texts(ax.get_yticklabels()), [bar.get_width() for bar in ax.patches], strict=True))
+
+
+def cells(ax):
+    """The centres and values of a heat map's cells."""
+    mesh = ax.collections[0]
+    corners = np.asarray(mesh.get_coordinates())
+    centres = (corners[1:, 1:] + corners[:-1, :-1]) / 2
+    return centres[..., 0], centres[..., 1], mesh.get_array()
+
+
+def assert_readable(axes):
+    """No axes' labels leave the figure or run into another's, and ticks' labels do not overlap."""
+    axes = np.ravel(axes)
+    figure = axes[0].figure
+    figure.draw_without_rendering()
+    boxes = [ax.get_tightbbox() for ax in axes]
+    for ax, box in zip(axes, boxes, strict=True):
+        assert figure.bbox.padded(1).count_contains(box.corners()) == 4
+        assert ax.bbox.width > 1.5 * figure.dpi
+        for axis in ax.xaxis, ax.yaxis:
+            labels = [
+                label.get_window_extent() for label in axis.get_ticklabels(which="both") if label.get_text()
+            ]
+            assert not any(a.overlaps(b) for a, b in combinations(labels, 2))
+    assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
