@@ -10,13 +10,14 @@ from dmmi.additive._fit import fit_additive
 from dmmi.additive._model import AdditiveModel
 from dmmi.additive._parameters import check_parameters, settings_of
 from dmmi.data import Accepts
+from dmmi.data.names import term_names
 from dmmi.data.table import HeldOut, Table
 from dmmi.estimator import Classifier, LinkRegressor
 from dmmi.estimator._base import OffsetEstimator
 from dmmi.exceptions import ConstraintWarning, ConvergenceWarning, LimitWarning, warn
 from dmmi.export import Recipe
 from dmmi.losses import REGRESSION_LOSSES, Loss, class_loss, named_loss
-from dmmi.report import TermView, term_names
+from dmmi.report import EffectsMixin
 
 _SHARED_PARAMETERS = """order : 1, 2 or 3
         The most features in a term.
@@ -71,11 +72,10 @@ def _with_shared_parameters(cls: Any) -> Any:
     return cls
 
 
-class _Additive(OffsetEstimator):
+class _Additive(EffectsMixin, OffsetEstimator):
     """What the regressor and the classifier share."""
 
     _cv_is_optional = True
-    _view_type = TermView
 
     def _loss_for(self, table: Table) -> Loss:
         raise NotImplementedError

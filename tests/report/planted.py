@@ -71,7 +71,7 @@ class Monotone:
 
 
 class LinearErrors:
-    """A posterior in which a term's standard error is 0.1, and 0.01 more for each unit of its first feature."""
+    """A posterior whose standard errors are 0.1, and 0.01 more for each unit of a term's first feature."""
 
     def __init__(self, n_outputs):
         self.n_outputs = n_outputs
@@ -170,6 +170,7 @@ def with_bands(X, y, terms, loss=SQUARED_ERROR, intercept=0.0, shape="smooth", o
             "feature_importances": share_among_features(features, sizes, [True] * rows.shape[1]),
             "notes": (TermNotes(shape, 2.54, 31.26),) * len(sizes),
             "posterior": LinearErrors(loss.n_outputs),
+            "masses": (),
             "monotone": np.zeros(rows.shape[1], dtype=int),
             "dispersion": 1.0,
             "score": Score(0.25, 1.0, "leave-one-out"),
