@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import dmmi
-from dmmi.estimator._base import Estimator
+from dmmi.estimator import Estimator
 from dmmi.store import Folder, Location, read_model
 
 
