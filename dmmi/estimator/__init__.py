@@ -8,8 +8,8 @@ An estimator extends one face and fills in the hooks of `Estimator`. Its model i
 - optionally `extends`, the features whose effect goes on past the training range by design.
 """
 
-from dmmi.estimator._base import Estimator
+from dmmi.estimator._base import Estimator, OffsetEstimator
 from dmmi.estimator._classifier import Classifier
 from dmmi.estimator._regressor import LinkRegressor, Regressor
 
-__all__ = ["Classifier", "Estimator", "LinkRegressor", "Regressor"]
+__all__ = ["Classifier", "Estimator", "LinkRegressor", "OffsetEstimator", "Regressor"]
