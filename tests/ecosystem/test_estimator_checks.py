@@ -3,10 +3,25 @@
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import dmmi
 from tests.ecosystem.kinds import KINDS, make
 
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
+
 @parametrize_with_checks([make(kind) for kind in KINDS])
 def test_estimator_check(estimator, check):
+    check(estimator)
+
+
+# One check compares weights with repeated rows, which relative weights are not.
+@pytest.mark.slow
+@parametrize_with_checks(
+    [
+        dmmi.AdditiveRegressor(weight_type="counts"),
+        dmmi.AdditiveRegressor(loss="poisson", weight_type="counts"),
+        dmmi.AdditiveClassifier(weight_type="counts"),
+    ]
+)
+def test_estimator_check_with_a_link(estimator, check):
     check(estimator)
