@@ -88,6 +88,8 @@ def _axis(rng, position, feature, values, most_knots):
     is_discrete = (
         feature.has_levels or feature.label == "code" or (feature.kind == "boolean" and rng.random() < 0.5)
     )
+    if len(feature.levels) > 100:
+        return Axis(position, distinct, discrete=True)
     knots = rng.choice(distinct, min(len(distinct), rng.integers(2 - is_discrete, most_knots)), replace=False)
     return Axis(position, np.sort(knots), bool(is_discrete))
 

@@ -14,7 +14,7 @@ from psycopg import sql
 
 from tests.export.engines import TABLE, assert_exact, plain_columns, results_of
 from tests.export.planted import KINDS, plant
-from tests.export.test_text import awkward_case
+from tests.export.test_text import awkward_case, many_levels_case
 
 pytestmark = pytest.mark.slow
 
@@ -68,7 +68,7 @@ def column_type(column):
     if column.dtype.kind == "M":
         return "timestamptz" if column.dt.tz else "timestamp"
     kinds = {"floating": "float8", "integer": "bigint", "boolean": "boolean", "timedelta64": "interval"}
-    return kinds.get(pd.api.types.infer_dtype(column), "text")
+    return kinds.get(pd.api.types.infer_dtype(column), 'text COLLATE "und-x-icu"')
 
 
 def scored(server, model, rows):
@@ -91,8 +91,9 @@ def test_each_kind_of_model(server, kind, seed):
     assert_exact(scored(server, case.model, case.rows), case.expected)
 
 
-def test_awkward_names_and_levels_stay_text(server):
-    case = awkward_case()
+@pytest.mark.parametrize("make_case", [awkward_case, many_levels_case])
+def test_names_and_levels_stay_text(server, make_case):
+    case = make_case()
     assert_exact(scored(server, case.model, case.rows), case.expected)
 
 

@@ -73,6 +73,32 @@ def test_levels_of_each_type_are_told_apart(levels, engine):
     assert_exact(ENGINES[engine](model, X), model.predict(X))
 
 
+@cache
+def many_levels_case():
+    rng = np.random.default_rng(0)
+    texts = ["".join(rng.choice(list("aAbZ _ä€😀"), 3)) for _ in range(600)]
+    X = pd.DataFrame({"text": texts, "number": pd.Categorical(rng.integers(-200, 200, 600))})
+    return Case(fitted(X[:300], terms=[(0,), (1,)]), X)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_many_levels_are_each_found(engine):
+    case = many_levels_case()
+    assert_exact(ENGINES[engine](case.model, case.rows), case.expected)
+
+
+@pytest.mark.parametrize(("dialect", "connect"), [("sqlite", sqlite3.connect), ("duckdb", duckdb.connect)])
+def test_a_columns_collation_does_not_join_levels(dialect, connect):
+    X = pd.DataFrame({"x": ["a", "A"] * 5})
+    model = fitted(X, terms=[(0,)], random_state=2)
+    with closing(connect(":memory:")) as database:
+        database.execute("CREATE TABLE t (x TEXT COLLATE NOCASE)")
+        database.execute("INSERT INTO t VALUES ('a'), ('A')")
+        found = np.array([row[1] for row in database.execute(model.to_sql("t", dialect)).fetchall()])
+    assert found[0] != found[1]
+    assert_exact(found, model.predict(X[:2]))
+
+
 def test_where_empty_text_is_a_level_the_graph_names_another_gap():
     model = fitted(pd.DataFrame({"level": ["", "a", None] * 5}), terms=[(0,)])
     assert "'_' for a gap" in model.to_onnx().graph.input[0].doc_string

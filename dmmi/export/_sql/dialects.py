@@ -23,6 +23,8 @@ class Dialect(ABC):
     """sqlglot's."""
     ignores_case: ClassVar[bool] = True
     """Whether quoted names that differ only in case are one column."""
+    byte_order: ClassVar[str] = "C"
+    """The collation that compares text as Python does."""
     carried: ClassVar[tuple[str, ...]] = ()
     """Columns that every step passes on."""
 
@@ -42,6 +44,10 @@ class Dialect(ABC):
     def read_number(self, column: Expression) -> Expression:
         """A column as a double that is NULL at a gap."""
         return exp.Nullif(this=exp.cast(column, "double"), expression=exp.cast(exp.convert("NaN"), "double"))
+
+    def read_text(self, column: Expression) -> Expression:
+        collation = exp.to_identifier(self.byte_order, quoted=True)
+        return exp.Collate(this=exp.cast(column, "text"), expression=collation)
 
     def read_boolean(self, column: Expression) -> Expression:
         """A column of booleans in a type that `read_number` takes."""
@@ -127,6 +133,7 @@ class SQLite(Dialect):
     """It has no arrays, so constants are fields of one width in a blob, which is cut in constant time."""
 
     name = "sqlite"
+    byte_order = "BINARY"
 
     def digits(self, value: float) -> str:
         return f"{value:.17g}"  # from fewer, SQLite may not find the nearest float

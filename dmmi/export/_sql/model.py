@@ -17,6 +17,7 @@ from dmmi.export._sql.dialects import DIALECTS, SOURCE, Dialect, Expression, col
 from dmmi.export._sql.steps import Steps
 from dmmi.terms import Axis
 
+_LABELS_IN_TURN = 24
 _LEAST_EXPONENT = -700.0  # PostgreSQL's EXP fails where the result would round to 0
 
 
@@ -90,7 +91,7 @@ class _Query:
         if feature.kind in ("datetime", "timedelta"):
             return self.dialect.read_seconds(column, feature.kind)
         if feature.has_levels and not are_numbers(feature.levels):
-            return exp.cast(column, "text")
+            return self.dialect.read_text(column)
         if feature.kind == "boolean" or any(isinstance(level, bool) for level in feature.levels):
             return self.dialect.read_number(self.dialect.read_boolean(column))
         return self.dialect.read_number(column)
@@ -99,9 +100,8 @@ class _Query:
         x, knots, let = self.inputs[axis.feature], axis.knots, self.steps.let
         at_gap = exp.case().when(x.is_(exp.null()), exp.convert(axis.missing))
         if axis.discrete or not len(knots):
-            for slot, label in enumerate(self._labels(axis)):
-                at_gap.when(x.eq(label), exp.convert(slot), copy=False)
-            return _Place(let(at_gap.else_(exp.convert(axis.unseen), copy=False), "slot"))
+            slots = sorted((label, slot) for slot, label in enumerate(self._labels(axis)))
+            return _Place(let(at_gap.else_(self._match(x, slots, axis.unseen), copy=False), "slot"))
         if len(knots) == 1:
             return _Place(let(at_gap.else_(exp.convert(0)), "slot"))
         inside = let(self.steps.clip(x, knots[0], knots[-1]), "inside")
@@ -110,12 +110,25 @@ class _Query:
         share = exp.Coalesce(this=share, expressions=[self.number(0.0)])
         return _Place(let(at_gap.else_(cell), "slot"), let(share, "share"))
 
-    def _labels(self, axis: Axis) -> list[Expression]:
+    def _labels(self, axis: Axis) -> list[Any]:
         levels = self.plan.schema.features[axis.feature].levels
         labels = [levels[int(code)] for code in axis.knots] if levels else axis.knots.tolist()
-        if are_numbers(levels):
-            return [self.number(float(label)) for label in labels]
-        return [exp.convert(_text(str(label))) for label in labels]
+        return [float(label) if are_numbers(levels) else _text(str(label)) for label in labels]
+
+    def _match(self, x: Expression, slots: list[tuple[Any, int]], unseen: int) -> Expression:
+        """The slot of the label that equals x. The labels are sorted, so that many can be halved."""
+
+        def literal(label: Any) -> Expression:
+            return exp.convert(label) if isinstance(label, str) else self.number(label)
+
+        if len(slots) > _LABELS_IN_TURN:
+            half = len(slots) // 2
+            first, second = self._match(x, slots[:half], unseen), self._match(x, slots[half:], unseen)
+            return exp.case().when(x < literal(slots[half][0]), first, copy=False).else_(second, copy=False)
+        tests = [exp.If(this=literal(label), true=exp.convert(slot)) for label, slot in slots]
+        return (
+            exp.Case(this=x.copy(), ifs=tests, default=exp.convert(unseen)) if tests else exp.convert(unseen)
+        )
 
     def results(self) -> dict[str, Expression]:
         plan, let = self.plan, self.steps.let
@@ -183,4 +196,5 @@ def _sum(parts: Sequence[Expression]) -> Expression:
     """By halves, since databases limit an expression's depth."""
     if len(parts) == 1:
         return parts[0]
-    return _sum(parts[: len(parts) // 2]) + _sum(parts[len(parts) // 2 :])
+    first, second = _sum(parts[: len(parts) // 2]), _sum(parts[len(parts) // 2 :])
+    return exp.Add(this=first, expression=exp.paren(second, copy=False) if len(parts) > 2 else second)
