@@ -18,26 +18,16 @@ def held_out_error(X, truth, n_rows, noise, rng, **parameters):
     return error(AdditiveRegressor(**parameters).fit(X[:n_rows], y).predict(X[n_rows:]), truth[n_rows:])
 
 
+@pytest.mark.parametrize("extrapolate", [False, True])
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("correlation", "n_rows"), [(0.995, 300), (0.9998, 2000)])
-def test_the_difference_of_two_nearly_equal_features(correlation, n_rows, seed):
+def test_the_difference_of_two_nearly_equal_features(correlation, n_rows, seed, extrapolate):
     rng = np.random.default_rng(seed)
     X = rng.multivariate_normal([0, 0], [[1, correlation], [correlation, 1]], n_rows + 2000)
-    # Edges are held, and one row past them would outweigh all the others.
-    is_inside = np.all((X[:n_rows].min(axis=0) <= X) & (X <= X[:n_rows].max(axis=0)), axis=1)
-    X = X[is_inside]
+    if not extrapolate:  # with its edges held, the true function itself errs by up to 0.03
+        X = X.clip(X[:n_rows].min(axis=0), X[:n_rows].max(axis=0))
     truth = (X[:, 0] - X[:, 1]) / np.sqrt(2 - 2 * correlation)
-    assert held_out_error(X, truth, n_rows, 0.3, rng) < 0.01
-
-
-@pytest.mark.filterwarnings("ignore::dmmi.exceptions.ExtrapolationWarning")
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize(("correlation", "n_rows"), [(0.995, 300), (0.9998, 2000)])
-def test_that_difference_on_all_new_rows(correlation, n_rows, seed):
-    rng = np.random.default_rng(seed)
-    X = rng.multivariate_normal([0, 0], [[1, correlation], [correlation, 1]], n_rows + 2000)
-    truth = (X[:, 0] - X[:, 1]) / np.sqrt(2 - 2 * correlation)
-    assert held_out_error(X, truth, n_rows, 0.3, rng) < 0.01
+    assert held_out_error(X, truth, n_rows, 0.3, rng, extrapolate=extrapolate) < 0.01
 
 
 @pytest.mark.parametrize("monotone", [None, {"start": -1, "end": 1}])
@@ -55,7 +45,9 @@ def test_twenty_stripes():
     assert held_out_error(X, np.floor(20 * X[:, 0]) % 2, 20_000, 0.3, rng) < 0.04
 
 
-@pytest.mark.parametrize(("n_rows", "boosting"), [(20_000, 0.0046), pytest.param(200_000, 0.0032, marks=slow)])
+@pytest.mark.parametrize(
+    ("n_rows", "boosting"), [(20_000, 0.0046), pytest.param(200_000, 0.0032, marks=slow)]
+)
 def test_steps_are_as_sharp_as_boostings(n_rows, boosting):
     rng = np.random.default_rng(0)
     X = rng.random((n_rows + 20_000, 2))
