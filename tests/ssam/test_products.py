@@ -16,6 +16,7 @@ from dmmi.ssam._shrunk.factored import FactoredBasis
 from dmmi.ssam._shrunk.factors import find_factors
 from dmmi.ssam._shrunk.kernels import Kernel
 from dmmi.ssam._shrunk.tiled import TiledBasis
+from dmmi.terms import Layout
 from tests.ssam.oracle import dense_design
 
 DRAWS = {
@@ -89,3 +90,12 @@ def test_violators_are_the_strongest_scores():
         listed = scores[violators.columns.block, violators.columns.index]
         assert listed[0] == scores.max()
         np.testing.assert_allclose(violators.excess, listed - threshold, rtol=1e-5)
+
+
+@pytest.mark.parametrize("last", [(0, 2), (0, 1, 2)])
+def test_a_part_of_a_layout_reads_its_own_terms(last):
+    rng = np.random.default_rng(0)
+    whole, chosen = Layout([(0,), (1, 2), (2,), last], [4, 5, 6]), np.array([1, 3])
+    places, values = rng.uniform(0, 3, (3, 20)), rng.normal(size=whole.starts[-1])
+    own = np.concatenate([whole.split(values)[term] for term in chosen], axis=None)
+    np.testing.assert_array_equal(whole.take(chosen).each(places, own), whole.each(places, values)[chosen])

@@ -1,4 +1,4 @@
-"""The pieces of work that run in parallel. Each is a record, which is also the key of its cached result."""
+"""The tasks that run in parallel. Each is a record, which is also the key of its cached result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
