@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, cast
 
@@ -67,20 +68,32 @@ def as_cancellable_task() -> Iterator[None]:
         raise
 
 
-def _work(function: Callable[..., Any], args: tuple[Any, ...], places: list[int], *held: Any) -> Any:
-    filled = list(args)
-    for place, value in zip(places, held, strict=True):
-        filled[place] = value
-    with as_cancellable_task(), one_blas_thread():
-        return function(*filled)
+@dataclass(frozen=True, eq=False, repr=False)
+class _Work:
+    """A call's function and plain arguments, out of sight of Dask, which would search them for keys."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    places: list[int]
+    """Where among `args` the values of the call's futures go."""
+
+    def __call__(self, *held: Any) -> Any:
+        filled = list(self.args)
+        for place, value in zip(self.places, held, strict=True):
+            filled[place] = value
+        with as_cancellable_task(), one_blas_thread():
+            return self.function(*filled)
+
+    def __dask_tokenize__(self) -> int:
+        """The task's key is unique already. Without this, Dask pickles each task to name the graph."""
+        return id(self)
 
 
 def _task(call: Call) -> tuple[Any, ...]:
-    """Plain arguments go into a partial, because Dask would search them for keys and futures."""
     function, *args = call
     places = [place for place, arg in enumerate(args) if isinstance(arg, Future)]
     plain = tuple(None if isinstance(arg, Future) else arg for arg in args)
-    return (partial(_work, function, plain, places), *(args[place] for place in places))
+    return (_Work(function, plain, places), *(args[place] for place in places))
 
 
 def _shared(value: Any) -> Any:

@@ -55,6 +55,19 @@ def test_large_values_travel_without_a_warning(client):
         assert Rows(runtime, runtime.share([np.ones(2_000_000)])).sum(np.sum) == 2_000_000
 
 
+def test_a_calls_arguments_are_pickled_only_to_be_sent(client):
+    pickled = []
+
+    class Counted:
+        def __reduce__(self):
+            pickled.append(True)
+            return int, ()
+
+    with open_runtime() as runtime:
+        assert runtime.run([(abs, Counted())]) == [0]
+    assert len(pickled) == 1
+
+
 def test_closing_frees_handles_that_are_still_referenced(client):
     with open_runtime() as runtime:
         rows = Rows(runtime, runtime.share([1, 2])).derive(float)
