@@ -57,6 +57,11 @@ class Runtime(ABC):
     verbose: Verbose
 
     @property
+    def local(self) -> "Runtime":
+        """This process's threads, for short rounds on what is here already, such as a sample."""
+        return self
+
+    @property
     @abstractmethod
     def memory(self) -> int:
         """Bytes of memory over all workers."""

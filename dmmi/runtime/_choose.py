@@ -24,13 +24,15 @@ def open_runtime(
         stack.enter_context(one_blas_thread())
         is_local = scheduler in ("threads", "sync")
         client = None if is_local else _find_client(stack, required=scheduler == "distributed")
-        if client is not None:
-            from dmmi.runtime._cluster import ClusterRuntime
-
-            yield stack.enter_context(closing(ClusterRuntime(client, verbose)))
-        else:
-            slots = 1 if scheduler == "sync" else _thread_count(n_jobs)
+        slots = 1 if scheduler == "sync" else _thread_count(n_jobs)
+        if client is None:
             yield stack.enter_context(closing(LocalRuntime(slots, verbose)))
+            return
+        from dmmi.runtime._cluster import ClusterRuntime, is_in_task
+
+        # A worker's other cores belong to its other tasks.
+        local = stack.enter_context(closing(LocalRuntime(1 if is_in_task() else slots, verbose)))
+        yield stack.enter_context(closing(ClusterRuntime(client, local)))
 
 
 def _thread_count(n_jobs: int | None) -> int:

@@ -20,7 +20,6 @@ from distributed.utils import thread_state
 from dmmi.runtime._base import POLL_SECONDS, Call, OnResult, Runtime, cancellable, check_cancelled
 from dmmi.runtime._blas import one_blas_thread
 from dmmi.runtime._memory import local_memory
-from dmmi.runtime._progress import Verbose
 
 _FAN_IN = 16
 
@@ -105,12 +104,16 @@ class ClusterRuntime(Runtime):
 
     remote = True
 
-    def __init__(self, client: Client, verbose: Verbose) -> None:
-        self._client, self.verbose = client, verbose
+    def __init__(self, client: Client, local: Runtime) -> None:
+        self._client, self._local, self.verbose = client, local, local.verbose
         self._futures: weakref.WeakValueDictionary[int, Future] = weakref.WeakValueDictionary()
         self._closed = False
         self._threads = client.nthreads()
         self.slots = max(1, sum(self._threads.values()))
+
+    @property
+    def local(self) -> Runtime:
+        return self._local
 
     @cached_property
     def memory(self) -> int:

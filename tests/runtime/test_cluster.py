@@ -36,6 +36,16 @@ def test_auto_takes_the_active_client_and_threads_ignores_it(client):
         assert runtime.run([(os.getpid,)]) == [os.getpid()]
 
 
+def test_a_cluster_fit_also_has_threads_of_its_own_process(client):
+    def local_threads():
+        with open_runtime(n_jobs=3) as runtime:
+            assert runtime.remote
+            assert runtime.local.run([(os.getpid,)] * 2) == [os.getpid()] * 2
+            return runtime.local.slots
+
+    assert (local_threads(), client.submit(local_threads).result(timeout=60)) == (3, 1)
+
+
 def test_a_client_that_is_not_the_default_is_used_as_current(cluster):
     with Client(cluster, set_as_default=False) as client, client.as_current(), open_runtime() as runtime:
         assert runtime.remote
