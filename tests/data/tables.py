@@ -5,6 +5,7 @@ from functools import partial
 import dask
 import numpy as np
 import pandas as pd
+import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dmmi import data
@@ -95,3 +96,25 @@ def messy_frame(n=120, seed=0):
             "wait": pd.to_timedelta(rng.integers(0, 10**6, n), "ms"),
         }
     )
+
+
+def climate(calendar="noleap", months=24):
+    """Monthly fields with bounds, a scalar height, and a mask over one longitude."""
+    rng = np.random.default_rng(0)
+    edges = xr.date_range("1850-01-01", periods=months + 1, freq="MS", calendar=calendar, use_cftime=True)
+    ds = xr.Dataset(
+        {
+            "cloud": (("time", "lat", "lon"), rng.random((months, 5, 3))),
+            "time_bnds": (("time", "bnds"), np.column_stack([edges[:-1], edges[1:]])),
+        },
+        {
+            "time": ("time", edges[:-1].shift(14, "D"), {"bounds": "time_bnds"}),
+            "lat": ("lat", np.linspace(-60, 60, 5), {"units": "degrees_north"}),
+            "lon": [0.0, 120.0, 240.0],
+            "height": 2.0,
+        },
+    )
+    ds["cloud"] = ds.cloud.where(ds.lon > 0)
+    season = 5 * np.sin(ds.time.dt.dayofyear / 58)
+    ds["tas"] = (288 - 3 * ds.cloud - ds.lat / 10 + season).assign_attrs(units="K")
+    return ds

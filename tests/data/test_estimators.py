@@ -13,13 +13,19 @@ from sklearn.base import clone
 from sklearn.metrics import r2_score
 
 import dmmi
-from tests.data.tables import chunks_of, no_computing
+from tests.data.tables import chunks_of, climate, no_computing
 
 ANOVA = dmmi.SSAMRegressor(alpha=0.01)
 SHRUNK = dmmi.SSAMRegressor(basis="shrunk", alpha=0.001)
 MONOTONE = dmmi.MMIRegressor(n_indices=1, calibrate=False)
 NEAR_NET = dmmi.NearNetMMIRegressor(n_indices=1, sparsity=2, net_size=4)
-MODELS = {"anova": ANOVA, "shrunk": SHRUNK, "monotone": MONOTONE, "near-net": NEAR_NET}
+MODELS = {
+    "additive": dmmi.AdditiveRegressor(),
+    "anova": ANOVA,
+    "shrunk": SHRUNK,
+    "monotone": MONOTONE,
+    "near-net": NEAR_NET,
+}
 
 
 def models(*names):
@@ -178,3 +184,35 @@ def test_intervals_on_a_grid_are_labelled_and_lazy(model):
     assert lower.coords.equals(february.coords)
     assert_array_equal(upper.isnull(), february.growth.isnull())
     assert ((lower <= february.growth) & (february.growth <= upper)).sum() > 0.7 * february.growth.count()
+
+
+@models()
+def test_coordinates_and_model_calendars_are_lazy_and_survive_saving(model, tmp_path):
+    ds = climate("360_day").chunk(time=6)
+    ds["tas"] = 288 + 3 * ds.cloud + ds.lat / 30 + (ds.time.dt.year - 1850) + ds.time.dt.month / 12
+    fit(clone(model).set_params(coords=["lat", "time"]), ds, "tas").save(tmp_path / "model")
+    loaded = dmmi.load(tmp_path / "model")
+    with no_computing():
+        prediction = loaded.predict(ds.drop_vars("tas"))
+    assert loaded.coords == ["lat", "time"]
+    assert_array_equal(prediction.isnull(), ds.tas.isnull())
+    assert np.square(prediction - ds.tas).mean() < 0.2 * ds.tas.var()
+
+
+def test_classes_offsets_and_groups_on_a_cluster_and_after_saving(client, tmp_path):
+    table = X.assign(
+        base=rng.normal(size=160),
+        shop=np.arange(160) % 9,
+        sold=np.where(y + rng.normal(size=160) > 2, "yes", "no"),
+    )
+    roles = {"offset": "base", "groups": "shop"}
+    here = dmmi.AdditiveClassifier(order=1, scheduler="sync", class_weight="balanced").fit(
+        table, "sold", **roles
+    )
+    lazy = dd.from_pandas(table, npartitions=3)
+    with chunks_of(60):
+        clone(here).set_params(scheduler="distributed").fit(lazy, "sold", **roles).save(tmp_path / "model")
+    loaded = dmmi.load(tmp_path / "model")
+    assert_array_equal(loaded.classes_, here.classes_, strict=True)
+    assert_same_predictions(loaded.predict_proba(lazy).compute(), here.predict_proba(table))
+    assert loaded.score(lazy, "sold") == here.score(table, "sold")
