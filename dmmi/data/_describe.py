@@ -293,7 +293,8 @@ def _complete(feature: Feature, tally: Tally, readings: Sequence[Reading], accep
 def _with_levels(feature: Feature, levels: Sequence[Any], tally: dict[Any, float]) -> Feature:
     """The feature with these levels, and the statistics of their codes."""
     codes, weights = np.array([(code, tally[x]) for code, x in enumerate(levels) if x in tally]).T
-    statistics = _statistics(Moments.of(codes[:, None], weights))[0] | {"missing": feature.missing}
+    statistics = _statistics(Moments.of(codes[:, None], weights))[0]
+    del statistics["missing"]
     return replace(feature, levels=tuple(levels), **statistics)
 
 

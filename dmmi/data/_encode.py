@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from dmmi._types import Bools, Floats
+from dmmi._types import Floats
 from dmmi.data._columns import NUMBER, Reading, as_numbers, parse_column, parse_numbers, parse_rows, recode
 from dmmi.data._containers import as_vector, check_length, chunk_bounds, compute_now, take_rows
 from dmmi.data._describe import check_complete, check_finite
@@ -64,10 +64,10 @@ class _Surprises:
             feature = schema.features[outside[0]]
             value, low, high = map(feature.text, (self.outside[outside[0]], feature.low, feature.high))
             warn(
-                "X has values outside the training range in the "
-                f"{name_columns([schema.labels[j] for j in outside])}: {feature.label!r} reaches {value}, "
-                f"and ran from {low} to {high}. The model has learned nothing there. Check the units and "
-                "the coding, or train on rows that cover these values.",
+                "X has values outside the training range, where the model has learned nothing, in the "
+                f"{name_columns([schema.labels[j] for j in outside])}. Column {feature.label!r} reaches "
+                f"{value}, and ran from {low} to {high}. Check the units and the coding, or train on rows "
+                "that cover these values.",
                 ExtrapolationWarning,
             )
 
@@ -82,8 +82,8 @@ class Encoder:
     """On a grid: a row that lacks all these features is a masked cell."""
     call: str = field(default_factory=lambda: uuid.uuid4().hex)
 
-    def encode(self, rows: Any, surprises: _Surprises) -> tuple[Floats, Bools | slice]:
-        """The rows that are not masked, and which they are."""
+    def encode(self, rows: Any, surprises: _Surprises) -> tuple[Floats, Any]:
+        """The rows that are not masked, and a mask or a slice that picks them."""
         schema = self.schema
         as_levels = {j for j, feature in enumerate(schema.features) if feature.has_levels}
         X, readings = parse_rows(rows, schema.labels, as_levels)
@@ -94,7 +94,7 @@ class Encoder:
             if self.masking:
                 present = ~np.isnan(X)[:, self.masking].all(axis=1)
             X = np.array(X[present])
-            was_missing = np.isnan(X).any(axis=0)
+            had_gaps = set(np.flatnonzero(np.isnan(X).any(axis=0)).tolist())
             for j in sorted(special):
                 if j in as_levels:
                     X[:, j] = self._levels(X[:, j], readings[j], j, surprises)
@@ -102,7 +102,7 @@ class Encoder:
                     reading = readings.get(j, NUMBER)
                     X[:, j] = 0.0 if j in schema.ignored else _numbers(X[:, j], reading, schema.features[j])
             check_finite(np.isinf(X).any(axis=0), schema.labels)
-            self._fill(X, was_missing, surprises)
+            self._fill(X, had_gaps, surprises)
         if self.ranges is not None and len(X):
             surprises.outside = self.ranges.breaches(X) | surprises.outside
         return X, present
@@ -121,7 +121,7 @@ class Encoder:
             codes[unseen] = -1 if accepts.levels else np.nan
         return codes
 
-    def _fill(self, X: Floats, was_missing: Bools, surprises: _Surprises) -> None:
+    def _fill(self, X: Floats, had_gaps: set[int], surprises: _Surprises) -> None:
         """Replace the missing values of the features for which training had none."""
         accepts, incomplete = self.schema.accepts, np.isnan(X).any(axis=0)
         if not accepts.missing:
@@ -129,7 +129,7 @@ class Encoder:
         for j in np.flatnonzero(incomplete).tolist():
             if (feature := self.schema.features[j]).missing == 0:
                 X[np.isnan(X[:, j]), j] = -1 if feature.has_levels and accepts.levels else feature.mean
-                if was_missing[j]:
+                if j in had_gaps:  # and not only unseen levels
                     surprises.filled[j] = None
 
 

@@ -300,9 +300,10 @@ def _read(
             f"sample_weight must be finite and not negative; row {position[bad][0]} has the weight {found}."
         )
     if not weight.all():
-        kept, columns = np.flatnonzero(weight), (X, y, labels, weight, offset, groups, position)
-        X, y, labels, weight, offset, groups, position = (
-            None if values is None else take_rows(values, kept) for values in columns
+        kept = np.flatnonzero(weight)
+        y, weight, position = y[kept], weight[kept], position[kept]
+        X, labels, offset, groups = (
+            None if values is None else take_rows(values, kept) for values in (X, labels, offset, groups)
         )
     if (bad := ~np.isfinite(y)).any():
         found = "infinity" if np.isinf(y[bad][0]) else "NaN, a missing label" if has_classes else "NaN"
@@ -328,7 +329,7 @@ def check_offset(offset: Floats, position: Ints | None = None) -> None:
 
 def _number_classes(codes: Floats, labels: Any, what: str) -> tuple[Floats, dict[Any, np.ndarray]]:
     """Codes without gaps, and their classes as `RawChunk` holds them."""
-    _, first, codes = np.unique(codes, return_index=True, return_inverse=True)
+    _, first, dense = np.unique(codes, return_index=True, return_inverse=True)
     own = np.asarray(take_rows(labels, first))
     if not isinstance(labels.dtype, pd.CategoricalDtype):
         for label in own.tolist():
@@ -337,4 +338,4 @@ def _number_classes(codes: Floats, labels: Any, what: str) -> tuple[Floats, dict
                     f"Unknown label type: {what} is continuous, with values such as {label:g}, and a "
                     "classifier needs classes. Use a regressor, or make y a categorical if these are labels."
                 )
-    return codes.astype(np.float64), {plain(label): own[[code]] for code, label in enumerate(own)}
+    return dense.astype(np.float64), {plain(label): own[[code]] for code, label in enumerate(own)}

@@ -97,7 +97,7 @@ def as_classes(codes: Any, classes: np.ndarray) -> Any:
     return np.asarray(classes[np.where(np.isnan(codes), -1, codes).astype(np.intp)], classes.dtype)
 
 
-def _features(X: Floats, offset: None) -> Floats:
+def _features(X: Floats, offset: Floats | None) -> Floats:
     return X
 
 

@@ -112,7 +112,7 @@ class Estimator(ReportMixin, ExportMixin, BaseEstimator, ABC):
         self._check_parameters()
         cache = None if self.cache is None else Folder(self.cache)
         seed = self._seed()
-        options = self._reading_options() | {
+        options: dict[str, Any] = self._reading_options() | {
             "offset": offset,
             "cv": self.cv if self._uses_folds() else None,
             "seed": seed,
@@ -208,8 +208,8 @@ class Estimator(ReportMixin, ExportMixin, BaseEstimator, ABC):
         for name in self._results:
             # Importances are often rescaled in place for a plot, and nobody takes them for the model.
             if isinstance(values := vars(self).get(name), np.ndarray) and not name.endswith("importances_"):
-                vars(self)[name] = values.copy()
-                vars(self)[name].flags.writeable = False
+                locked = self.__dict__[name] = values.copy()
+                locked.flags.writeable = False
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self._results and value is not vars(self).get(name):
