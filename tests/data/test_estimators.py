@@ -199,6 +199,7 @@ def test_coordinates_and_model_calendars_are_lazy_and_survive_saving(model, tmp_
     assert np.square(prediction - ds.tas).mean() < 0.2 * ds.tas.var()
 
 
+@pytest.mark.slow
 def test_classes_offsets_and_groups_on_a_cluster_and_after_saving(client, tmp_path):
     table = X.assign(
         base=rng.normal(size=160),
