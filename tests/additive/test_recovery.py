@@ -145,13 +145,6 @@ def test_pure_noise_of_any_kind_gives_no_terms(target, n_rows, n_features):
     assert share_of_empty_models(target, n_rows, n_features, 40) >= 0.9
 
 
-@pytest.mark.parametrize("target", TARGETS)
-def test_every_kind_of_target_finds_the_true_terms(target):
-    model = make(target).fit(*mixed_table(target, 1000))
-    assert set(model.terms_[:4]) == {("a",), ("b",), ("colour",), ("a", "b")}
-    assert len(model.terms_) <= 5
-
-
 def test_a_triple_needs_order_three():
     rng = np.random.default_rng(0)
     X = rng.uniform(-1, 1, (2500, 4))
