@@ -230,7 +230,7 @@ def test_a_handful_of_rows(target, n_rows, keep):
     assert np.all(np.isfinite(link(model, X)))
     assert np.all(np.less_equal(*model.predict_band(X)))
     assert model.summary()["dof"].sum() < n_rows
-    assert "a" in model.selected_features_ or keep is None
+    assert ("a",) in model.terms_ or keep is None
 
 
 def test_eight_rows_on_a_line():

@@ -154,7 +154,7 @@ def test_bad_classes_are_named(parameters, arguments, message):
 
 @pytest.mark.usefixtures("nothing_is_solved")
 def test_a_constant_cannot_be_kept():
-    with pytest.raises(ValueError, match="'dose'.*same in every row"):
+    with pytest.raises(ValueError, match=r"'dose'.*same in every row"):
         AdditiveRegressor(keep=["dose"]).fit(X.assign(dose=1), y)
 
 

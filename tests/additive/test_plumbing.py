@@ -159,7 +159,8 @@ def test_a_new_process_loads_the_same_bands(tmp_path):
     model.save(tmp_path / "model")
     X.to_parquet(tmp_path / "X.parquet")
     script = (
-        "import dmmi, numpy, pandas, sys; folder = sys.argv[1]; X = pandas.read_parquet(folder + '/X.parquet');"
+        "import dmmi, numpy, pandas, sys; folder = sys.argv[1];"
+        "X = pandas.read_parquet(folder + '/X.parquet');"
         "numpy.save(folder + '/band.npy', dmmi.load(folder + '/model').predict_band(X))"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True)

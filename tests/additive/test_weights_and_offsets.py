@@ -50,8 +50,8 @@ def test_rows_of_no_weight_are_left_out_with_their_range():
 
 @pytest.mark.parametrize("target", ["squared_error", "poisson", "two_classes"])
 def test_very_uneven_weights_find_no_false_terms(target):
-    X, y = mixed_table(target, 1000)
-    model = make(target).fit(X, y, np.random.default_rng(1).lognormal(0, 1.5, 1000))
+    X, y = mixed_table(target, 2000)
+    model = make(target).fit(X, y, np.random.default_rng(1).lognormal(0, 1.5, 2000))  # worth about 150 rows
     assert {"a", "b"} <= set(model.selected_features_)
     assert not any(len(term) > 1 and "idle" in term for term in model.terms_)
     assert model.summary()["dof"].sum() < 40
