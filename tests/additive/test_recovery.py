@@ -161,3 +161,28 @@ def test_a_pair_without_main_effects():
     X = rng.uniform(-1, 1, (500, 6))
     y = (X[:, 1] * X[:, 4] > 0).astype(int) ^ (rng.random(500) < 0.05)
     assert AdditiveClassifier().fit(X, y).terms_[0] == (1, 4)
+
+
+def test_uneven_noise_is_not_taken_for_interactions():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 4))
+    model = AdditiveRegressor().fit(X, X[:, 0] + np.exp(X[:, 1]) * rng.normal(size=2000))
+    assert error(model.predict(X), X[:, 0]) < 0.1
+
+
+@pytest.mark.parametrize("loss", ["huber", "quantile"])
+def test_many_exact_zeros_are_not_taken_for_a_lack_of_noise(loss):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 3))
+    model = AdditiveRegressor(loss).fit(X, np.maximum(X[:, 0] - 0.7 + rng.normal(size=1000), 0))
+    assert model.terms_[0] == (0,)
+    assert model.summary()["dof"].sum() < 25
+
+
+@pytest.mark.filterwarnings("ignore::dmmi.exceptions.LevelsWarning")
+def test_many_levels_beside_groups():
+    rng, group = np.random.default_rng(0), np.arange(3000) // 10
+    x, level = rng.normal(size=3000), rng.integers(1000, size=3000)
+    y = draw("poisson", 0.5 * x + rng.normal(size=1000)[level] + rng.normal(size=300)[group], rng)
+    X = pd.DataFrame({"x": x, "level": pd.Categorical(level)})
+    assert set(AdditiveRegressor("poisson").fit(X, y, groups=group).terms_) == {("x",), ("level",)}

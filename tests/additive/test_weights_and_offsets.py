@@ -57,6 +57,13 @@ def test_very_uneven_weights_find_no_false_terms(target):
     assert model.summary()["dof"].sum() < 40
 
 
+@pytest.mark.filterwarnings("ignore::dmmi.exceptions.EmptyModelWarning")
+def test_one_huge_weight_does_not_make_noise_into_detail():
+    X, y = mixed_table(n_rows=150)
+    model = AdditiveRegressor().fit(X, y, np.r_[1e6, np.ones(149)])
+    assert model.summary()["dof"].sum() < 40
+
+
 def policies(n_rows=1500):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"age": rng.uniform(18, 80, n_rows), "urban": rng.random(n_rows) < 0.5})
