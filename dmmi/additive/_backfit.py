@@ -5,6 +5,8 @@ until they have drifted, since new ones mean diagonalising every term again.
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -12,7 +14,8 @@ from dmmi._types import Floats
 from dmmi.additive._axes import SampleAxes
 from dmmi.additive._blocks import Block, Blocks
 from dmmi.additive._detail import sharpest_step
-from dmmi.additive._estimate import Estimate
+from dmmi.additive._curvature import Precision
+from dmmi.additive._joint import Joint, Point
 from dmmi.additive._gram import CellGram
 from dmmi.additive._groups import RandomIntercepts
 from dmmi.additive._rows import Units, by_row, derivatives, dispersion_sums, row_parts
@@ -66,10 +69,11 @@ class Backfit(Blocks):
             self.residual -= self.weight * moved
         block.values = values
 
-    def adopt(self, estimate: Estimate) -> None:
-        self.eta += (estimate.intercept - self.intercept)[:, None]
-        super().adopt(estimate)
+    def adopt(self, joint: Joint, point: Point, precision: Precision) -> None:
+        super().adopt(joint, point, precision)
+        self.eta = np.hstack(point.rows.map(attrgetter("eta")))
         self._linearise()
+        self.dispersion = point.estimate.dispersion
 
     def move(self, blocks: Sequence[Block], changes: Sequence[Floats]) -> None:
         """Add to the blocks' values, as far as the quadratic can be trusted."""
@@ -123,6 +127,7 @@ class Backfit(Blocks):
         return np.setdiff1d(knots, axis.knots)
 
     def settle(self, blocks: Sequence[Block]) -> None:
+        """Let these blocks choose anew, and then bring the model's terms to rest."""
         for sweep in range(TUNING.sweeps * (1 if self.loss.is_quadratic else 2)):
             moved = self._sweep(blocks if sweep == 0 else self.active, every_kernel=sweep % 2 == 0)
             if moved < 1 + TUNING.settled * self.dof:
@@ -141,19 +146,28 @@ class Backfit(Blocks):
         for block in blocks:
             check_cancelled()
             sums = self.residual_sums(block)
-            self._update(block, self.choose(block, sums, charges, priors, every_kernel), sums)
+            choice = self.best_choice(block, sums, priors, every_kernel)
+            if TUNING.robust and every_kernel and choice.score > 0:
+                reach = choice.spectrum.option.basis.values(choice.coef) ** 2
+                block.noise = float(np.clip(np.vdot(reach, self.square_sums(block)) / (np.vdot(reach, block.cells.mass) * self.dispersion + 1e-300) / (1 - min(0.9, self.dof / len(self.sample.y))), TUNING.robust, 30))
+                choice = self.best_choice(block, sums, priors, every_kernel)
+            self.set_choice(block, choice if block.is_kept or choice.score > charges(block.features) else None)
+            self._update(block, sums)
         change = (residual - self.residual) / self.weight
         if (step := self._safe_step(change, residual)) < 1:
             for block, values in before.items():
                 block.values = values + step * (block.values - values)
             self.intercept = intercept + step * (self.intercept - intercept)
+        if (random := self.blocks.get(self.settings.random)) is not None and random.component is not None:
+            random.component = replace(random.component, coef=random.values[:, :-1])
         self.eta += step * change
         moved = float(np.vdot(self.weight * change, change))
         self._linearise()
         return moved / self.dispersion
 
-    def _update(self, block: Block, values: Floats, residual_sums: Floats) -> None:
-        """Give the block new values. The intercept, and any random intercepts, move to suit them."""
+    def _update(self, block: Block, residual_sums: Floats) -> None:
+        """Give the block its component's values. The intercept, and any random intercepts, move to suit them."""
+        values = np.zeros_like(block.values) if block.component is None else block.component.values
         change, block.values = values - block.values, values
         if not change.any():
             return

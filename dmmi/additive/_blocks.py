@@ -12,6 +12,8 @@ from dmmi.additive._charges import Charges
 from dmmi.additive._estimate import Component, Estimate
 from dmmi.additive._evidence import Choice, Option, RatioPrior, Spectrum
 from dmmi.additive._gram import CellGram
+from dmmi.additive._curvature import Precision
+from dmmi.additive._joint import Joint, Point
 from dmmi.additive._priors import Candidate
 from dmmi.additive._screening import Probes
 from dmmi.additive._settings import Features, Settings
@@ -31,8 +33,10 @@ class Block:
     layout: Layout
     values: Floats
     is_kept: bool
+    noise: float = 1.0
     choice: Choice | None = None
-    """None while the term is not in the model."""
+    component: Component | None = None
+    """Both are None while the term is not in the model."""
     gram: CellGram | None = None
     """Under the present weights. None until the block is prepared."""
     spectra: dict[Option, Spectrum] = field(default_factory=dict)
@@ -101,10 +105,6 @@ class Blocks(ABC):
     @abstractmethod
     def screening_sums(self, leaders: Probes, partners: Probes) -> Floats: ...
 
-    @abstractmethod
-    def settle(self, blocks: Sequence[Block]) -> None:
-        """Let these blocks choose anew, and then bring the model's terms to rest."""
-
     def set_values(self, block: Block, values: Floats) -> None:
         block.values = values
 
@@ -122,14 +122,8 @@ class Blocks(ABC):
 
     @property
     def estimate(self) -> Estimate:
-        components = []
-        for features, block in self.blocks.items():
-            if (choice := block.choice) is not None:
-                option, discount = choice.spectrum.option, self.discount(features)
-                components.append(
-                    Component(option.basis, choice.ratio, choice.coef, option.charge, block.is_kept, discount)
-                )
-        return Estimate(self.loss, self.intercept.copy(), tuple(components), self.dispersion)
+        components = tuple(block.component for block in self.blocks.values() if block.component is not None)
+        return Estimate(self.loss, self.intercept.copy(), components, self.dispersion)
 
     def discount(self, features: Features) -> float:
         """A product of features is no more alike from row to row than the least alike of them."""
@@ -141,7 +135,7 @@ class Blocks(ABC):
         is_kept = features in self.settings.keep or features == self.settings.random
         block = Block(candidate, layout, np.zeros((len(self.intercept), layout.starts[-1])), is_kept)
         if (old := self.blocks.get(features)) is not None:
-            block.choice = old.choice
+            block.choice, block.component = old.choice, old.component
             if old.candidate.axes == candidate.axes:
                 block.values, block.gram, block.spectra = old.values, old.gram, old.spectra
             else:
@@ -167,13 +161,42 @@ class Blocks(ABC):
         self.set_values(block, np.zeros_like(block.values))
         del self.blocks[block.features]
 
-    def adopt(self, estimate: Estimate) -> None:
+    def adopt(self, joint: Joint, point: Point, precision: Precision) -> None:
         """Go on from a joint fit of the same terms, or of fewer."""
-        fitted = {component.features: component.values for component in estimate.components}
+        estimate = point.estimate
+        fitted = {component.features: component for component in estimate.components}
         for features, block in self.blocks.items():
-            self.set_values(block, fitted.get(features, np.zeros_like(block.values)))
+            block.component = fitted.get(features)
+            block.values = np.zeros_like(block.values) if block.component is None else block.component.values
             block.choice = block.choice if features in fitted else None
         self.intercept, self.dispersion = estimate.intercept.copy(), estimate.dispersion
+
+    def propose(self) -> Estimate:
+        """Let every block choose at once, for a joint fit to settle. Only that fit drops a term."""
+        self.prepare(self.blocks.values())
+        charges, priors, entering = self.charges(), self.ratio_priors(), {}
+        for block in self.blocks.values():
+            before = block.component
+            choice = self.best_choice(block, self.residual_sums(block), priors)
+            if before is None:
+                entering[block] = (np.float32(choice.score - charges(block.features)), choice)
+            elif choice.spectrum.option.basis is not before.basis:
+                self.set_choice(block, choice)
+            else:
+                block.choice = choice
+        ranked = sorted(entering, key=lambda block: -entering[block][0])
+        for block in ranked[: TUNING.entering + len(self.active) // 4]:
+            if entering[block][0] > 0:
+                self.set_choice(block, entering[block][1], share=0.0)
+        return self.estimate
+
+    def set_choice(self, block: Block, choice: Choice | None, share: float = 1.0) -> None:
+        """Put the block in the model, with this share of the choice's coefficients, or take it out."""
+        block.choice, block.component = choice, None
+        if choice is not None:
+            option, discount = choice.spectrum.option, self.discount(block.features) * block.noise
+            coef = share * choice.coef
+            block.component = Component(option.basis, choice.ratio, coef, option.charge, block.is_kept, discount)
 
     def charges(self) -> Charges:
         return Charges([block.features for block in self.active], self.settings)
@@ -184,28 +207,19 @@ class Blocks(ABC):
         ratios = [
             (len(b.features), b.choice.ratio) for b in self.blocks.values() if b.choice and not b.is_kept
         ]
-        return {order: RatioPrior.pooled([r for k, r in ratios if k == order], highest) for order in range(4)}
+        return {order: RatioPrior.pooled([r for k, r in ratios if k == order], highest, np.log((0.3 if order > 1 else 1.0) * (1 if self.loss.link == "identity" else 3) / self.dispersion)) for order in range(4)}
 
-    def choose(
-        self,
-        block: Block,
-        residual_sums: Floats,
-        charges: Charges,
-        priors: dict[int, RatioPrior],
-        every_kernel: bool = True,
-    ) -> Floats:
-        """Set the block's choice, and return the values that go with it."""
+    def best_choice(self, block: Block, residual_sums: Floats, priors: dict[int, RatioPrior], every_kernel: bool = True) -> Choice:
         sums, options, features = block.partial_sums(residual_sums), block.options, block.features
         if not every_kernel and block.choice is not None and block.choice.spectrum.option in options:
             options = [block.choice.spectrum.option]
         prior, dispersion = (
             priors[0 if block.is_kept else len(features)],
-            self.dispersion * self.discount(features),
+            self.dispersion * self.discount(features) * block.noise,
         )
         choices = [block.spectrum(option).choose(sums, dispersion, prior) for option in options]
         # Of equal kernels the first wins, by a margin that rounding cannot overturn.
         best = max(enumerate(choices), key=lambda pair: pair[1].score - 1e-5 * pair[0])[1]
         if len(features) > 1:
             block.beaten.update(c.spectrum.option for c in choices if c.score < best.score - TUNING.beaten)
-        block.choice = best if block.is_kept or best.score > charges(features) else None
-        return np.zeros_like(sums) if block.choice is None else best.spectrum.option.basis.values(best.coef)
+        return best

@@ -31,5 +31,5 @@ class Charges:
             without_main = max(0, self._n_features - len(self._mains))
             possible = comb(len(self._mains), with_main) * comb(without_main, order - with_main)
         others = self._found[kind] - (term in self._active)
-        log_odds = log(max(possible - others, 1) / (others + 1))
+        log_odds = log(max(possible - others, 1) / (others + (1 if order == 1 else TUNING.prior_count)))
         return max(TUNING.charge[order - 1] + TUNING.odds_weight * log_odds, TUNING.least_charge[order - 1])

@@ -21,18 +21,17 @@ from dmmi.data.table import Chunk, Feature, Table
 from dmmi.terms import read_functions
 
 _PROBES = 3
-_SIGNIFICANCE = 0.01
+_SIGNIFICANCE = 0.02
 
 
 def with_groups(table: Table, sample: Chunk, settings: Settings) -> tuple[tuple[Feature, ...], Settings]:
     """The features and settings with a random intercept: the feature that is the groups, or a hidden one."""
     if sample.group is None:
         return table.features, settings
-    n_groups = len(np.unique(sample.group))
     for position, values in enumerate(sample.X.T):
         is_free = settings.shapes[position] in ("auto", "levels") and not settings.monotone[position]
         is_free &= (position,) not in settings.keep and settings.allows((position,))
-        if is_free and _is_same_partition(values, sample.group, n_groups):
+        if is_free and _is_the_groups(table.features[position].has_levels or settings.shapes[position] == "levels", values, sample.group):
             shapes = (*settings.shapes[:position], "levels", *settings.shapes[position + 1 :])
             return table.features, replace(settings, shapes=shapes, random=(position,))
     hidden = Feature(
@@ -42,12 +41,16 @@ def with_groups(table: Table, sample: Chunk, settings: Settings) -> tuple[tuple[
     return (*table.features, hidden), replace(settings, **more, random=(len(table.features),))  # type: ignore[arg-type]
 
 
-def _is_same_partition(values: Floats, group: Ints, n_groups: int) -> bool:
+def _is_the_groups(has_levels: bool, values: Floats, group: Ints) -> bool:
+    """Whether the feature tells the groups apart and no more. A number must also count up as they do."""
     of_group = np.full(group.max() + 1, np.nan)
     of_group[group] = values
-    # With a row a group, any continuous feature would pass.
-    is_repeated = n_groups < len(group)
-    return is_repeated and np.array_equal(of_group[group], values) and len(np.unique(values)) == n_groups
+    if not np.array_equal(of_group[group], values):
+        return False
+    labels = of_group[~np.isnan(of_group)]
+    if has_levels:
+        return len(np.unique(labels)) == len(labels)
+    return bool(np.all(np.diff(labels) > 0) and np.all(labels % 1 == 0) and len(labels) < len(group))
 
 
 def blocks_of(sample: Observed, settings: Settings) -> Ints | None:
@@ -75,9 +78,28 @@ def discounts(fit: Backfit, priors: Priors, blocks: Ints) -> Floats:
             partial = residual + weight * block.layout.total(fit.axes.places, values)
             scatter, freedom = _scatter(probes, partial, weight, fit.sample.repeats, by_block)
             observed, expected = observed + scatter, expected + freedom
-        if expected > 0.5 and observed > chdtri(expected, _SIGNIFICANCE):
-            found[position] = observed / expected
+        dof = 0.0 if block.choice is None else block.choice.dof
+        repeated = _scatter_of_repeats(fit, fit.sample.X[:, position], blocks, dof)
+        found[position] = max(_excess(observed, expected), _excess(*repeated))
     return found
+
+
+def _excess(scatter: float, freedom: float) -> float:
+    """A chi-squared statistic over its mean, unless chance explains it."""
+    return scatter / freedom if freedom > 0.5 and scatter > chdtri(freedom, _SIGNIFICANCE) else 1.0
+
+
+def _scatter_of_repeats(fit: Backfit, values: Floats, blocks: Ints, dof: float) -> tuple[float, float]:
+    """How much the rows that share a block and a value, as a month's cells do, also share their residual."""
+    which = np.unique(values, return_inverse=True)[1]
+    cells, cell = np.unique(blocks * (which.max() + 1) + which, return_inverse=True)
+    if len(cells) > len(values) / 2:
+        return 0.0, 0.0
+    scatter = 0.0
+    for residual, weight in zip(fit.residual, fit.weight, strict=True):
+        for sign, parts in [(1, cell), (-1, blocks)]:
+            scatter += sign * np.sum(np.bincount(parts, residual) ** 2 / (np.bincount(parts, weight) + 1e-300))
+    return scatter / fit.dispersion, len(fit.weight) * (len(cells) - len(np.unique(blocks))) - dof
 
 
 def _scatter(

@@ -15,6 +15,7 @@ from dmmi.additive.tuning import TUNING
 
 _LEAST_ROWS = 5
 _MOST_MOVES = 150
+_MOST_EXCESS = 1e6  # of a detail's squared z-score: past it, updates lose their digits
 
 
 @dataclass(frozen=True)
@@ -71,10 +72,12 @@ def choose_details(details: Details, smooth: Floats, gram: Floats, sums: Floats,
     products = functions @ (gram - explained @ overlap)
     strength = np.einsum("ds,ds->d", products, functions)
     fit = functions @ (sums - explained @ (smooth @ sums))
+    # A detail that the prior all but contains has a strength made of rounding errors.
+    least = 1e-7 * np.einsum("ds,ds->d", functions @ gram, functions).clip(1e-9 * gram.diagonal().max())
     for _ in range(_MOST_MOVES):
-        without = np.maximum(1 - ratios * strength, 1e-14)
-        s, q = np.maximum(strength / without, 1e-12), fit / without
-        excess = np.maximum(q * q / (s * noise), 1.0)
+        without = np.maximum(1 - ratios * strength, 1 / _MOST_EXCESS)
+        s, q = np.maximum(strength / without, least), fit / without
+        excess = np.where(s > least, np.clip(q * q / (s * noise), 1.0, _MOST_EXCESS), 1.0)
         worth = (excess - 1 - np.log(excess)) / 2 - details.charges
         now = (excess * ratios * s / (1 + ratios * s) - np.log1p(ratios * s)) / 2 - details.charges * (
             ratios > 0
@@ -85,7 +88,7 @@ def choose_details(details: Details, smooth: Floats, gram: Floats, sums: Floats,
             break
         change = ((excess[best] - 1) / s[best] if worth[best] > 0 else 0.0) - ratios[best]
         ratios[best] += change
-        own, weight = products[best].copy(), change / max(1 + change * strength[best], 1e-14)
+        own, weight = products[best].copy(), change / max(1 + change * strength[best], 1 / _MOST_EXCESS)
         shared = functions @ own
         products -= np.outer(weight * shared, own)
         strength, fit = strength - weight * shared**2, fit - weight * shared * fit[best]

@@ -41,17 +41,18 @@ class RatioPrior:
     centre: float = 0.0
     precision: float = 0.0
     highest: float = np.inf
+    plausible: float = np.inf
 
     @staticmethod
-    def pooled(ratios: Sequence[float], highest: float = np.inf) -> "RatioPrior":
+    def pooled(ratios: Sequence[float], highest: float = np.inf, plausible: float = np.inf) -> "RatioPrior":
         """Around the median of these ratios, if they are more than two."""
         if len(ratios) < 3:
-            return RatioPrior(highest=highest)
-        return RatioPrior(float(np.median(np.log(ratios))), TUNING.pooling * (1 - 2 / len(ratios)), highest)
+            return RatioPrior(highest=highest, plausible=plausible)
+        return RatioPrior(float(np.median(np.log(ratios))), TUNING.pooling * (1 - 2 / len(ratios)), highest, plausible)
 
     def log_density(self, log_ratios: Floats) -> Floats:
         return np.where(
-            log_ratios > self.highest, -np.inf, -0.5 * self.precision * (log_ratios - self.centre) ** 2
+            log_ratios > self.highest, -np.inf, -0.5 * self.precision * (log_ratios - self.centre) ** 2 - 0.5 * TUNING.caution * np.maximum(log_ratios - self.plausible, 0) ** 2
         )
 
 

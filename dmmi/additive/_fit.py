@@ -17,7 +17,8 @@ from dmmi.additive._joint import Joint, Point
 from dmmi.additive._model import AdditiveModel, Score
 from dmmi.additive._priors import Priors
 from dmmi.additive._rows import Observed, Units, by_row, in_chunks
-from dmmi.additive._search import search
+from dmmi.additive._search import finish, search
+from dmmi.additive._tall import AllRows
 from dmmi.additive._selection import Evidence, select_jointly
 from dmmi.additive._settings import Settings
 from dmmi.additive.tuning import TUNING
@@ -35,14 +36,20 @@ def fit_additive(table: Table, settings: Settings) -> tuple[AdditiveModel, HeldO
     fit = Backfit(
         SampleAxes(sample, features, settings, table.effective_rows), units, loss, settings, runtime
     )
-    search(fit, Priors(fit.axes, settings))
-    estimate = fit.estimate
-    del fit
-    rows = in_chunks(sample, runtime) if len(sample.y) == table.n_rows else table.rows.derive(units.observe)
-    joint = Joint(rows, table.n_rows, units, estimate)
-    estimate, precision = select_jointly(joint, estimate, settings)
+    priors = Priors(fit.axes, settings)
+    search(fit, priors)
+    if len(sample.y) == table.n_rows:
+        rows, blocks = in_chunks(sample, runtime), fit
+    else:
+        rows, blocks = table.rows.derive(units.observe), AllRows(fit)
+    joint, point, precision = finish(blocks, priors, rows, table.n_rows, units)
+    del fit, blocks
+    estimate = point.estimate
+    if settings.max_terms is not None:
+        point, precision = select_jointly(joint, estimate, settings)
+        estimate = point.estimate
     is_cheap = table.n_rows * len(precision.prior) < 3e6
-    point, converged = joint.mode(joint.at(estimate), precision, 1e-9 if is_cheap else 0.05)
+    point, converged = joint.mode(point, precision, 1e-9 if is_cheap else 0.1)
     if is_cheap and not estimate.loss.is_quadratic:
         precision = Precision(joint.curvature(point), estimate.precisions)
     point = joint.with_dispersion(point, precision)

@@ -1,4 +1,4 @@
-"""Random intercepts during backfitting. They are eliminated from each term's visit, and follow its change."""
+"""Random intercepts during backfitting. They are integrated out of each term's visit, and follow its change."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -15,16 +15,15 @@ class RandomIntercepts:
         self._variances = 1 / (np.array([np.bincount(self._group, own, size) for own in weight]) + 1 / ratio)
 
     def absorbed(self, layout: Layout, places: Floats) -> list[csr_array]:
-        """For each output a matrix C, where CᵀC is the part of a term's Gram matrix that they could take over."""
-        rows, interpolation = np.arange(len(self._group)), _interpolation_matrix(layout, places)
+        """For each output a matrix C, where CᵀC is the part of a term's Gram matrix that they take over."""
+        interpolation, entries = _interpolation_matrix(layout, places), (self._group, np.arange(len(self._group)))
         return [
-            csr_array((weight * np.sqrt(own)[self._group], (self._group, rows)), (len(own), len(rows)))
-            @ interpolation
+            csr_array((weight * np.sqrt(own)[self._group], entries), (len(own), len(weight))) @ interpolation
             for weight, own in zip(self._weight, self._variances, strict=True)
         ]
 
     def follow(self, values: Floats, output: int, moved: Floats) -> Floats:
-        """The intercepts' new values after another term has `moved` the weighted fit. Their own move joins it."""
+        """The intercepts' values after another term has `moved` the weighted fit. Their own move joins it."""
         change = -self._variances[output] * np.bincount(self._group, moved, values.shape[1])
         moved += self._weight[output] * change[self._group]
         values = values.copy()

@@ -106,7 +106,7 @@ class Priors:
                 (Option(Indicators((axis,), np.ones(axis.unseen)), "levels"),),
                 True,
             )
-        charges = {"linear": 0.0, "gentle": TUNING.curve_charge, "smooth": TUNING.curve_charge}
+        charges = {"linear": TUNING.line_charge, "gentle": TUNING.curve_charge, "smooth": TUNING.curve_charge}
         if resolution or axis.discrete:
             charges |= {"rough": TUNING.rough_charge, "rougher": TUNING.rough_charge}
             if np.median(marginal.rows[: axis.missing]) >= 3 and self._axes.is_on_knots(number):
@@ -116,6 +116,7 @@ class Priors:
             kernel = self.allowed(position, kernel)
             if (number, kernel) not in self._main_options:
                 count = _SMOOTH_FUNCTIONS if kernel in ("gentle", "smooth") else axis.size
+                count = count // 2 if self._settings.shapes[position] == "smooth" else count
                 name = (
                     "cyclic"
                     if axis.cycle
@@ -143,6 +144,8 @@ class Priors:
         is_complete = True
         for kernel in kernels:
             size = count // 2 if kernel in ("gentle", "smooth") else count
+            levels = max(len(m.axis.knots) * self.is_unordered(m.axis.feature) for m in marginals)
+            size = max(size, int(TUNING.level_functions * levels * (resolution + 1)))
             own = tuple(self.allowed(position, kernel) for position in features)
             factors = [self.factors(number, kernel, own_shape=not is_surface) for number in numbers]
             if is_surface:
@@ -151,7 +154,7 @@ class Priors:
             basis = product_basis(marginals, factors, size + is_surface, name)
             if is_surface:
                 basis = basis.take(np.flatnonzero(basis.index.any(axis=0)))
-            options[own] = Option(self._with_kept_part(features, marginals, basis), kernel)
+            options[own] = Option(self._with_kept_part(features, marginals, basis), kernel, TUNING.pair_smooth_charge * (kernel in ("gentle", "smooth")))
             is_complete = np.prod([len(f.variances) for f in factors]) <= size
         is_complete &= numbers == tuple(self._axes.main[position] for position in features)
         is_finest = is_complete or resolution == len(ladder) - 1

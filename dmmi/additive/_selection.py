@@ -13,21 +13,37 @@ from dmmi.additive._charges import Charges
 from dmmi.additive._curvature import Curvature, Precision
 from dmmi.additive._estimate import Estimate
 from dmmi.additive._evidence import RatioPrior
-from dmmi.additive._joint import Joint
+from dmmi.additive._joint import Joint, Point
 from dmmi.additive._settings import Settings
 from dmmi.additive.tuning import TUNING
 
 
-def select_jointly(joint: Joint, estimate: Estimate, settings: Settings) -> tuple[Estimate, Precision]:
+def select_jointly(joint: Joint, estimate: Estimate, settings: Settings) -> tuple[Point, Precision]:
+    """The joint mode, with variances tuned and weak terms dropped."""
     point = joint.at(estimate)
-    precision = Precision(joint.curvature(point), estimate.precisions)
-    point, _ = joint.mode(point, precision, tolerance=1.0)
+    if not estimate.loss.is_quadratic:
+        point = _sane_start(joint, point)
+    precision = Precision(joint.curvature(point), point.estimate.precisions)
+    start, (point, _) = point, joint.mode(point, precision, tolerance=1.0)
+    if not estimate.loss.is_quadratic and point.deviance < 0.7 * start.deviance:
+        precision = Precision(joint.curvature(point), point.estimate.precisions)
     estimate = joint.with_dispersion(point, precision).estimate
     for update in range(TUNING.variance_updates):
         estimate, precision = retune(estimate, precision)
         if update % 2:
             estimate, precision = prune(estimate, precision, settings)
-    return estimate, precision
+    if TUNING.inflate != 1:
+        estimate = replace(estimate, components=tuple(replace(c, ratio=c.ratio * TUNING.inflate) for c in estimate.components))
+        precision = Precision(precision.curvature, estimate.precisions)
+    return joint.with_dispersion(joint.mode(joint.at(estimate), precision, tolerance=0.1)[0], precision), precision
+
+
+def _sane_start(joint: Joint, point: Point) -> Point:
+    """Terms that chose at once, or in a sweep that was cut short, may overshoot together."""
+    estimate = point.estimate
+    while np.vdot(point.descent[:, 1:], point.estimate.coef[:, 1:]) < -point.objective / 4:
+        point = joint.at(estimate.with_coef(point.estimate.coef * np.where(np.arange(len(estimate.precisions)), 0.5, 1)))
+    return point
 
 
 def retune(estimate: Estimate, precision: Precision) -> tuple[Estimate, Precision]:

@@ -63,6 +63,15 @@ class Tuning:
     rounds: int = 6
     candidates: int = 16
     """Interactions tried in a round."""
+    joint_rounds: int = 2
+    entering: int = 8
+    prior_count: float = 1.0
+    caution: float = 0.0
+    level_functions: float = 0.0
+    robust: float = 0.0
+    pair_smooth_charge: float = 0.0
+    inflate: float = 1.0
+    line_charge: float = 0.0
     screening_slack: float = 2.0
     """How far under its charge a candidate's screening score may be."""
     sweeps: int = 6
