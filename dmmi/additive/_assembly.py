@@ -9,8 +9,8 @@ from dmmi._types import Floats, Ints
 from dmmi.additive._basis import Basis, Indicators
 from dmmi.additive._curvature import Precision
 from dmmi.additive._estimate import Component
-from dmmi.additive._held_out import group_variance
 from dmmi.additive._joint import Joint, Point
+from dmmi.additive._level import group_variance
 from dmmi.additive._model import AdditiveModel, TermNotes
 from dmmi.additive._monotone import repaired
 from dmmi.additive._passes import Placed, Tables, sum_rows
@@ -78,7 +78,8 @@ def assemble(
         )
         rows = np.arange(*precision.curvature.joint.searchsorted([span.start, span.stop]))
         first = sum(map(len, joint_rows))
-        posteriors.append(_term_posterior(component, span, rows, first, precision, share * is_centred, edges))
+        posterior = _term_posterior(component, span, rows, first, precision, share * is_centred, edges)
+        posteriors.append(replace(posterior, unseen_variance=float(spreads[n] ** 2 / estimate.dispersion)))
         joint_rows.append(rows)
         notes.append(
             TermNotes(_shape(component, precision.dof[span]), float(precision.dof[span].sum()), evidence[n])

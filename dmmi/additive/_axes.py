@@ -14,6 +14,7 @@ from dmmi.data.table import Feature
 from dmmi.terms import Axis, Layout, spread_knots, tally
 
 _RECURRENCE = 3
+_GAP_PARTS = 12
 # All features' knots, squared, stay under this, since each kernel is a matrix on them.
 _KNOTS_SQUARED = 1.5e6
 
@@ -38,7 +39,18 @@ def main_axis(
     knots = (
         distinct[[0, -1]] if len(distinct) > count == 2 else spread_knots(distinct, rows + 1e-9, count, 0.3)
     )
-    return Axis(position, knots, cycle=cycle)
+    return Axis(position, knots if shape == "linear" else _with_gaps_filled(knots), cycle=cycle)
+
+
+def _with_gaps_filled(knots: Floats) -> Floats:
+    """A straight segment across a gap in the data would claim to know what happens there."""
+    if len(knots) < 5:
+        return knots
+    widths = np.diff(knots / 2)
+    widest = max(widths.sum() / _GAP_PARTS, 2 * np.median(widths))
+    parts = np.ceil(widths / widest - 1e-6).astype(int)
+    inner = [np.linspace(knots[k], knots[k + 1], parts[k] + 1)[1:-1] for k in np.flatnonzero(parts > 1)]
+    return np.union1d(knots, np.concatenate([knots[:0], *inner]))
 
 
 class SampleAxes:

@@ -14,23 +14,19 @@ from dmmi._types import Floats
 from dmmi.additive._axes import SampleAxes
 from dmmi.additive._blocks import Block, Blocks
 from dmmi.additive._detail import sharpest_step
-from dmmi.additive._curvature import Precision
-from dmmi.additive._joint import Joint, Point
 from dmmi.additive._gram import CellGram
 from dmmi.additive._groups import RandomIntercepts
+from dmmi.additive._joint import Point
 from dmmi.additive._rows import Units, by_row, derivatives, dispersion_sums, row_parts
 from dmmi.additive._screening import Probes, screening_sums
 from dmmi.additive._settings import Settings
 from dmmi.additive.tuning import TUNING
-from dmmi.losses import Loss
 from dmmi.runtime import Runtime, check_cancelled
 
 
 class Backfit(Blocks):
-    def __init__(
-        self, axes: SampleAxes, units: Units, loss: Loss, settings: Settings, runtime: Runtime
-    ) -> None:
-        self.sample, self.units = axes.sample, units
+    def __init__(self, axes: SampleAxes, units: Units, settings: Settings, runtime: Runtime) -> None:
+        self.sample, self.units, loss = axes.sample, units, settings.loss
         super().__init__(
             axes, settings, runtime, loss, loss.start(self.sample.y, self.sample.weight, self.sample.offset)
         )
@@ -42,7 +38,7 @@ class Backfit(Blocks):
 
     def _linearise(self) -> None:
         sample, dof = self.sample, self.dof
-        self.loss = self.loss.refitted(sample.y, by_row(self.eta), sample.weight, dof)
+        self.loss = self.loss.refitted(sample.y, by_row(self.eta), sample.weight, dof, sample.repeats.sum())
         gradient, curvature = derivatives(self.loss, sample.y, self.eta)
         sums = dispersion_sums(sample.weight, sample.repeats, gradient, curvature)
         self.dispersion = self.units.dispersion(self.loss, sums, dof)
@@ -69,8 +65,8 @@ class Backfit(Blocks):
             self.residual -= self.weight * moved
         block.values = values
 
-    def adopt(self, joint: Joint, point: Point, precision: Precision) -> None:
-        super().adopt(joint, point, precision)
+    def adopt(self, point: Point) -> None:
+        super().adopt(point)
         self.eta = np.hstack(point.rows.map(attrgetter("eta")))
         self._linearise()
         self.dispersion = point.estimate.dispersion
@@ -147,11 +143,9 @@ class Backfit(Blocks):
             check_cancelled()
             sums = self.residual_sums(block)
             choice = self.best_choice(block, sums, priors, every_kernel)
-            if TUNING.robust and every_kernel and choice.score > 0:
-                reach = choice.spectrum.option.basis.values(choice.coef) ** 2
-                block.noise = float(np.clip(np.vdot(reach, self.square_sums(block)) / (np.vdot(reach, block.cells.mass) * self.dispersion + 1e-300) / (1 - min(0.9, self.dof / len(self.sample.y))), TUNING.robust, 30))
-                choice = self.best_choice(block, sums, priors, every_kernel)
-            self.set_choice(block, choice if block.is_kept or choice.score > charges(block.features) else None)
+            self.set_choice(
+                block, choice if block.is_kept or choice.score > charges(block.features) else None
+            )
             self._update(block, sums)
         change = (residual - self.residual) / self.weight
         if (step := self._safe_step(change, residual)) < 1:

@@ -1,7 +1,7 @@
 """The terms under trial, and the choice of each one's kernel and variance from its partial residual."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,8 +12,7 @@ from dmmi.additive._charges import Charges
 from dmmi.additive._estimate import Component, Estimate
 from dmmi.additive._evidence import Choice, Option, RatioPrior, Spectrum
 from dmmi.additive._gram import CellGram
-from dmmi.additive._curvature import Precision
-from dmmi.additive._joint import Joint, Point
+from dmmi.additive._joint import Point
 from dmmi.additive._priors import Candidate
 from dmmi.additive._screening import Probes
 from dmmi.additive._settings import Features, Settings
@@ -33,7 +32,6 @@ class Block:
     layout: Layout
     values: Floats
     is_kept: bool
-    noise: float = 1.0
     choice: Choice | None = None
     component: Component | None = None
     """Both are None while the term is not in the model."""
@@ -161,7 +159,7 @@ class Blocks(ABC):
         self.set_values(block, np.zeros_like(block.values))
         del self.blocks[block.features]
 
-    def adopt(self, joint: Joint, point: Point, precision: Precision) -> None:
+    def adopt(self, point: Point) -> None:
         """Go on from a joint fit of the same terms, or of fewer."""
         estimate = point.estimate
         fitted = {component.features: component for component in estimate.components}
@@ -171,32 +169,15 @@ class Blocks(ABC):
             block.choice = block.choice if features in fitted else None
         self.intercept, self.dispersion = estimate.intercept.copy(), estimate.dispersion
 
-    def propose(self) -> Estimate:
-        """Let every block choose at once, for a joint fit to settle. Only that fit drops a term."""
-        self.prepare(self.blocks.values())
-        charges, priors, entering = self.charges(), self.ratio_priors(), {}
-        for block in self.blocks.values():
-            before = block.component
-            choice = self.best_choice(block, self.residual_sums(block), priors)
-            if before is None:
-                entering[block] = (np.float32(choice.score - charges(block.features)), choice)
-            elif choice.spectrum.option.basis is not before.basis:
-                self.set_choice(block, choice)
-            else:
-                block.choice = choice
-        ranked = sorted(entering, key=lambda block: -entering[block][0])
-        for block in ranked[: TUNING.entering + len(self.active) // 4]:
-            if entering[block][0] > 0:
-                self.set_choice(block, entering[block][1], share=0.0)
-        return self.estimate
-
     def set_choice(self, block: Block, choice: Choice | None, share: float = 1.0) -> None:
         """Put the block in the model, with this share of the choice's coefficients, or take it out."""
         block.choice, block.component = choice, None
         if choice is not None:
-            option, discount = choice.spectrum.option, self.discount(block.features) * block.noise
+            option, discount = choice.spectrum.option, self.discount(block.features)
             coef = share * choice.coef
-            block.component = Component(option.basis, choice.ratio, coef, option.charge, block.is_kept, discount)
+            block.component = Component(
+                option.basis, choice.ratio, coef, option.charge, block.is_kept, discount
+            )
 
     def charges(self) -> Charges:
         return Charges([block.features for block in self.active], self.settings)
@@ -207,15 +188,26 @@ class Blocks(ABC):
         ratios = [
             (len(b.features), b.choice.ratio) for b in self.blocks.values() if b.choice and not b.is_kept
         ]
-        return {order: RatioPrior.pooled([r for k, r in ratios if k == order], highest, np.log((0.3 if order > 1 else 1.0) * (1 if self.loss.link == "identity" else 3) / self.dispersion)) for order in range(4)}
+        return {
+            order: RatioPrior.pooled(
+                [r for k, r in ratios if k == order],
+                highest,
+                np.log(
+                    (0.3 if order > 1 else 1.0) * (1 if self.loss.link == "identity" else 3) / self.dispersion
+                ),
+            )
+            for order in range(4)
+        }
 
-    def best_choice(self, block: Block, residual_sums: Floats, priors: dict[int, RatioPrior], every_kernel: bool = True) -> Choice:
+    def best_choice(
+        self, block: Block, residual_sums: Floats, priors: dict[int, RatioPrior], every_kernel: bool = True
+    ) -> Choice:
         sums, options, features = block.partial_sums(residual_sums), block.options, block.features
         if not every_kernel and block.choice is not None and block.choice.spectrum.option in options:
             options = [block.choice.spectrum.option]
         prior, dispersion = (
             priors[0 if block.is_kept else len(features)],
-            self.dispersion * self.discount(features) * block.noise,
+            self.dispersion * self.discount(features),
         )
         choices = [block.spectrum(option).choose(sums, dispersion, prior) for option in options]
         # Of equal kernels the first wins, by a margin that rounding cannot overturn.

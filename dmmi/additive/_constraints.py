@@ -21,7 +21,7 @@ def _is_constrained(component: Component, directions: Ints) -> bool:
 
 
 def constrain(
-    joint: Joint, point: Point, precision: Precision, directions: Ints
+    joint: Joint, point: Point, precision: Precision, directions: Ints, tolerance: float
 ) -> tuple[Point, Precision, bool]:
     """From the free mode to the constrained one, and whether it was reached."""
     estimate, curvature = point.estimate, precision.curvature
@@ -45,7 +45,7 @@ def constrain(
     point = joint.at(estimate)
     point = joint.at(estimate.with_coef(estimate.coef + step(point)))
     is_exact = estimate.loss.is_quadratic and len(precision.curvature.joint) == len(precision.prior)
-    point, converged = (point, True) if is_exact else joint.mode(point, precision, 0.1, step)
+    point, converged = (point, True) if is_exact else joint.mode(point, precision, max(tolerance, 1e-4), step)
     return point, precision, converged and solved[-1]
 
 

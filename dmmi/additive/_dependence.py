@@ -31,7 +31,9 @@ def with_groups(table: Table, sample: Chunk, settings: Settings) -> tuple[tuple[
     for position, values in enumerate(sample.X.T):
         is_free = settings.shapes[position] in ("auto", "levels") and not settings.monotone[position]
         is_free &= (position,) not in settings.keep and settings.allows((position,))
-        if is_free and _is_the_groups(table.features[position].has_levels or settings.shapes[position] == "levels", values, sample.group):
+        if is_free and _is_the_groups(
+            table.features[position].has_levels or settings.shapes[position] == "levels", values, sample.group
+        ):
             shapes = (*settings.shapes[:position], "levels", *settings.shapes[position + 1 :])
             return table.features, replace(settings, shapes=shapes, random=(position,))
     hidden = Feature(
@@ -98,7 +100,9 @@ def _scatter_of_repeats(fit: Backfit, values: Floats, blocks: Ints, dof: float) 
     scatter = 0.0
     for residual, weight in zip(fit.residual, fit.weight, strict=True):
         for sign, parts in [(1, cell), (-1, blocks)]:
-            scatter += sign * np.sum(np.bincount(parts, residual) ** 2 / (np.bincount(parts, weight) + 1e-300))
+            scatter += sign * np.sum(
+                np.bincount(parts, residual) ** 2 / (np.bincount(parts, weight) + 1e-300)
+            )
     return scatter / fit.dispersion, len(fit.weight) * (len(cells) - len(np.unique(blocks))) - dof
 
 

@@ -41,7 +41,7 @@ def possible_details(marginal: Marginal, on_knots: bool) -> Details:
     below = np.cumsum(rows[:n])
     inner = np.flatnonzero((below >= _LEAST_ROWS) & (below[-1] - below >= _LEAST_ROWS))
     steps = (np.arange(n) > inner[:, None]).astype(float)
-    beyond = marginal.z - marginal.z[inner[inner > 0], None]
+    beyond = marginal.tamed - marginal.tamed[inner[inner > 0], None]
     bends = np.vstack([np.maximum(beyond, 0), np.minimum(beyond, 0)])[: 0 if marginal.axis.cycle else None]
     # A value that holds many rows, such as zero among amounts, often means something else.
     is_lone = rows[:n] >= max(_LEAST_ROWS, 0 if on_knots else 0.05 * below[-1])
@@ -51,7 +51,7 @@ def possible_details(marginal: Marginal, on_knots: bool) -> Details:
         lone[:, [0, -1]] = lone[:, [0, -1]].sum(axis=1, keepdims=True)
     functions = np.vstack([steps, bends, lone])
     functions = np.column_stack([functions - (functions @ marginal.share)[:, None], np.zeros(len(functions))])
-    charges = np.full(len(functions), TUNING.detail_charge)
+    charges = np.full(len(functions), float(TUNING.detail_charge))
     charges[len(steps) + len(bends) :] += 1.0
     if marginal.has_missing:
         functions, charges = np.vstack([functions, np.arange(n + 1) == n]), np.append(charges, 2.0)

@@ -48,11 +48,16 @@ class RatioPrior:
         """Around the median of these ratios, if they are more than two."""
         if len(ratios) < 3:
             return RatioPrior(highest=highest, plausible=plausible)
-        return RatioPrior(float(np.median(np.log(ratios))), TUNING.pooling * (1 - 2 / len(ratios)), highest, plausible)
+        return RatioPrior(
+            float(np.median(np.log(ratios))), TUNING.pooling * (1 - 2 / len(ratios)), highest, plausible
+        )
 
     def log_density(self, log_ratios: Floats) -> Floats:
         return np.where(
-            log_ratios > self.highest, -np.inf, -0.5 * self.precision * (log_ratios - self.centre) ** 2 - 0.5 * TUNING.caution * np.maximum(log_ratios - self.plausible, 0) ** 2
+            log_ratios > self.highest,
+            -np.inf,
+            -0.5 * self.precision * (log_ratios - self.centre) ** 2
+            - 0.5 * TUNING.caution * np.maximum(log_ratios - self.plausible, 0) ** 2,
         )
 
 
@@ -82,7 +87,7 @@ class Spectrum:
         self._means = basis.project(mass) / self._totals
         self._directions, fixed_logdet, self._fixed_dof = None, 0.0, 0.0
         if isinstance(basis, Indicators):
-            self._eigenvalues = basis.project(mass)
+            self._eigenvalues, self._overlap = basis.project(mass), np.zeros(1)
         else:
             root = np.sqrt(basis.variances)
             gram = cells.of_basis(basis)
@@ -100,6 +105,7 @@ class Spectrum:
             directions[:, fixed:, fixed:] = vectors
             if fixed:
                 directions[:, :fixed, fixed:] = -whitening @ overlap @ vectors
+            self._overlap = np.sum(directions[:, :fixed, fixed:] ** 2, axis=1)
             self._directions = directions * root[:, None]
         self._eigenvalues = np.maximum(self._eigenvalues, 1e-13 * self._totals)
         lowest = np.floor(np.log(0.05 / self._totals.mean()))
@@ -120,7 +126,7 @@ class Spectrum:
         squares = q * q / (2 * dispersion)
         scores = self._gain @ squares[:, fixed:].ravel() - self._cost + prior.log_density(self._log_ratios)
         best = int(scores.argmax())
-        dof = self._gain[best] @ self._eigenvalues.ravel() + self._fixed_dof
+        dof = self._gain[best] @ (self._eigenvalues - self._overlap).ravel() + self._fixed_dof
         return Choice(self, scores[best] + squares[:, :fixed].sum(), np.exp(self._log_ratios[best]), dof, q)
 
     def coef(self, ratio: float, projections: Floats) -> Floats:

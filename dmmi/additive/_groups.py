@@ -16,7 +16,10 @@ class RandomIntercepts:
 
     def absorbed(self, layout: Layout, places: Floats) -> list[csr_array]:
         """For each output a matrix C, where CᵀC is the part of a term's Gram matrix that they take over."""
-        interpolation, entries = _interpolation_matrix(layout, places), (self._group, np.arange(len(self._group)))
+        interpolation, entries = (
+            _interpolation_matrix(layout, places),
+            (self._group, np.arange(len(self._group))),
+        )
         return [
             csr_array((weight * np.sqrt(own)[self._group], entries), (len(own), len(weight))) @ interpolation
             for weight, own in zip(self._weight, self._variances, strict=True)

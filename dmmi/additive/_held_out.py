@@ -1,4 +1,4 @@
-"""Predictions for rows that the fit did not see, on the link's scale. Terms and variances stay as they are."""
+"""Predictions for rows that the fit did not see. The terms and their variances stay as they are."""
 
 from dataclasses import replace
 
@@ -8,13 +8,47 @@ from dmmi._types import Bools, Floats
 from dmmi.additive._curvature import Precision, columns_of
 from dmmi.additive._estimate import Estimate
 from dmmi.additive._joint import Joint, Point
+from dmmi.additive._level import over_new_groups
+from dmmi.additive._model import Score
 from dmmi.additive._passes import Placed, linearise
 from dmmi.additive._rows import Observed, Units, by_output, by_row
 from dmmi.additive._settings import Settings
-from dmmi.runtime import Rows
+from dmmi.data.table import Chunk, HeldOut
+from dmmi.runtime import Rows, Runtime
 from dmmi.terms import Axes
 
 _MOST_LEVERAGE = 0.95
+_FOLD_ROWS = 100_000
+# Leaving a row out costs the square of the joint functions' number.
+_LEFT_OUT_ROWS, _LEFT_OUT_WORK = (2000, 50_000), 2e9
+
+
+def validate(
+    joint: Joint, point: Point, precision: Precision, settings: Settings, chunk: Chunk, runtime: Runtime
+) -> tuple[Score | None, HeldOut | None]:
+    """The out-of-sample score, and the predictions behind it, for at most a bounded part of these rows."""
+    units, estimate, has_folds = joint.units, point.estimate, bool(len(chunk.test) or settings.random)
+    most = _FOLD_ROWS if has_folds else int(np.clip(_LEFT_OUT_WORK / precision.factor.size, *_LEFT_OUT_ROWS))
+    if len(chunk.y) > most:
+        chunk = chunk.take(np.sort(np.random.default_rng(0).choice(len(chunk.y), most, replace=False)))
+    rows = units.observe(chunk)
+    if has_folds:
+        method = "cross-validation" if len(chunk.test) else "held-out groups"
+        folded = rows if len(chunk.test) else _with_group_folds(rows, settings)
+        eta = _refit_folds(folded, units, estimate, settings, runtime)
+    else:
+        method, eta = "leave-one-out", leave_one_out(joint, point, precision, rows)
+    scored = ~np.isnan(eta[0])
+    if scored.sum() < 2:
+        return None, None
+    held, loss = chunk.take(scored), estimate.loss.rescaled(units.scale)
+    constant = estimate.loss.start(rows.y, rows.weight, rows.offset)[:, None] + rows.offset
+    links = [by_row(units.centre + units.scale * own[:, scored]) for own in (eta, constant)]
+    with np.errstate(over="ignore"):
+        error, constant_error = (
+            float(np.average(loss.error(held.y, own), weights=held.weight)) for own in links
+        )
+    return Score(error, constant_error, method), HeldOut(held, loss.mean(links[0]))
 
 
 def leave_one_out(joint: Joint, point: Point, precision: Precision, rows: Observed) -> Floats:
@@ -52,14 +86,14 @@ def _link_covariance(point: Point, precision: Precision, places: Floats) -> Floa
     return covariance
 
 
-def refit_folds(
-    rows: Observed, units: Units, estimate: Estimate, settings: Settings, runtime: object
+def _refit_folds(
+    rows: Observed, units: Units, estimate: Estimate, settings: Settings, runtime: Runtime
 ) -> Floats:
-    """(outputs, rows): each row's prediction by the last fold that holds it out, for a new group. NaN if none."""
+    """(outputs, rows): each row's prediction, for a new group, by the last fold that holds it out, or NaN."""
     eta = np.full((len(estimate.intercept), len(rows.y)), np.nan)
     folds = list(zip(rows.train.T, rows.test.T, strict=True))
     calls = [(_refit, rows, train, test, units, estimate, settings) for train, test in folds]
-    for (_, test), own in zip(folds, runtime.run(calls), strict=True):  # type: ignore[attr-defined]
+    for (_, test), own in zip(folds, runtime.run(calls), strict=True):
         eta[:, test] = own
     return eta
 
@@ -82,25 +116,7 @@ def _refit(
     return (eta + rows.offset)[:, test]
 
 
-def group_variance(estimate: Estimate, settings: Settings) -> float:
-    ratios = [component.ratio for component in estimate.components if component.features == settings.random]
-    return estimate.dispersion * sum(ratios)
-
-
-def over_new_groups(
-    estimate: Estimate, settings: Settings, rows: Observed, eta: Floats
-) -> tuple[float, float]:
-    """What to add to a prediction within a group, and then divide it by, to average over new groups."""
-    loss, outputs = estimate.loss, len(eta)
-    if loss.link in ("logit", "softmax"):  # the approximation of Zeger, Liang and Albert (1988)
-        variance = group_variance(estimate, settings) * (1 if outputs == 1 else 2 - 2 / outputs)
-        return 0.0, float(np.sqrt(1 + 0.346 * variance))
-    if loss.link == "log" or loss.name == "quantile":
-        return float(loss.start(rows.y, rows.weight, eta[0] + rows.offset)[0]), 1.0
-    return 0.0, 1.0
-
-
-def with_group_folds(rows: Observed, settings: Settings, count: int = 5) -> Observed:
+def _with_group_folds(rows: Observed, settings: Settings, count: int = 5) -> Observed:
     """Where no splitter was given, the groups are dealt out in the order of their labels."""
     test = np.unique(rows.X[:, settings.random[0]], return_inverse=True)[1][:, None] % count == np.arange(
         count

@@ -20,7 +20,7 @@ class Screen:
         self._fit, self._priors = fit, priors
         self._tried: dict[Features, float] = {}
 
-    def promising(self, slack: float) -> list[Features]:
+    def promising(self) -> list[Features]:
         fit, settings, charges = self._fit, self._fit.settings, self._fit.charges()
         strength = {
             term: np.float32(b.choice.score) for term, b in fit.blocks.items() if b.choice is not None
@@ -49,7 +49,7 @@ class Screen:
             if term not in fit.blocks and settings.allows(term) and score > self._tried.get(term, -np.inf)
         }
         best = sorted(
-            (term for term in margins if margins[term] > -slack), key=lambda t: -margins[t]
+            (term for term in margins if margins[term] > -TUNING.screening_slack), key=lambda t: -margins[t]
         )
         best = best[: TUNING.candidates + len(strength) // 4]
         self._tried |= {term: 1.3 * scores[term] + 1 for term in best}

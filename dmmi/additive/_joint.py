@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from tqdm import tqdm
 
 from dmmi._types import Floats
 from dmmi.additive._curvature import Curvature, Precision
@@ -50,8 +51,10 @@ class Point:
 class Joint:
     """Some rows, placed on the axes of an estimate. It serves that one, and any with fewer terms."""
 
-    def __init__(self, rows: Rows[Observed], n_rows: int, units: Units, estimate: Estimate) -> None:
-        self.n_rows, self.units = n_rows, units
+    def __init__(
+        self, rows: Rows[Observed], n_rows: int, units: Units, estimate: Estimate, bar: tqdm | None = None
+    ) -> None:
+        self.n_rows, self.units, self._bar = n_rows, units, bar
         self.axes = distinct_axes([component.basis for component in estimate.components])
         self.rows = place(rows, self.axes, n_rows)
 
@@ -59,6 +62,8 @@ class Joint:
         design = Design([component.basis for component in estimate.components], self.axes)
         n_bytes = 24.0 * self.n_rows * len(estimate.intercept)
         rows = self.rows.derive(linearise, estimate.loss, design.tables(estimate.coef), n_bytes=n_bytes)
+        if self._bar is not None:
+            self._bar.update()
         deviance, cells, sums = rows.sum(slope_sums, design.layout)
         return Point(estimate, design, rows, deviance, design.project(cells), sums)
 

@@ -4,13 +4,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.interpolate import PchipInterpolator
 
 from dmmi._types import Floats
+from dmmi.additive.tuning import TUNING
 from dmmi.terms import Axis
 
 # Each kernel is a weighted sum of the parts that `Marginal` defines.
 KERNELS = {
     "linear": {"straight": 1.0},
+    "silky": {"tamed": 0.2, "silky": 1.0},
     "gentle": {"line": 1.0, "smooth": 0.3},
     "smooth": {"line": 0.2, "smooth": 1.0},
     "rough": {"line": 0.1, "smooth": 1.0, "rough": 0.5},
@@ -18,7 +21,11 @@ KERNELS = {
     "values": {"smooth": 1.0, "values": 0.3},
     "levels": {"values": 1.0},
 }
-_NEGLIGIBLE = 1e-9
+_NEGLIGIBLE = 1e-10
+_TAIL = 0.01
+_RANK_ANCHORS = (0.08, 0.3, 0.7, 0.92)
+# A knot with no rows counts for this many, so that truncation leaves a gap in the data its prior variance.
+_PHANTOM_ROWS = 0.3
 
 
 @dataclass(frozen=True)
@@ -62,6 +69,25 @@ class Marginal:
     def ranks(self) -> Floats:
         return self._standardised(np.cumsum(self.share) - self.share / 2)
 
+    @cached_property
+    def tamed(self) -> Floats:
+        """As `z`, but growing only as a logarithm past the bulk of the rows, so no line runs on to an outlier."""
+        low, high = np.interp([_TAIL, 1 - _TAIL], np.cumsum(self.share) - self.share / 2, self.z)
+        reach = max((high - low) / 3, 1e-12)
+        beyond = self.z - self.z.clip(low - reach, high + reach)
+        return self._standardised(
+            self.z - beyond + np.sign(beyond) * reach * np.log1p(np.abs(beyond) / reach)
+        )
+
+    @cached_property
+    def smooth_ranks(self) -> Floats:
+        """The ranks as a smooth function of the value, with no kink where rows are heaped."""
+        anchors = np.unique(np.cumsum(self.share).searchsorted(_RANK_ANCHORS).clip(max=len(self.share) - 1))
+        anchors = np.union1d(anchors, [0, len(self.share) - 1])
+        if len(anchors) < 3 or np.diff(self.tamed[anchors]).min() <= 0:
+            return self.ranks
+        return self._standardised(PchipInterpolator(self.tamed[anchors], self.ranks[anchors])(self.tamed))
+
     def _distances(self, coordinate: Floats) -> Floats:
         if self.axis.cycle is None:
             return np.abs(coordinate[:, None] - coordinate)
@@ -69,9 +95,14 @@ class Marginal:
         return 2 * np.abs(np.sin(angle[:, None] - angle))  # chords of the unit circle
 
     def _part(self, name: str) -> Floats:
-        z, ranks = self.z, self.ranks
+        z, ranks = self.tamed, self.smooth_ranks
         if name == "straight":
-            return np.outer(z, z)
+            return np.outer(self.z, self.z)
+        if name == "tamed":
+            return np.outer(z, z) * (self.axis.cycle is None)
+        if name == "silky":  # Matérn 7/2
+            scaled = np.sqrt(7) / TUNING.silky_length * self._distances(z)
+            return (1 + scaled + 0.4 * scaled**2 + scaled**3 / 15) * np.exp(-scaled)
         if name == "line":
             return (np.outer(z, z) + np.outer(ranks, ranks)) / 2 * (self.axis.cycle is None)
         if name == "smooth":  # Matérn 3/2
@@ -79,7 +110,7 @@ class Marginal:
             return (1 + scaled) * np.exp(-scaled)
         if name == "values":
             return np.eye(len(z)) if self.axis.cycle is None else (self._distances(z) < 1e-12).astype(float)
-        return np.exp(-self._distances(ranks) / {"rough": 1.5, "rougher": 0.4}[name])
+        return np.exp(-self._distances(self.ranks) / {"rough": 1.5, "rougher": 0.4}[name])
 
     def factors(self, kernel: str, shape: Floats | None = None) -> Factors:
         """The kernel's eigenfunctions, with mean 0 and variance 1 over the rows. Their variances sum to 1.
@@ -93,7 +124,7 @@ class Marginal:
         covariance = np.eye(slots)
         covariance[: len(on_knots), : len(on_knots)] = on_knots
         share = (self.rows[:slots] + 1e-3) / (self.rows[:slots] + 1e-3).sum()
-        root = np.sqrt(share)
+        root = np.sqrt(np.maximum(share, _PHANTOM_ROWS / max(self.rows.sum(), 1)))
         variances, vectors = np.linalg.eigh(root[:, None] * _centred(covariance, share) * root)
         kept = np.flatnonzero(variances > _NEGLIGIBLE)[::-1]
         values = np.zeros((len(kept), self.axis.size))

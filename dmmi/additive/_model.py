@@ -18,7 +18,7 @@ class TermNotes:
     """What the summary says of a term."""
 
     shape: str
-    """"linear", "smooth", "rough", "steps", "values", "levels", "cyclic", "surface", or "edited"."""
+    """"linear", "smooth", "piecewise", "steps", "rough", "values", "levels", "cyclic", "surface", "edited"."""
     dof: float
     evidence: float
     """The log of the Bayes factor for the term, given all others. NaN for a kept or an edited one."""

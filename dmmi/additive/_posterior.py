@@ -30,6 +30,9 @@ class TermPosterior:
     widening: float = 1.0
     """What dependent rows multiply the standard errors by."""
 
+    unseen_variance: float = 0.0
+    """How far a level that the term has not seen may lie from zero: the term's own mean square."""
+
     def functions(self, columns: Floats) -> Floats:
         """(functions, rows), centred, at rows of the term's own features."""
         assert isinstance(self.basis, Basis)
@@ -106,7 +109,8 @@ class Posterior:
             design[0] = 1.0
             for term in filter(None, self.terms):
                 design[term.joint], own = term.parts(tile[:, [axis.feature for axis in term.basis.axes]])
-                rest += own
+                is_unseen = [a.places(tile[:, a.feature]) == a.unseen for a in term.basis.axes if a.discrete]
+                rest += own + term.unseen_variance * np.any(is_unseen, axis=0)
             spread = (design.T @ self.factor).transpose(1, 0, 2)
             block = spread @ spread.transpose(0, 2, 1)
             block[:, outputs, outputs] += rest.T

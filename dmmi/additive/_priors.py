@@ -15,8 +15,11 @@ from dmmi.additive._settings import Features, Settings
 from dmmi.additive.tuning import TUNING, Resolution
 from dmmi.terms import Term
 
-_SHAPE_NAMES = {"gentle": "smooth", "rougher": "rough"}
+_SHAPE_NAMES = {"silky": "smooth", "gentle": "smooth", "rougher": "rough"}
 _INTERACTION_KERNELS = ("gentle", "smooth", "rough", "rougher")
+_SMOOTH_KERNELS = ("silky", "gentle", "smooth")
+# By kernel: the power of the frequency by which a surface's variances fall. 4 is the thin-plate spline's.
+_SURFACE_DECAY = {"gentle": 6.0, "smooth": 5.0, "rough": 4.0, "rougher": 3.0}
 _SMOOTH_FUNCTIONS = 40
 
 
@@ -62,7 +65,7 @@ class Priors:
             return "linear"
         if shape == "cyclic" and kernel in ("linear", "gentle"):
             return "smooth"
-        return "smooth" if shape == "smooth" and kernel not in ("linear", "gentle") else kernel
+        return "smooth" if shape == "smooth" and kernel not in ("linear", *_SMOOTH_KERNELS) else kernel
 
     def factors(self, number: int, kernel: str, own_shape: bool = False) -> Factors:
         marginal = self._axes.marginals[number]
@@ -106,30 +109,28 @@ class Priors:
                 (Option(Indicators((axis,), np.ones(axis.unseen)), "levels"),),
                 True,
             )
-        charges = {"linear": TUNING.line_charge, "gentle": TUNING.curve_charge, "smooth": TUNING.curve_charge}
+        charges = {"linear": TUNING.line_charge, "silky": 0.0, "gentle": 0.0, "smooth": 0.0}
         if resolution or axis.discrete:
             charges |= {"rough": TUNING.rough_charge, "rougher": TUNING.rough_charge}
             if np.median(marginal.rows[: axis.missing]) >= 3 and self._axes.is_on_knots(number):
                 charges["values"] = 0.0 if axis.discrete else TUNING.values_charge
-        options: dict[str, Option] = {}
-        for kernel, charge in charges.items():
-            kernel = self.allowed(position, kernel)
-            if (number, kernel) not in self._main_options:
-                count = _SMOOTH_FUNCTIONS if kernel in ("gentle", "smooth") else axis.size
-                count = count // 2 if self._settings.shapes[position] == "smooth" else count
-                name = (
-                    "cyclic"
-                    if axis.cycle
-                    else "levels"
-                    if axis.discrete
-                    else _SHAPE_NAMES.get(kernel, kernel)
-                )
-                basis = product_basis([marginal], [self.factors(number, kernel)], count, name)
-                basis = self._with_kept_part((position,), [marginal], basis)
-                self._main_options[number, kernel] = Option(basis, kernel, charge)
-            options[kernel] = self._main_options[number, kernel]
+        kernels = dict.fromkeys(self.allowed(position, kernel) for kernel in charges)
+        options = {kernel: self._main_option(number, kernel, charges.get(kernel, 0.0)) for kernel in kernels}
         is_finest = resolution > 0 or axis.discrete or self.allowed(position, "rough") != "rough"
         return Candidate((position,), resolution, (number,), tuple(options.values()), is_finest)
+
+    def _main_option(self, number: int, kernel: str, charge: float) -> Option:
+        """Made once, so that a finer candidate can reuse what was diagonalised for it."""
+        if (number, kernel) not in self._main_options:
+            marginal = self._axes.marginals[number]
+            axis, count = marginal.axis, marginal.axis.size
+            if kernel in _SMOOTH_KERNELS:
+                count = _SMOOTH_FUNCTIONS // (2 if self._settings.shapes[axis.feature] == "smooth" else 1)
+            name = "cyclic" if axis.cycle else "levels" if axis.discrete else _SHAPE_NAMES.get(kernel, kernel)
+            basis = product_basis([marginal], [self.factors(number, kernel)], count, name)
+            basis = self._with_kept_part((axis.feature,), [marginal], basis)
+            self._main_options[number, kernel] = Option(basis, kernel, charge)
+        return self._main_options[number, kernel]
 
     def may_have_details(self, position: int) -> bool:
         axis = self._axes.marginal(position).axis
@@ -139,26 +140,56 @@ class Priors:
         ladder = TUNING.pair_resolutions if len(features) == 2 else TUNING.triple_resolutions
         numbers = self._coarse_axes(features, ladder[resolution])
         marginals, count = [self._axes.marginals[number] for number in numbers], ladder[resolution].functions
-        is_surface = features in self._settings.surfaces
         options: dict[tuple[str, ...], Option] = {}
-        is_complete = True
         for kernel in kernels:
-            size = count // 2 if kernel in ("gentle", "smooth") else count
-            levels = max(len(m.axis.knots) * self.is_unordered(m.axis.feature) for m in marginals)
-            size = max(size, int(TUNING.level_functions * levels * (resolution + 1)))
-            own = tuple(self.allowed(position, kernel) for position in features)
-            factors = [self.factors(number, kernel, own_shape=not is_surface) for number in numbers]
-            if is_surface:
-                factors = [_with_constant(*pair) for pair in zip(marginals, factors, strict=True)]
-            name = "surface" if is_surface else _interaction_name(own)
-            basis = product_basis(marginals, factors, size + is_surface, name)
-            if is_surface:
-                basis = basis.take(np.flatnonzero(basis.index.any(axis=0)))
-            options[own] = Option(self._with_kept_part(features, marginals, basis), kernel, TUNING.pair_smooth_charge * (kernel in ("gentle", "smooth")))
-            is_complete = np.prod([len(f.variances) for f in factors]) <= size
+            own, size = tuple(self.allowed(position, kernel) for position in features), count
+            if features in self._settings.surfaces:
+                own, basis = (kernel,), self._surface(numbers, kernel, count)
+            else:
+                levels = max(len(m.axis.knots) * self.is_unordered(m.axis.feature) for m in marginals)
+                size = max(
+                    count // 2 if kernel in _SMOOTH_KERNELS else count,
+                    int(TUNING.level_functions * levels * (resolution + 1)),
+                )
+                factors = [self.factors(number, kernel, own_shape=True) for number in numbers]
+                basis = product_basis(marginals, factors, size, _interaction_name(own))
+            options[own] = Option(self._with_kept_part(features, marginals, basis), kernel)
+        is_complete = len(basis) < size
+        if (
+            TUNING.round_pairs
+            and resolution
+            and len(features) == 2
+            and not any(m.axis.discrete or m.axis.size < 12 for m in marginals)
+        ):
+            basis = self._surface(numbers, TUNING.round_pairs, count)
+            options[("round",)] = Option(
+                replace(basis.take(np.flatnonzero(basis.index.all(axis=0))), shape="rough"), "rough"
+            )
         is_complete &= numbers == tuple(self._axes.main[position] for position in features)
         is_finest = is_complete or resolution == len(ladder) - 1
         return Candidate(features, resolution, numbers, tuple(options.values()), is_finest)
+
+    def _surface(self, numbers: Sequence[int], kernel: str, count: int) -> Basis:
+        """Each axis has the constant too, so the main effects are among the products.
+
+        An axis's k-th function has about k half waves, and variances depend only on the combined frequency.
+        A product of the axes' own kernels would favour stripes along them.
+        """
+        axes = tuple(self._axes.marginals[number].axis for number in numbers)
+        factors, waves = [], []
+        for number, axis in zip(numbers, axes, strict=True):
+            own = self.factors(number, "smooth").values
+            factors.append(np.vstack([np.arange(axis.size) != axis.unseen, own]))
+            waves.append(
+                np.minimum(np.arange(len(own) + 1), 1 if self.is_unordered(axis.feature) else np.inf)
+            )
+        variances = (1 + np.add.outer(waves[0] ** 2, waves[1] ** 2)) ** (-_SURFACE_DECAY[kernel] / 2)
+        chosen = np.argsort(-variances, axis=None, kind="stable")[1 : count + 1]
+        index = np.array(np.unravel_index(chosen, variances.shape))
+        basis = Basis(
+            axes, tuple(factors), index, variances.flat[chosen] / variances.flat[chosen].sum(), "surface"
+        )
+        return basis.take(np.arange(len(basis)))
 
     def _coarse_axes(self, features: Features, resolution: Resolution) -> tuple[int, ...]:
         """Features with few values leave their share of the cells to the others."""
@@ -213,12 +244,6 @@ def with_fixed(basis: Basis, factors: Sequence[Floats], index: np.ndarray, ratio
         variances=np.concatenate([ratios, basis.variances]),
         n_fixed=basis.n_fixed + len(ratios),
     )
-
-
-def _with_constant(marginal: Marginal, factors: Factors) -> Factors:
-    """A surface's axis has the constant too, so that products include the other feature's main effect."""
-    constant = np.append(np.ones(marginal.axis.unseen), 0.0)
-    return Factors(np.vstack([constant, factors.values]), np.append(1.0, factors.variances))
 
 
 def _interaction_name(kernels: Sequence[str]) -> str:

@@ -55,7 +55,17 @@ def _with_details(fit: Blocks, priors: Priors, block: Block, candidate: Candidat
     knots = fit.axes.marginal(position).axis.knots
     fit.axes.corners[position] = knots[np.add.outer(found[0].steps, [0, 1]).ravel()]
     plain = [option for option in candidate.options if not option.has_details]
-    return replace(candidate, options=(*plain, *(_detailed(option, *found) for option in plain[:4])))
+    return replace(
+        candidate,
+        options=(
+            *plain,
+            *(
+                _detailed(option, *found)
+                for option in plain
+                if option.kernel in ("linear", "smooth", "rough")
+            ),
+        ),
+    )
 
 
 def _detailed(option: Option, details: Details, ratios: Floats) -> Option:

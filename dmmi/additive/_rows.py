@@ -9,7 +9,7 @@ import numpy as np
 from dmmi._types import Bools, Floats, Ints
 from dmmi.additive.tuning import TUNING
 from dmmi.data.table import Chunk, Table
-from dmmi.losses import Loss
+from dmmi.losses import Loss, robust_spread
 from dmmi.runtime import Resident, Rows, Runtime
 
 
@@ -77,19 +77,17 @@ class Units:
     @staticmethod
     def of(table: Table, sample: Chunk, loss: Loss, group_column: bool) -> tuple["Units", Loss]:
         """The units, and the loss with a first estimate of its own parameter."""
-        centre, scale = (table.target.mean, table.target.scale) if loss.link == "identity" else (0.0, 1.0)
+        centre, scale = _location(table, sample, loss) if loss.link == "identity" else (0.0, 1.0)
         y, offset = (sample.y - centre) / scale, 0.0 if sample.offset is None else sample.offset / scale
-        eta = loss.start(y, sample.weight, offset)[:, None] + offset + np.zeros(len(y))
-        loss = loss.refitted(y, by_row(eta), sample.weight)
-        counts = table.weights_are_counts(sample)
+        claim = _claim_size(sample, table.weight_scale) if loss.dispersion == "at least one" else None
+        counts = table.weights_are_counts(sample) and claim is None
         n_rows = sample.weight.sum() if counts else len(y)
+        eta = loss.start(y, sample.weight, offset)[:, None] + offset + np.zeros(len(y))
+        loss = loss.refitted(y, by_row(eta), sample.weight, 0.0, n_rows)
         factor = n_rows / float(np.mean(derivatives(loss, y, eta)[1] @ sample.weight))
-        whole_y = _is_whole(y)
-        has_exposures = _is_whole(y * sample.weight / table.weight_scale) and not (
-            whole_y and np.ptp(sample.weight) == 0
-        )
-        unit = factor * table.weight_scale if has_exposures else None
-        return Units(centre, scale, factor, counts, unit, whole_y, group_column), loss
+        return Units(
+            centre, scale, factor, counts, claim and factor * claim, _is_whole(y), group_column
+        ), loss
 
     def observe(self, chunk: Chunk) -> Observed:
         n_rows = len(chunk.y)
@@ -128,6 +126,28 @@ def dispersion_sums(weight: Floats, repeats: Floats, gradient: Floats, curvature
     squared, g2 = weight * weight / repeats, gradient * gradient
     parts = [(g2 / curvature) @ weight, g2 @ squared, curvature @ weight, curvature @ squared]
     return np.array([repeats.sum(), *np.sum(parts, axis=1)])
+
+
+def _location(table: Table, sample: Chunk, loss: Loss) -> tuple[float, float]:
+    """The centre and the spread of y less the offset. Under a robust loss, wild values move neither."""
+    unit = table.target.scale  # so that no square overflows
+    rest = (sample.y - table.target.mean - (0.0 if sample.offset is None else sample.offset)) / unit
+    centre = float(loss.start(rest, sample.weight)[0])
+    if loss.dispersion == "sandwich":
+        spread = robust_spread(rest, sample.weight)
+    else:
+        spread = float(np.sqrt(np.average((rest - centre) ** 2, weights=sample.weight)))
+    return table.target.mean + unit * centre, unit * (spread if spread > 1e-13 else 1.0)
+
+
+def _claim_size(sample: Chunk, weight_scale: float) -> float | None:
+    """Where y is a rate and the weights are exposures: y times the weight, for a count of one."""
+    amounts = sample.y * sample.weight
+    if _is_whole(sample.y):
+        return None
+    return next(
+        (size for size in (weight_scale, amounts[amounts > 0].min()) if _is_whole(amounts / size)), None
+    )
 
 
 def _is_whole(values: Floats) -> bool:

@@ -7,13 +7,10 @@ from dmmi.additive._backfit import Backfit
 from dmmi.additive._blocks import Block, Blocks
 from dmmi.additive._dependence import blocks_of, discounts
 from dmmi.additive._interactions import Screen
-from dmmi.additive._joint import Joint, Point
-from dmmi.additive._curvature import Precision
-from dmmi.additive._estimate import Estimate
-from dmmi.runtime import Rows
+from dmmi.additive._joint import Joint
 from dmmi.additive._priors import Priors
 from dmmi.additive._refinement import refine
-from dmmi.additive._rows import Observed, Units, in_chunks
+from dmmi.additive._rows import in_chunks
 from dmmi.additive._selection import select_jointly
 from dmmi.additive._start import start_jointly
 from dmmi.additive.tuning import TUNING
@@ -26,7 +23,8 @@ def search(fit: Backfit, priors: Priors) -> None:
         bar.update()
         if fit.settings.order > 1:
             # Backfitting is slow among collinear features, and what it leaves would pass for interactions.
-            fit_jointly(fit, fit.estimate, in_chunks(fit.sample, fit.runtime), len(fit.sample.y), fit.units)
+            joint = Joint(in_chunks(fit.sample, fit.runtime), len(fit.sample.y), fit.units, fit.estimate)
+            fit.adopt(select_jointly(joint, fit.estimate, replace(fit.settings, max_terms=None))[0])
             _share_curves(fit, priors)
             screen = Screen(fit, priors)
             for _ in range(TUNING.rounds):
@@ -37,30 +35,6 @@ def search(fit: Backfit, priors: Priors) -> None:
                 refine(fit, priors, mains(fit))
             fit.settle(list(fit.blocks.values()))
         _discount(fit, priors, 1)
-
-
-def fit_jointly(fit: Blocks, estimate: Estimate, rows: Rows[Observed], n_rows: int, units: Units) -> tuple[Joint, Point, Precision]:
-    joint = Joint(rows, n_rows, units, estimate)
-    point, precision = select_jointly(joint, estimate, replace(fit.settings, max_terms=None))
-    fit.adopt(joint, point, precision)
-    return joint, point, precision
-
-
-def finish(fit: Blocks, priors: Priors, rows: Rows[Observed], n_rows: int, units: Units) -> tuple[Joint, Point, Precision]:
-    """The joint fit, and then rounds in which all terms choose at once from what that fit leaves."""
-    joint, point, precision = fit_jointly(fit, fit.estimate, rows, n_rows, units)
-    for _ in range(0 if isinstance(fit, Backfit) else TUNING.joint_rounds):
-        before = [(c.features, c.basis) for c in point.estimate.components]
-        for term in Screen(fit, priors).promising(TUNING.screening_slack):
-            fit.add(priors.candidate(term))
-        refine(fit, priors, [b for b in fit.blocks.values() if b.choice is not None or len(b.features) == 1])
-        proposal = fit.propose()
-        drop_idle_interactions(fit)
-        if before == [(c.features, c.basis) for c in proposal.components]:
-            break
-        joint, point, precision = fit_jointly(fit, proposal, rows, n_rows, units)
-        drop_idle_interactions(fit)
-    return joint, point, precision
 
 
 def mains(fit: Blocks) -> list[Block]:
@@ -109,7 +83,7 @@ def _share_curves(fit: Blocks, priors: Priors) -> None:
 def _add_interactions(fit: Backfit, priors: Priors, screen: Screen) -> bool:
     """One round. Returns whether the model changed."""
     before = {block.features for block in fit.active}
-    tried = [fit.add(priors.candidate(term)) for term in screen.promising(TUNING.screening_slack)]
+    tried = [fit.add(priors.candidate(term)) for term in screen.promising()]
     if tried:
         fit.settle(list(dict.fromkeys([*tried, *fit.blocks.values()])))
     drop_idle_interactions(fit)

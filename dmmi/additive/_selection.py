@@ -1,4 +1,4 @@
-"""Tuning variances and dropping terms by the joint evidence. It reads no rows.
+"""Tuning variances and dropping terms by the joint evidence.
 
 Backfitting weighs a term as if the others were known. Here they are integrated out, so that two terms
 cannot each be kept for cancelling the other.
@@ -17,6 +17,9 @@ from dmmi.additive._joint import Joint, Point
 from dmmi.additive._settings import Settings
 from dmmi.additive.tuning import TUNING
 
+_LARGE_TERM = 4.0  # its variance, on a log or logit scale
+_DOUBTFUL = 10.0  # of log evidence
+
 
 def select_jointly(joint: Joint, estimate: Estimate, settings: Settings) -> tuple[Point, Precision]:
     """The joint mode, with variances tuned and weak terms dropped."""
@@ -31,18 +34,18 @@ def select_jointly(joint: Joint, estimate: Estimate, settings: Settings) -> tupl
     for update in range(TUNING.variance_updates):
         estimate, precision = retune(estimate, precision)
         if update % 2:
-            estimate, precision = prune(estimate, precision, settings)
-    if TUNING.inflate != 1:
-        estimate = replace(estimate, components=tuple(replace(c, ratio=c.ratio * TUNING.inflate) for c in estimate.components))
-        precision = Precision(precision.curvature, estimate.precisions)
-    return joint.with_dispersion(joint.mode(joint.at(estimate), precision, tolerance=0.1)[0], precision), precision
+            estimate, precision = prune(joint, estimate, precision, settings)
+    point, _ = joint.mode(joint.at(estimate), precision, TUNING.tolerance)
+    return joint.with_dispersion(point, precision), precision
 
 
 def _sane_start(joint: Joint, point: Point) -> Point:
     """Terms that chose at once, or in a sweep that was cut short, may overshoot together."""
     estimate = point.estimate
     while np.vdot(point.descent[:, 1:], point.estimate.coef[:, 1:]) < -point.objective / 4:
-        point = joint.at(estimate.with_coef(point.estimate.coef * np.where(np.arange(len(estimate.precisions)), 0.5, 1)))
+        point = joint.at(
+            estimate.with_coef(point.estimate.coef * np.where(np.arange(len(estimate.precisions)), 0.5, 1))
+        )
     return point
 
 
@@ -72,17 +75,17 @@ def retune(estimate: Estimate, precision: Precision) -> tuple[Estimate, Precisio
 class Evidence:
     """Each term's log Bayes factor: its prior density at zero over its posterior's. Terms can be dropped."""
 
-    def __init__(self, estimate: Estimate, precision: Precision) -> None:
-        self._estimate, self._precision = estimate, precision
+    def __init__(self, joint: Joint, estimate: Estimate, precision: Precision) -> None:
+        self._joint, self._estimate, self._precision = joint, estimate, precision
         self.coef, self._covariance = estimate.coef, precision.covariance.copy()
-        joint, outputs = precision.curvature.joint, len(self.coef)
+        exact, outputs = precision.curvature.joint, len(self.coef)
         variances, prior = precision.variances, precision.prior
         distances, logdets = np.sum(self.coef**2 / variances, axis=0), np.log(variances * prior).sum(axis=0)
-        distances[joint], logdets[joint] = 0.0, outputs * np.log(prior[joint])
+        distances[exact], logdets[exact] = 0.0, outputs * np.log(prior[exact])
         self._rest = [(distances[span].sum(), logdets[span].sum()) for span in estimate.spans]
         self._blocks = [
             (
-                np.arange(*joint.searchsorted([s.start, s.stop])) + len(joint) * np.arange(outputs)[:, None]
+                np.arange(*exact.searchsorted([s.start, s.stop])) + len(exact) * np.arange(outputs)[:, None]
             ).ravel()
             for s in estimate.spans
         ]
@@ -97,20 +100,40 @@ class Evidence:
         mean, covariance = self._joint_part(term)
         distance, logdet = self._rest[term]
         distance += mean @ np.linalg.solve(covariance, mean)
-        dispersion = self._estimate.dispersion * self._estimate.components[term].discount
-        return float(distance / dispersion + logdet + np.linalg.slogdet(covariance)[1]) / 2
+        logdet += np.linalg.slogdet(covariance)[1]
+        estimate, span = self._estimate, self._estimate.spans[term]
+        dispersion = estimate.dispersion * estimate.components[term].discount
+        # Where a large term all but separates the classes, the curvature at the mode says nothing of the
+        # loss without it (the effect of Hauck and Donner). So a doubtful one is weighed on the rows.
+        is_large = estimate.loss.link != "identity" and np.sum(self.coef[:, span] ** 2) > _LARGE_TERM
+        if is_large and distance / dispersion + logdet < 2 * _DOUBTFUL:
+            without = self._without(term)[0]
+            without[:, span] = 0.0
+            now, then = (self._joint.at(estimate.with_coef(coef)).objective for coef in (self.coef, without))
+            distance = max(distance, then - now)
+        return float(distance / dispersion + logdet) / 2
+
+    def of_all(self) -> list[float]:
+        """NaN for a kept term, whose flat prior has no evidence."""
+        return [np.nan if c.is_kept else self.of(n) for n, c in enumerate(self._estimate.components)]
+
+    def _without(self, term: int) -> tuple[Floats, Floats]:
+        """The mode given that the term is zero, and the others' regression on the term."""
+        mean, covariance = self._joint_part(term)
+        regression = np.linalg.solve(covariance, self._covariance[self._blocks[term]])
+        return self._precision.moved(self.coef, -mean @ regression), regression
 
     def drop(self, term: int) -> None:
-        """Condition the others on this term's being zero."""
-        (mean, covariance), across = self._joint_part(term), self._covariance[self._blocks[term]]
-        regression = np.linalg.solve(covariance, across)
-        self.coef = self._precision.moved(self.coef, -mean @ regression)
-        self._covariance -= across.T @ regression
+        self.coef, regression = self._without(term)
+        self.coef[:, self._estimate.spans[term]] = 0.0
+        self._covariance -= self._covariance[self._blocks[term]].T @ regression
 
 
-def prune(estimate: Estimate, precision: Precision, settings: Settings) -> tuple[Estimate, Precision]:
+def prune(
+    joint: Joint, estimate: Estimate, precision: Precision, settings: Settings
+) -> tuple[Estimate, Precision]:
     """Drop terms one at a time, the weakest first, until all pay their charge and `max_terms` holds."""
-    evidence, components = Evidence(estimate, precision), estimate.components
+    evidence, components = Evidence(joint, estimate, precision), estimate.components
     shown = {n for n, component in enumerate(components) if not settings.is_hidden(component.features)}
     free = {n: evidence.of(n) for n, component in enumerate(components) if not component.is_kept}
     dropped: list[int] = []
@@ -123,7 +146,7 @@ def prune(estimate: Estimate, precision: Precision, settings: Settings) -> tuple
             continue
         is_too_many = settings.max_terms is not None and len(shown) > settings.max_terms
         is_all_doubtful = sum(margin.values()) < TUNING.first_term_charge and len(shown) == len(free)
-        if margin[weakest] > -TUNING.joint_slack and not is_too_many and not is_all_doubtful:
+        if margin[weakest] > 0 and not is_too_many and not is_all_doubtful:
             break
         evidence.drop(weakest)
         dropped.append(weakest)

@@ -1,18 +1,62 @@
-"""Blocks on a table that is taller than its sample. A pass over the rows prepares all of them at once."""
+"""The search on a table that is taller than its sample. One pass over the rows serves all terms at once."""
 
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from dmmi._types import Floats
+from dmmi.additive._backfit import Backfit
 from dmmi.additive._blocks import Block, Blocks
-from dmmi.additive._curvature import Precision
+from dmmi.additive._estimate import Estimate
+from dmmi.additive._evidence import Option
 from dmmi.additive._gram import CellGram
+from dmmi.additive._interactions import Screen
 from dmmi.additive._joint import Joint, Point
 from dmmi.additive._passes import Linearised
+from dmmi.additive._priors import Priors
+from dmmi.additive._refinement import refine
+from dmmi.additive._rows import Observed
 from dmmi.additive._screening import Probes, screening_sums
+from dmmi.additive._search import drop_idle_interactions
+from dmmi.additive._selection import select_jointly
+from dmmi.additive._settings import Features, Settings
+from dmmi.additive.tuning import TUNING
+from dmmi.data.table import Table
+from dmmi.runtime import Rows
 from dmmi.terms import Axes, Layout
+
+
+def search_all_rows(found: Backfit, priors: Priors, table: Table, rows: Rows[Observed]) -> Estimate:
+    """Rounds of a joint fit, after which every term chooses anew from what that fit leaves.
+
+    They find the weak terms and the fine detail that the sample could not show.
+    """
+    fit, estimate, settings = AllRows(found), found.estimate, replace(found.settings, max_terms=None)
+    with rows.runtime.progress("Choosing terms on all rows") as bar:
+        for number in range(TUNING.joint_rounds):
+            joint = Joint(rows, table.n_rows, found.units, estimate, bar)
+            tuned = table.remember(
+                "additive-round", (settings, number), partial(_tuned, joint, estimate, settings)
+            )
+            fit.adopt(joint.at(tuned))
+            drop_idle_interactions(fit)
+            before = {
+                block.features: block.choice.spectrum.option for block in fit.blocks.values() if block.choice
+            }
+            for term in Screen(fit, priors).promising():
+                fit.add(priors.candidate(term))
+            refine(fit, priors, list(fit.blocks.values()))
+            estimate = fit.propose(before)
+            if len(estimate.components) == len(before) and fit.dof < 1.2 * found.dof:
+                break
+    return estimate
+
+
+def _tuned(joint: Joint, estimate: Estimate, settings: Settings) -> Estimate:
+    return select_jointly(joint, estimate, settings)[0].estimate
 
 
 class AllRows(Blocks):
@@ -20,16 +64,35 @@ class AllRows(Blocks):
 
     def __init__(self, found: Blocks) -> None:
         super().__init__(found.axes, found.settings, found.runtime, found.loss, found.intercept)
-        self.discounts, self.blocks = found.discounts, found.blocks
+        self.discounts, self.blocks = (
+            found.discounts,
+            {term: copy(block) for term, block in found.blocks.items()},
+        )
         self._sums: dict[tuple[int, ...], Floats] = {}
         """By a block's axes: the residual's sums and those of its square."""
 
-    def adopt(self, joint: Joint, point: Point, precision: Precision) -> None:
-        super().adopt(joint, point, precision)
+    def adopt(self, point: Point) -> None:
+        super().adopt(point)
         self._rows = point.rows
         for block in self.blocks.values():
             block.forget_weights()
-            block.beaten.clear()
+            block.beaten = set()
+
+    def propose(self, before: dict[Features, Option]) -> Estimate:
+        """Let every block choose at once, for a joint fit to settle. Only that fit drops a term.
+
+        `before` holds the kernels of the terms that are in the model.
+        """
+        self.prepare(self.blocks.values())
+        charges, priors = self.charges(), self.ratio_priors()
+        for features, block in self.blocks.items():
+            choice = self.best_choice(block, self.residual_sums(block), priors)
+            if features not in before:
+                if choice.score > charges(features):
+                    self.set_choice(block, choice, share=0.0)
+            elif choice.spectrum.option is not before[features]:
+                self.set_choice(block, choice)
+        return self.estimate
 
     def _placing(self, terms: Iterable[Iterable[int]]) -> tuple[Axes, list[list[int]]]:
         """Only the axes of these terms, and each term's numbers among them."""
@@ -43,7 +106,9 @@ class AllRows(Blocks):
             axes, terms = self._placing(block.candidate.axes for block in stale)
             layout = Layout(terms, axes.sizes)
             sums, moments = self._rows.sum(_block_sums, axes, layout)
-            for block, own, cells in zip(stale, moments, np.split(sums, layout.starts[1:], axis=2), strict=False):
+            for block, own, cells in zip(
+                stale, moments, np.split(sums, layout.starts[1:], axis=2), strict=False
+            ):
                 block.gram, self._sums[block.candidate.axes] = CellGram(own), cells
         self.runtime.run([(block.diagonalise,) for block in blocks if not block.is_prepared])
 

@@ -16,9 +16,11 @@ class Resolution:
 
 @dataclass(frozen=True)
 class Tuning:
-    sample_rows: int = 1_000_000
+    whole_rows: int = 1_000_000
     sample_cells: int = 8_000_000
-    """The search runs on a sample within both of these."""
+    """A table within both of these is searched whole."""
+    sample_rows: int = 200_000
+    """A taller one is searched on a sample of at most so many rows, and then on all."""
 
     main_knots: tuple[int, int] = (24, 128)
     """A curve has 2√n knots, within these bounds."""
@@ -43,14 +45,13 @@ class Tuning:
     own_shape: float = 0.5
     """The weight of a feature's fitted curve in the kernel that it brings to interactions."""
 
-    charge: tuple[float, float, float] = (0.5, 1.0, 2.0)
+    charge: tuple[float, float, float] = (0.0, -0.3, 2.0)
     """For a main effect, a pair and a triple, before the prior odds that such a term is real."""
-    least_charge: tuple[float, float, float] = (0.0, 0.5, 2.0)
+    least_charge: tuple[float, float, float] = (0.3, 0.5, 2.0)
     odds_weight: float = 1.0
     """How much of those log odds is added."""
     first_term_charge: float = 3.0
     """What all terms together must gain beyond their charges, or the model is a constant."""
-    curve_charge: float = 0.0
     rough_charge: float = 1.0
     values_charge: float = 3.0
     detail_charge: float = 5.0
@@ -64,13 +65,11 @@ class Tuning:
     candidates: int = 16
     """Interactions tried in a round."""
     joint_rounds: int = 2
-    entering: int = 8
-    prior_count: float = 1.0
+    prior_count: float = 0.25
     caution: float = 0.0
     level_functions: float = 0.0
-    robust: float = 0.0
-    pair_smooth_charge: float = 0.0
-    inflate: float = 1.0
+    silky_length: float = 3.0
+    round_pairs: str = ""
     line_charge: float = 0.0
     screening_slack: float = 2.0
     """How far under its charge a candidate's screening score may be."""
@@ -88,7 +87,10 @@ class Tuning:
     joint_work: float = 2e10
     """Rows × joint functions² stays under this, within those bounds. The upper keeps a saved model small."""
     variance_updates: int = 4
-    joint_slack: float = 0.0
+    tolerance: float = 0.1
+    """The mode is reached when a further step would be under this many squared standard errors."""
+    exact_work: float = 3e6
+    """A fit with fewer rows × functions than this is solved to rounding."""
 
     flat_ratio: float = 1e4
     """Of an effect that is not shrunk. It stays finite even if it separates the classes."""

@@ -2,7 +2,7 @@
 
 from dmmi.losses._base import Loss
 from dmmi.losses._classes import Logistic, Softmax, class_loss
-from dmmi.losses._location import Huber, Quantile, SquaredError
+from dmmi.losses._location import Huber, Quantile, SquaredError, robust_spread
 from dmmi.losses._log_link import Gamma, NegativeBinomial, Poisson, Tweedie
 
 REGRESSION_LOSSES = ("squared_error", "huber", "quantile", "poisson", "negative_binomial", "gamma", "tweedie")
@@ -36,4 +36,5 @@ __all__ = [
     "Tweedie",
     "class_loss",
     "named_loss",
+    "robust_spread",
 ]

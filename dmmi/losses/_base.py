@@ -56,8 +56,13 @@ class Loss(ABC):
         """What scores and reports average."""
         return self.deviance(y, eta)
 
-    def refitted(self, y: Floats, eta: Floats, weight: Floats, dof: float = 0.0) -> Self:
-        """The loss with its own parameter, if any, estimated from a fit of `dof` degrees of freedom."""
+    def refitted(
+        self, y: Floats, eta: Floats, weight: Floats, dof: float = 0.0, n_rows: float | None = None
+    ) -> Self:
+        """The loss with its own parameter, if any, estimated from a fit of `dof` degrees of freedom.
+
+        `n_rows` is the number of observations, where weights count repeated rows.
+        """
         return self
 
     def rescaled(self, factor: float) -> Self:

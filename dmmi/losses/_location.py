@@ -4,13 +4,14 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, ndtri
 
 from dmmi._records import record
 from dmmi._types import Floats
 from dmmi.losses._base import Loss, weighted_quantile
 
 _NORMAL_MAD = 0.6745
+_LEAST_SPREAD = 1e-6  # of a standardised y
 _HUBER_SPREADS = 1.345  # 95% as efficient as least squares under normal noise
 
 
@@ -21,12 +22,12 @@ class _Location(Loss):
         return eta
 
 
-def _spread(residual: Floats, weight: Floats) -> float:
-    """A standard deviation that outliers do not move, and that is positive even if most rows fit exactly."""
+def robust_spread(residual: Floats, weight: Floats) -> float:
+    """A standard deviation that outliers do not move, and that is positive unless all rows fit exactly."""
     size = np.abs(residual - weighted_quantile(residual, weight, 0.5))
     typical = weighted_quantile(size, weight, 0.5) / _NORMAL_MAD
     floor = 0.1 * min(weighted_quantile(size, weight, 0.9) or np.inf, np.average(size, weights=weight))
-    return float(max(typical, floor, 1e-6))
+    return float(max(typical, floor))
 
 
 @record("loss.squared-error")
@@ -71,8 +72,10 @@ class Huber(_Location):
     def error(self, y: Floats, eta: Floats) -> Floats:
         return (y - eta) ** 2
 
-    def refitted(self, y: Floats, eta: Floats, weight: Floats, dof: float = 0.0) -> Self:
-        return replace(self, threshold=_HUBER_SPREADS * _spread(y - eta, weight))
+    def refitted(
+        self, y: Floats, eta: Floats, weight: Floats, dof: float = 0.0, n_rows: float | None = None
+    ) -> Self:
+        return replace(self, threshold=_HUBER_SPREADS * max(robust_spread(y - eta, weight), _LEAST_SPREAD))
 
     def rescaled(self, factor: float) -> Self:
         return replace(self, threshold=self.threshold * factor)
@@ -80,10 +83,15 @@ class Huber(_Location):
 
 @record("loss.quantile")
 class Quantile(_Location):
-    """The pinball loss, with its corner rounded over `smoothing` so that it has a curvature."""
+    """The pinball loss, with its corner rounded over `smoothing`.
+
+    Its curvature is the residuals' `density` at the quantile, the same for every row. The gradient's variance
+    is the same for every row too, so the evidence is fair wherever the noise is large or small.
+    """
 
     quantile: float = 0.5
     smoothing: float = 1.0
+    density: float = 1.0
 
     name = "quantile"
     score_name = "pinball loss"
@@ -93,11 +101,7 @@ class Quantile(_Location):
         return 2 * (self.quantile * (y - eta) + self.smoothing * np.logaddexp(0, (eta - y) / self.smoothing))
 
     def derivatives(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
-        z = (eta - y) / self.smoothing
-        # The residuals' density at zero, by a wider and heavier-tailed kernel than the loss's own, so that
-        # more than a few rows carry it. This is Student's t with two degrees of freedom.
-        spread = 2 + (z / 1.5) ** 2
-        return expit(z) - self.quantile, 1 / (1.5 * self.smoothing * spread * np.sqrt(spread))
+        return expit((eta - y) / self.smoothing) - self.quantile, np.full(len(y), self.density)
 
     def start(self, y: Floats, weight: Floats, offset: Floats | float = 0.0) -> Floats:
         return np.array([weighted_quantile(y - offset, weight, self.quantile)])
@@ -105,13 +109,18 @@ class Quantile(_Location):
     def error(self, y: Floats, eta: Floats) -> Floats:
         return np.maximum(self.quantile * (y - eta), (1 - self.quantile) * (eta - y))
 
-    def refitted(self, y: Floats, eta: Floats, weight: Floats, dof: float = 0.0) -> Self:
-        # Smoothing lowers the variance and biases the quantile. This rate balances the two. The scale is
-        # that of the residuals near the quantile, which in a skewed y is far from the whole spread.
-        reach = 0.6 * min(self.quantile, 1 - self.quantile)
-        low, high = (weighted_quantile(y - eta, weight, self.quantile + step) for step in (-reach, reach))
-        scale = max(high - low, 0.05 * _spread(y - eta, weight))
-        return replace(self, smoothing=scale * float(np.clip(0.6 * ((dof + 5) / len(y)) ** 0.35, 0.04, 0.3)))
+    def refitted(
+        self, y: Floats, eta: Floats, weight: Floats, dof: float = 0.0, n_rows: float | None = None
+    ) -> Self:
+        residual, reach = y - eta, 0.6 * min(self.quantile, 1 - self.quantile)
+        shares = np.array([self.quantile - reach, self.quantile + reach])
+        low, high = (weighted_quantile(residual, weight, share) for share in shares)
+        # A close fit piles its own rows up at the quantile, and must not take that for a high density.
+        least = 0.25 * np.ptp(ndtri(shares)) * max(robust_spread(residual, weight), _LEAST_SPREAD)
+        width = max(high - low, float(least))
+        # Smoothing lowers the variance and biases the quantile. This rate balances the two.
+        share = float(np.clip(0.6 * ((dof + 5) / (n_rows or len(y))) ** 0.35, 0.04, 0.3))
+        return replace(self, smoothing=width * share, density=2 * reach / width)
 
     def rescaled(self, factor: float) -> Self:
-        return replace(self, smoothing=self.smoothing * factor)
+        return replace(self, smoothing=self.smoothing * factor, density=self.density / factor)

@@ -66,8 +66,10 @@ class NegativeBinomial(_LogLink):
         share = self.shape / (self.shape + mean)
         return share * (mean - y), share * mean
 
-    def refitted(self, y: Floats, eta: Floats, weight: Floats, dof: float = 0.0) -> Self:
-        mean, weight = self.mean(eta), weight / weight.mean()
+    def refitted(
+        self, y: Floats, eta: Floats, weight: Floats, dof: float = 0.0, n_rows: float | None = None
+    ) -> Self:
+        mean, weight = self.mean(eta), weight / weight.sum() * (n_rows or len(y))
         values, which = np.unique(y, return_inverse=True)
         counts = np.bincount(which, weight)
 

@@ -39,6 +39,7 @@ def test_fishers_curvature_is_the_gradients_slope_where_y_is_its_mean(loss):
 def test_a_robust_curvature_is_near_the_gradients_slope_on_average(loss):
     y = stats.norm.ppf(np.linspace(0, 1, 20_001)[1:-1])
     eta = np.full(len(y), loss.start(y, np.ones(len(y)))[0])
+    loss = loss.refitted(y, eta, np.ones(len(y)))
     slope = (loss.derivatives(y, eta + 1e-3)[0] - loss.derivatives(y, eta - 1e-3)[0]).mean() / 2e-3
     assert loss.derivatives(y, eta)[1].mean() == pytest.approx(slope, rel=0.12)
 
