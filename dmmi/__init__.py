@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from dmmi._load import load
     from dmmi.additive import AdditiveClassifier, AdditiveRegressor, Cyclic
     from dmmi.isotonic import isotonic_regression
-    from dmmi.mmi import MMIRegressor, NearNetMMIRegressor
+    from dmmi.mmi import MMIClassifier, MMIRegressor, NearNetMMIRegressor
     from dmmi.ssam import SSAMRegressor, shrunk_design
     from dmmi.store import cache_size, clear_cache
 
@@ -18,6 +18,7 @@ __all__ = [
     "AdditiveClassifier",
     "AdditiveRegressor",
     "Cyclic",
+    "MMIClassifier",
     "MMIRegressor",
     "NearNetMMIRegressor",
     "SSAMRegressor",
@@ -39,6 +40,7 @@ _HOMES = {
     "AdditiveClassifier": "additive",
     "AdditiveRegressor": "additive",
     "Cyclic": "additive",
+    "MMIClassifier": "mmi",
     "MMIRegressor": "mmi",
     "NearNetMMIRegressor": "mmi",
     "SSAMRegressor": "ssam",

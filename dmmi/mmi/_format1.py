@@ -1,24 +1,30 @@
 """Reads the monotone models of format 1."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from dmmi._records import Node, migration
 
 
-def _renamed(kind: str, names: dict[str, str], old: Node) -> Node:
-    return Node(kind, {names.get(name, name): value for name, value in old.fields.items()})
+def _changed(kind: str, renamed: dict[str, str], added: dict[str, Any], old: Node) -> Node:
+    return Node(kind, {renamed.get(name, name): value for name, value in old.fields.items()} | added)
 
 
-for _old, _new, _names in [
-    ("near_net_candidates", "near-net.candidates", {}),
-    ("near_net_scaling", "near-net.scaling", {}),
-    ("near_net_model", "near-net.model", {}),
-    ("mmi.smooth.spline", "mmi.spline", {"offset": "centre", "unit": "scale"}),
-    ("mmi.smooth.model", "mmi.model", {"is_full": "reached_feature_limit"}),
-]:
-    migration(1, _old)(partial(_renamed, _new, _names))
+_CHANGES: dict[str, tuple[str, dict[str, str], dict[str, Any]]] = {
+    "near_net_candidates": ("near-net.candidates", {}, {}),
+    "near_net_scaling": ("near-net.scaling", {}, {}),
+    "near_net_model": ("near-net.model", {}, {}),
+    "mmi.smooth.spline": ("mmi.spline", {"offset": "centre", "unit": "scale"}, {"edge_slopes": None}),
+    "mmi.smooth.model": (
+        "mmi.model",
+        {"is_full": "reached_feature_limit"},
+        {"loss": Node("loss.squared-error", {})},
+    ),
+}
+for _kind, _change in _CHANGES.items():
+    migration(1, _kind)(partial(_changed, *_change))
 
 
 @migration(1, "mmi.smooth.formula")

@@ -20,7 +20,7 @@ from dmmi.mmi._paper.repaired import fit_repaired
 from dmmi.mmi._paper.scores import ScoreFunction, check_score_function
 from dmmi.mmi._paper.sparse_isotonic import SOLVERS, check_sparsity
 from dmmi.mmi._paper.stein import check_indices, check_penalty
-from dmmi.report import index_names
+from dmmi.report import IndexView, Validation, index_names
 
 _VARIANTS = {"repaired": fit_repaired, "paper": fit_as_published}
 _AUTO_SPARSITY = 4
@@ -61,6 +61,10 @@ class NearNetMMIRegressor(Regressor):
         τ, as in `stein_subspace`.
     cv : int or splitter, default=5
         The repaired variant scores candidates on the last fold, and calibrates intervals on all.
+    weight_type : {"auto", "relative", "counts"}, default="auto"
+        Whether a weight is a number of repeated rows. "auto" takes small whole weights for counts.
+    coords : list of str, optional
+        For xarray input, the coordinates to use as features, such as "lat" or "time.dayofyear".
     scheduler : {"auto", "threads", "distributed", "sync"}, default="auto"
     n_jobs : int, default=-1
     cache : path or fsspec URL, optional
@@ -89,6 +93,8 @@ class NearNetMMIRegressor(Regressor):
     Gamarnik and Gaudio, "Estimation of Monotone Multi-Index Models", 2020.
     """
 
+    _view_type = IndexView
+
     def __init__(
         self,
         n_indices: int = 2,
@@ -103,6 +109,8 @@ class NearNetMMIRegressor(Regressor):
         penalty: float | None = None,
         truncation: float | None = None,
         cv: Any = 5,
+        weight_type: str = "auto",
+        coords: Any = None,
         scheduler: str = "auto",
         n_jobs: int | None = -1,
         cache: str | os.PathLike[str] | None = None,
@@ -120,6 +128,8 @@ class NearNetMMIRegressor(Regressor):
         self.penalty = penalty
         self.truncation = truncation
         self.cv = cv
+        self.weight_type = weight_type
+        self.coords = coords
         self.scheduler = scheduler
         self.n_jobs = n_jobs
         self.cache = cache
@@ -183,6 +193,15 @@ class NearNetMMIRegressor(Regressor):
                     "chosen": np.arange(len(results.loss)) == model.best,
                 }
             )
+
+    def _validation(self) -> Validation:
+        ranked = self.candidates_.dropna(subset="held_out_mse").sort_values("held_out_mse")
+        errors, ranks = ranked["held_out_mse"].to_numpy(), np.arange(1.0, len(ranked) + 1)
+        chosen, kinds = ranks[ranked["chosen"]].tolist(), ["candidates"] * len(ranks)
+        return Validation("candidate, by rank", ranks, errors, np.zeros(len(ranks)), kinds, chosen)
+
+    def _empty_advice(self) -> str:
+        return "This model can only rise, so negate the features that lower y."
 
     def _warn(self, model: NearNetModel) -> None:
         if model.timed_out:

@@ -1,35 +1,39 @@
 """`MMIRegressor`, the default monotone model."""
 
-from typing import Any
+from typing import Any, ClassVar
 
-from dmmi._parameters import check_choice, check_flag, check_integer, check_positive
-from dmmi.data import Accepts
-from dmmi.data.table import HeldOut, Table
-from dmmi.estimator import Regressor
-from dmmi.exceptions import ConstraintWarning, ConvergenceWarning, LimitWarning, warn
-from dmmi.mmi._smooth.directions import parse_directions, resolve_directions
+from dmmi._parameters import check_choice, is_number, refuse
+from dmmi.data.table import Table
+from dmmi.estimator import LinkRegressor
+from dmmi.losses import REGRESSION_LOSSES, Loss, named_loss
+from dmmi.mmi._estimator import SmoothEstimator
 from dmmi.mmi._smooth.model import SmoothModel
-from dmmi.mmi._smooth.search import Settings, fit_smooth
-from dmmi.mmi._smooth.tuning import TUNING
-from dmmi.report import index_names
-
-_NAMES_SHOWN = 10
 
 
-class MMIRegressor(Regressor):
+class MMIRegressor(SmoothEstimator, LinkRegressor):
     """A smooth regression model that is monotone in each feature, for every input.
 
-    The prediction is `link_(calibrated features @ coef_.T)`. Each feature passes through its own monotone
-    map, one to three sparse nonnegative indices sum the results, and the link rises in every index.
+    The prediction is `link_(calibrated features @ coef_.T)`, or under a loss for counts or costs its
+    exponential. Each feature passes through its own monotone map, one to three sparse nonnegative indices
+    sum the results, and the link rises in every index. Unordered features have an effect for each level.
 
     Parameters
     ----------
     n_indices : 1, 2, 3 or "auto"
         "auto" takes another index only where cross-validation clearly favours it.
+    loss : {"squared_error", "huber", "quantile", "poisson", "negative_binomial", "gamma", "tweedie"}
+        The last four model the log of the mean. Huber's threshold and the negative binomial's shape are
+        estimated.
+    quantile : float
+        For `loss="quantile"`: between 0 and 1.
+    power : float
+        For `loss="tweedie"`: between 1 and 2.
     directions : "auto", "increasing", "decreasing", sequence or mapping
         For each feature, in order or by name or position: +1 if the prediction must never fall as it rises,
         −1 if it must never rise, "auto" for monotone with a learned sign, and 0 for no constraint.
-        A feature that a mapping leaves out is "auto".
+        "increasing" and "decreasing" apply to every feature that has an order.
+    default_direction : "auto", +1, −1 or 0
+        For the features that `directions` does not name. With 0, only the named ones are constrained.
     max_features : int, optional
         The most features that the model may use. By default, 300.
     calibrate : bool or "auto"
@@ -38,12 +42,19 @@ class MMIRegressor(Regressor):
     link : {"spline", "isotonic", "lipschitz"}
         A smooth function, or isotonic regression on the same indices, without or with a limit on its slope.
     lipschitz : float, optional
-        For `link="lipschitz"`: the most that the prediction may change, in y's units, over a distance
-        of 1 between indices.
+        For `link="lipschitz"`: the most that `link_` may change over a distance of 1 between indices.
+    extrapolate : bool
+        Whether the calibrations and the link go on straight past the training range. Otherwise they hold
+        their edge values. The model is monotone either way.
     max_iter : int
         The most steps in any one descent. The model is monotone after every step.
     cv : int, scikit-learn splitter or list of splits
-        Used while `n_indices` or `calibrate` is "auto". A count shuffles the rows.
+        Used while `n_indices` or `calibrate` is "auto". A count shuffles the rows, and only as many of its
+        folds are fitted as the choice needs.
+    weight_type : {"auto", "relative", "counts"}
+        Whether a weight is a number of repeated rows. "auto" takes small whole weights for counts.
+    coords : list of str, optional
+        For xarray input, the coordinates to use as features, such as "lat" or "time.dayofyear".
     scheduler : {"auto", "threads", "distributed", "sync"}
         "auto" uses the active `distributed.Client` if there is one, and else threads.
     n_jobs : int or None
@@ -67,13 +78,14 @@ class MMIRegressor(Regressor):
     n_iter_ : int
         The steps that led to the model, over all its descents.
     link_ : callable
-        From an array of shape (rows, n_indices_) to predictions.
+        From an array of shape (rows, n_indices_) to the link's scale, without any offset.
     selected_features_ : list
         The names, or positions, of the features in use.
     feature_importances_ : array of shape (n_features_in_,)
         How far the prediction moves when a feature is held at its average, as shares that add up to 1.
     cv_results_ : dict of arrays
-        `n_indices`, `calibrated`, `mean_test_mse` and `std_test_mse` of each candidate that was tried.
+        `n_indices`, `calibrated`, `n_folds`, `mean_test_mse` and `std_test_mse` of each candidate that was
+        tried. Under other losses the last two end in "deviance".
 
     Examples
     --------
@@ -84,17 +96,32 @@ class MMIRegressor(Regressor):
     (2, True)
     """
 
+    _added_parameters: ClassVar[dict[str, Any]] = LinkRegressor._added_parameters | {
+        "loss": "squared_error",
+        "quantile": 0.5,
+        "power": 1.5,
+        "default_direction": "auto",
+        "extrapolate": False,
+    }
+
     def __init__(
         self,
         n_indices: int | str = "auto",
         *,
+        loss: str = "squared_error",
+        quantile: float = 0.5,
+        power: float = 1.5,
         directions: Any = "auto",
+        default_direction: int | str = "auto",
         max_features: int | None = None,
         calibrate: bool | str = "auto",
         link: str = "spline",
         lipschitz: float | None = None,
+        extrapolate: bool = False,
         max_iter: int = 50,
         cv: Any = 5,
+        weight_type: str = "auto",
+        coords: Any = None,
         scheduler: str = "auto",
         n_jobs: int | None = -1,
         cache: Any = None,
@@ -102,80 +129,41 @@ class MMIRegressor(Regressor):
         random_state: Any = 0,
     ) -> None:
         self.n_indices = n_indices
+        self.loss = loss
+        self.quantile = quantile
+        self.power = power
         self.directions = directions
+        self.default_direction = default_direction
         self.max_features = max_features
         self.calibrate = calibrate
         self.link = link
         self.lipschitz = lipschitz
+        self.extrapolate = extrapolate
         self.max_iter = max_iter
         self.cv = cv
+        self.weight_type = weight_type
+        self.coords = coords
         self.scheduler = scheduler
         self.n_jobs = n_jobs
         self.cache = cache
         self.verbose = verbose
         self.random_state = random_state
 
-    def predict_indices(self, X: Any) -> Any:
-        """Each row's indices, one a column, labelled and lazy as X is. `link_` maps them to `predict(X)`."""
-        return self._apply(self._model.indices, X, columns=index_names(self.n_indices_), dim="index")
-
     def _check_parameters(self) -> None:
-        check_integer("n_indices", self.n_indices, high=3, also=["auto"])
-        parse_directions(self.directions)
-        check_integer("max_features", self.max_features, also=[None])
-        check_integer("max_iter", self.max_iter)
-        check_flag("calibrate", self.calibrate, also=["auto"])
-        check_choice("link", self.link, ("spline", "isotonic", "lipschitz"))
-        check_positive("lipschitz", self.lipschitz, also=[None])
-        if self.link == "lipschitz" and self.lipschitz is None:
-            raise ValueError('link="lipschitz" needs the limit on the slope: pass lipschitz=L.')
-        if self.link != "lipschitz" and self.lipschitz is not None:
-            raise ValueError(f'lipschitz={self.lipschitz} needs link="lipschitz"; got link={self.link!r}.')
+        super()._check_parameters()
+        check_choice("loss", self.loss, REGRESSION_LOSSES)
+        if not (is_number(self.quantile) and 0 < self.quantile < 1):
+            raise refuse("quantile", self.quantile, "a number between 0 and 1")
+        if not (is_number(self.power) and 1 < self.power < 2):
+            raise refuse("power", self.power, "a number between 1 and 2")
 
-    def _accepts(self) -> Accepts:
-        return Accepts(missing=True, levels=False, ordered=True, who="MMIRegressor")
+    def _requested_loss(self) -> Loss:
+        # scikit-learn asks for the tags, and so for the loss, before the parameters are checked.
+        is_known = isinstance(self.loss, str) and self.loss in REGRESSION_LOSSES
+        return named_loss(self.loss, self.quantile, self.power) if is_known else super()._requested_loss()
 
-    def _uses_folds(self) -> bool:
-        return "auto" in (self.n_indices, self.calibrate)
+    def _loss_for(self, table: Table) -> Loss:
+        return named_loss(self.loss, float(self.quantile), float(self.power))
 
-    def _fit_model(self, table: Table) -> tuple[SmoothModel, HeldOut | None]:
-        settings = Settings(
-            directions=resolve_directions(self.directions, table),
-            n_indices=None if self.n_indices == "auto" else int(self.n_indices),
-            calibrate=None if self.calibrate == "auto" else bool(self.calibrate),
-            max_features=None if self.max_features is None else int(self.max_features),
-            max_iter=int(self.max_iter),
-            isotonic=self.link != "spline",
-            lipschitz=None if self.lipschitz is None else float(self.lipschitz),
-        )
-        return fit_smooth(table, settings)
-
-    def _expose(self, model: SmoothModel) -> None:
-        self.coef_ = model.coef
-        self.directions_ = model.directions.copy()
-        self.n_indices_ = len(self.coef_)
-        self.n_iter_ = model.n_iter
-        self.link_ = model.link
-        self.cv_results_ = {name: values.copy() for name, values in model.cv_results.items()}
-
-    def _warn(self, model: SmoothModel) -> None:
-        if len(model.contradicted):
-            labels = self._labels
-            names = [f"{labels[j]!r} ({model.directions[j]:+d})" for j in model.contradicted[:_NAMES_SHOWN]]
-            if more := len(model.contradicted) - len(names):
-                names.append(f"{more} more")
-            warn(
-                f"The data clearly contradict the direction given for {', '.join(names)}. The direction is "
-                'kept. Check its sign, or give "auto" to learn the sign or 0 for no constraint.',
-                ConstraintWarning,
-            )
-        if model.reached_feature_limit:
-            message = (
-                f"The model stopped at {TUNING.max_features} features. Raise max_features to let it use more."
-            )
-            warn(message, LimitWarning)
-        if not model.converged:
-            message = (
-                "The fit was still improving when it stopped. It is monotone all the same. Raise max_iter."
-            )
-            warn(message, ConvergenceWarning)
+    def _interval_loss(self, model: SmoothModel) -> Loss | None:
+        return None if model.loss.is_quadratic else model.loss

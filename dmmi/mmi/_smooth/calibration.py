@@ -19,7 +19,7 @@ class Basis:
 
     axis: Axis
     base: Floats
-    """The rising map toward which the calibration is shrunk."""
+    """The rising map toward which the calibration is shrunk. Zero for levels."""
     mass: Floats
     """The mean of each slot's hat function over the rows."""
     overlap: Floats
@@ -42,13 +42,20 @@ class Basis:
     def has_missing(self) -> bool:
         return bool(self.mass[self.axis.missing] > 0)
 
+    @property
+    def n_fitted(self) -> int:
+        """How many of the first slots have a value to fit."""
+        return self.n_knots + self.has_missing
+
     @cached_property
     def roughness(self) -> Floats:
         """Two quadratic forms in the values at the knots: how slope and curvature depart from the base's.
 
         Both are measured along a scale between the base and the feature's ranks, so that a skewed
-        feature may bend where its rows are.
+        feature may bend where its rows are. Levels have one form, the sum of their squared effects.
         """
+        if self.axis.discrete:
+            return np.eye(self.n_fitted)[None]
         base, mass, identity = self.base[: self.n_knots], self.mass[: self.n_knots], np.eye(self.n_knots)
         ranks = np.diff(np.cumsum(mass) - mass / 2)
         gaps = 0.5 * np.diff(base) / (base[-1] - base[0]) + 0.5 * ranks / ranks.sum() + 1e-4
@@ -72,6 +79,8 @@ class Calibration:
     """+1 for a map that rises, −1 for one that falls, 0 for any shape."""
     smoothing: Floats
     """The weight of each of the basis's roughness penalties."""
+    shrinkage: float = 0.0
+    """The weight of the penalty on its squared loadings."""
 
     @property
     def feature(self) -> int:
@@ -89,7 +98,7 @@ class Calibration:
         """With these values, made monotone to the last digit and given mean 0 and variance 1."""
         basis = self.basis
         values = _standardise(values, self.sign, basis.n_knots, basis.mass, basis.overlap)
-        return Calibration(basis, values, self.sign, self.smoothing)
+        return Calibration(basis, values, self.sign, self.smoothing, self.shrinkage)
 
     def reversed(self) -> "Calibration":
         return replace(self, values=-self.values, sign=-self.sign)
@@ -115,5 +124,5 @@ def _standardise(values: Floats, sign: int, n_knots: int, mass: Floats, overlap:
     for knot in range(1, n_knots):
         if sign * result[knot] < sign * result[knot - 1]:
             result[knot] = result[knot - 1]
-    result[:n_fitted] -= np.sum(mass * result)
+    result[:n_fitted] -= np.sum(mass * result) / np.sum(mass[:n_fitted])
     return result / np.sqrt(max(np.sum(_covariance(result, mass, overlap) * result), 1e-200))

@@ -58,22 +58,32 @@ def parse_directions(directions: Any) -> Direction | list[Direction] | dict[Any,
     raise refuse("directions", directions, "a sequence or mapping of signs", list(_WORDS))
 
 
-def resolve_directions(directions: Any, table: Table) -> Directions:
-    parsed, n_features = parse_directions(directions), len(table.features)
+def resolve_directions(directions: Any, default: Any, table: Table) -> Directions:
+    """`default` is for the features that `directions` does not name. Unordered features are always free."""
+    parsed, unnamed = parse_directions(directions), parse_direction("default_direction", default)
+    named: dict[int, Direction] = {}
     if isinstance(parsed, list):
         table.check_positions("directions")
-        if len(parsed) != n_features:
+        if len(parsed) != len(table.features):
             raise ValueError(
-                f"directions has {len(parsed)} entries, but X has {n_features} features. "
+                f"directions has {len(parsed)} entries, but X has {len(table.features)} features. "
                 "Give one for each, or a mapping that names only some."
             )
-        return Directions.of(parsed)
-    if not isinstance(parsed, dict):
-        return Directions.of([parsed] * n_features)
-    named: dict[int, Direction] = {}
-    for key, direction in parsed.items():
-        feature = table.find_feature(key, "directions")
-        if named.setdefault(feature, direction) != direction:
-            label = table.labels[feature]
-            raise ValueError(f"directions gives {label!r} two directions, by name and by position.")
-    return Directions.of([named.get(feature) for feature in range(n_features)])
+        named = dict(enumerate(parsed))
+    elif isinstance(parsed, dict):
+        for key, direction in parsed.items():
+            place = table.find_feature(key, "directions")
+            if named.setdefault(place, direction) != direction:
+                label = table.labels[place]
+                raise ValueError(f"directions gives {label!r} two directions, by name and by position.")
+    elif parsed is not None:
+        unnamed = parsed
+    for place, feature in enumerate(table.features):
+        if feature.kind == "levels":
+            if named.get(place):
+                raise ValueError(
+                    f"directions gives {feature.label!r} the direction {named[place]:+d}, but its levels "
+                    "have no order. Make it an ordered categorical, or give it 0."
+                )
+            named[place] = 0
+    return Directions.of([named.get(place, unnamed) for place in range(len(table.features))])

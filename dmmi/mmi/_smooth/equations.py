@@ -11,10 +11,12 @@ import numpy as np
 
 from dmmi._jit import compiled
 from dmmi._types import Floats, Ints
-from dmmi.data.table import Chunk, Feature
+from dmmi.data.table import Chunk
+from dmmi.losses import Loss
 from dmmi.mmi._smooth.calibration import Calibration
 from dmmi.mmi._smooth.parameters import Parameters
 from dmmi.mmi._smooth.problem import Task
+from dmmi.mmi._smooth.response import Misfit, Outcomes, Response
 from dmmi.mmi._smooth.spline import Spline
 from dmmi.mmi._smooth.state import State
 from dmmi.runtime import Rows
@@ -25,22 +27,21 @@ _TILE_ROWS = 4096
 
 @dataclass(frozen=True)
 class Equations:
-    """With J the Jacobian, W the weights and r the residuals."""
+    """With J the Jacobian, and W and r the working weights and residuals of Fisher scoring."""
 
     gram: Floats
     """JᵀWJ."""
     moment: Floats
     """JᵀWr."""
-    deviance: float
-    n: float
+    information: float
+    """The sum of W."""
 
 
 class _Tile(NamedTuple):
     """A few rows, on the axes of the features in use."""
 
     places: Floats
-    y: Floats
-    """Standardised."""
+    outcomes: Outcomes
     weight: Floats
 
 
@@ -51,6 +52,7 @@ class _Flat(NamedTuple):
     values: Floats
     loadings: Floats
     link: Spline
+    loss: Loss
 
     def calibrated(self, tile: _Tile) -> Floats:
         return self.layout.each(tile.places, self.values).T
@@ -62,7 +64,8 @@ class Design:
     def __init__(self, task: Task, calibrations: tuple[Calibration, ...]) -> None:
         axes = Axes([calibration.basis.axis for calibration in calibrations])
         self._layout = Layout([(j,) for j in range(len(calibrations))], axes.sizes)
-        how = (axes, task.problem.target, task.problem.weight_unit)
+        self._response = task.problem.response
+        how = (axes, self._response, task.problem.weight_unit)
         if task.whole is None:
             self._rows = Rows.of(_tiles(task.training, *how))
         else:  # placed again in each pass, so that no second copy of the table is kept
@@ -70,45 +73,53 @@ class Design:
 
     def _flat(self, state: State) -> _Flat:
         values = np.concatenate([calibration.values for calibration in state.calibrations])
-        return _Flat(self._layout, values, state.loadings, state.link)
+        return _Flat(self._layout, values, state.loadings, state.link, state.loss)
 
-    def deviance(self, state: State) -> float:
-        return self._rows.sum(_deviance, self._flat(state))
+    def misfit(self, state: State) -> Misfit:
+        return Misfit(*self._rows.sum(_misfit, self._flat(state), self._response))
 
     def equations(self, state: State, parameters: Parameters) -> Equations:
-        products, n = self._rows.sum(_products, self._flat(state), parameters)
-        return Equations(products[:-1, :-1], products[:-1, -1], products[-1, -1], n)
+        return Equations(*self._rows.sum(_products, self._flat(state), parameters))
 
 
-def _tiles(chunk: Chunk, axes: Axes, target: Feature, weight_unit: float) -> list[_Tile]:
-    y, weight = target.standardise(chunk.y), weight_unit * chunk.weight
-    tiles = [slice(first, first + _TILE_ROWS) for first in range(0, len(y), _TILE_ROWS)]
-    return [_Tile(axes.places(chunk.X[rows]), y[rows], weight[rows]) for rows in tiles]
+def _tiles(chunk: Chunk, axes: Axes, response: Response, weight_unit: float) -> list[_Tile]:
+    tiles = (chunk.take(slice(first, first + _TILE_ROWS)) for first in range(0, len(chunk.y), _TILE_ROWS))
+    return [_Tile(axes.places(rows.X), response.outcomes(rows), weight_unit * rows.weight) for rows in tiles]
 
 
-def _deviance(tiles: list[_Tile], flat: _Flat) -> float:
-    return float(sum(t.weight @ (t.y - flat.link(flat.calibrated(t) @ flat.loadings.T)) ** 2 for t in tiles))
+def _misfit(tiles: list[_Tile], flat: _Flat, response: Response) -> Floats:
+    sums = np.zeros(len(Misfit._fields))
+    for tile in tiles:
+        fitted, _ = flat.link.with_gradient(flat.calibrated(tile) @ flat.loadings.T)
+        sums += response.misfit(flat.loss, tile.outcomes, tile.weight, fitted)
+    return sums
 
 
-def _products(tiles: list[_Tile], flat: _Flat, parameters: Parameters) -> tuple[Floats, float]:
-    """The weighted products of (J, r) with itself, and the weights' sum."""
+def _products(tiles: list[_Tile], flat: _Flat, parameters: Parameters) -> tuple[Floats, Floats, float]:
+    """The fields of `Equations`. The residuals ride along as one more column of J's dense part."""
     index, feature = np.nonzero(parameters.free_loadings)
     bent = np.array([(j, s.start, s.stop) for j, s in parameters.calibrations.items()], dtype=np.int64)
     n_sparse, n_dense = parameters.loadings.start, len(index) + 1
     sparse, mixed = np.zeros((n_sparse, n_sparse)), np.zeros((n_sparse, n_dense))
-    dense = np.zeros((n_dense, n_dense))
+    dense, information = np.zeros((n_dense, n_dense)), 0.0
     for tile in tiles:
         calibrated = flat.calibrated(tile)
-        fitted, gradient, positions, basis = flat.link.expand(calibrated @ flat.loadings.T)
-        rest = np.empty((len(fitted), n_dense))
-        rest[:, :-1], rest[:, -1] = gradient[:, index] * calibrated[:, feature], tile.y - fitted
-        slopes = gradient @ flat.loadings
+        fitted, slopes, positions, basis = flat.link.expand(calibrated @ flat.loadings.T)
+        gradient, curvature = flat.loss.derivatives(tile.outcomes.y, fitted + tile.outcomes.offset)
+        weight, rest = tile.weight * curvature, np.empty((len(fitted), n_dense))
+        rest[:, :-1], rest[:, -1] = slopes[:, index] * calibrated[:, feature], -gradient / curvature
+        by_feature = slopes @ flat.loadings
         _accumulate(
-            sparse, mixed, tile.weight, positions, basis, bent.reshape(-1, 3), tile.places, slopes, rest
+            sparse, mixed, weight, positions, basis, bent.reshape(-1, 3), tile.places, by_feature, rest
         )
-        rest *= np.sqrt(tile.weight)[:, None]
+        rest *= np.sqrt(weight)[:, None]
         dense += rest.T @ rest
-    return np.block([[sparse + sparse.T, mixed], [mixed.T, dense]]), sum(tile.weight.sum() for tile in tiles)
+        information += weight.sum()
+    gram = np.empty((parameters.size, parameters.size))
+    np.add(sparse, sparse.T, out=gram[:n_sparse, :n_sparse])
+    gram[:n_sparse, n_sparse:], gram[n_sparse:, :n_sparse] = mixed[:, :-1], mixed[:, :-1].T
+    gram[n_sparse:, n_sparse:] = dense[:-1, :-1]
+    return gram, np.concatenate([mixed[:, -1], dense[:-1, -1]]), information
 
 
 @compiled

@@ -7,29 +7,36 @@ from scipy.linalg import eigh
 
 from dmmi._types import Floats
 from dmmi.mmi._smooth.descent import descend, start
+from dmmi.mmi._smooth.equations import Design
 from dmmi.mmi._smooth.problem import Task
 from dmmi.mmi._smooth.selection import first_features, needed_loadings, reselect
 from dmmi.mmi._smooth.state import State
+from dmmi.mmi._smooth.together import cancelling_features, weak_features
 from dmmi.mmi._smooth.tuning import TUNING
 from dmmi.mmi._smooth.weighting import reweighted
 
 
 def one_index(task: Task) -> State | None:
-    """None where the mean is the model."""
-    first = first_features(task)
+    """None where the model is a constant."""
+    first = first_features(task) or cancelling_features(task, None) or weak_features(task)
     if first is None:
         return None
     state = descend(task, start(task, *first), 3)
+    if (more := cancelling_features(task, state)) is not None:
+        state = descend(task, start(task, *more, state), 3)
     state = _settle(reweighted(task, state), state, rounds=1)
     return _settle(reweighted(task, state), state)
 
 
-def _settle(task: Task, state: State, rounds: int = TUNING.rounds) -> State:
-    """Alternate between descending and changing the features, until they stay the same."""
+def _settle(task: Task, state: State, rounds: int = TUNING.rounds, moves_knots: bool = True) -> State:
+    """Alternate between descending and changing the features, until they stay the same.
+
+    With `moves_knots`, the link's knots are placed anew at least once, on the indices as they then are.
+    """
     state = descend(task, state, TUNING.steps)
     for round_ in range(rounds):
         changed = reselect(task, state)
-        if changed is None and (round_ > 0 or task.detail == "final"):
+        if changed is None and (round_ > 0 or not moves_knots):
             break
         calibrations, loadings = changed or (state.calibrations, state.loadings)
         state = descend(task, start(task, calibrations, loadings, state), TUNING.steps)
@@ -54,7 +61,7 @@ def one_more_index(task: Task, state: State) -> State:
         for loadings in _splits(task, state)
     ]
     trials = [trial for trial in trials if not _repeats_an_index(trial)] or trials
-    best = trials[int(np.argmin([np.round(np.log(trial.dispersion), 5) for trial in trials]))]
+    best = min(trials, key=lambda t: round(t.deviance / state.dispersion + TUNING.price * t.freedom, 2))
     return _settle(task, start(task, best.calibrations, best.loadings, best))
 
 
@@ -74,21 +81,36 @@ def straightened(task: Task, state: State) -> State:
             values[line.basis.axis.missing] = calibration.values[calibration.basis.axis.missing]
             calibration = line.standardised(values)
         calibrations.append(calibration)
-    return _settle(task, start(task, tuple(calibrations), state.loadings, state))
+    straight = descend(task, start(task, tuple(calibrations), state.loadings, state), TUNING.trial_steps)
+    excess = (straight.deviance - Design(task, state.calibrations).misfit(state).deviance) / state.dispersion
+    return straight if excess > TUNING.hopeless * state.freedom else _settle(task, straight)
+
+
+def _grown(task: Task, n_indices: int) -> State | None:
+    state = one_index(task)
+    while state is not None and state.n_indices < n_indices:
+        state = one_more_index(task, state)
+    return state
 
 
 def finished(task: Task, state: State | None, n_indices: int) -> State | None:
-    """The chosen candidate on all rows, with a finer link, and without loadings that may well be zero."""
-    if state is None:  # all rows may show what their sample did not
-        state = None if task.whole is None else one_index(task)
-        if state is None:
-            return None
-        while state.n_indices < n_indices:
-            state = one_more_index(task, state)
+    """On all rows, with a finer link, and without loadings that may well be zero.
+
+    `state` is a fold's fit to go on from. Without one, the indices are grown here.
+    """
+    saw_all_rows = state is None and task.whole is None
+    if state is None:
+        state = _grown(replace(task, whole=None), n_indices)
+    if state is None and task.whole is not None:  # all rows may show what their sample did not
+        state = _grown(task, n_indices)
+    if state is None:
+        return None
+    if not saw_all_rows:
+        weighted = reweighted(task, state)
+        state = start(weighted, state.calibrations, state.loadings, state)
+        state = _settle(weighted, state, rounds=2, moves_knots=False)
     task = replace(reweighted(task, state), detail="final")
     state = start(task, state.calibrations, state.loadings, state)
-    if task.whole is not None:
-        state = _settle(task, state, rounds=2)
     is_kept = needed_loadings(task, state)
     state = replace(state, loadings=state.loadings * is_kept)
     state = descend(task, state, task.problem.max_steps, free_loadings=is_kept)
@@ -99,7 +121,8 @@ def finished(task: Task, state: State | None, n_indices: int) -> State | None:
 def _splits(task: Task, state: State) -> list[Floats]:
     """Loadings with one more index, along the directions in which the residuals curve most."""
     rows, calibrated = task.training, state.formula.calibrated(task.training.X)
-    residual = task.problem.target.standardise(rows.y) - state.link(calibrated @ state.loadings.T)
+    y, offset = task.problem.response.outcomes(rows)
+    residual = -state.loss.derivatives(y, state.link(calibrated @ state.loadings.T) + offset)[0]
     share, n_used = rows.weight / rows.weight.sum(), calibrated.shape[1]
     hessian = (calibrated.T * (share * (residual - share @ residual))) @ calibrated
     curvature, directions = eigh(hessian, (calibrated.T * share) @ calibrated + 0.1 * np.eye(n_used))

@@ -7,11 +7,13 @@ import numpy as np
 from dmmi._records import record
 from dmmi._types import Floats, Ints
 from dmmi.isotonic._interpolation import Interpolant
+from dmmi.losses import Loss
 from dmmi.mmi._indices import project
 from dmmi.mmi._smooth.spline import Spline
 from dmmi.terms import Term, TermSum
 
 _BATCH = 65_536
+_FARTHEST = 1e100  # keeps an extrapolation finite, so that no index is infinity less infinity
 
 
 @record("mmi.formula")
@@ -34,7 +36,9 @@ class Formula:
 
     def calibrated(self, X: Floats) -> Floats:
         """(rows, used features)."""
-        return self._terms.each(X)
+        with np.errstate(over="ignore"):
+            calibrated = self._terms.each(X)
+        return np.clip(calibrated, -_FARTHEST, _FARTHEST, out=calibrated)
 
     def indices(self, X: Floats) -> Floats:
         return project(self.calibrated(X), self.loadings.T)
@@ -51,6 +55,8 @@ class SmoothModel:
     """A formula and what is reported about it. Arrays by feature cover the unused ones too."""
 
     formula: Formula
+    """Gives values on the link's scale, without any offset."""
+    loss: Loss
     directions: Ints
     feature_importances: Floats
     index_range: Floats
@@ -69,6 +75,11 @@ class SmoothModel:
         coef[:, self.formula.features] = self.formula.loadings
         return coef
 
+    @property
+    def extends(self) -> list[int]:
+        """The features that go on straight past their training range."""
+        return [term.axes[0].feature for term in self.formula.calibrations if term.edge_slopes]
+
     def _calibration(self, feature: int) -> Term | None:
         return next((term for term in self.formula.calibrations if term.features == (feature,)), None)
 
@@ -86,12 +97,15 @@ class SmoothModel:
         return self.formula.indices(X)
 
     def link(self, indices: Floats) -> Floats:
-        """The prediction at each row of `indices`, of shape (rows, indices). NaN gives NaN."""
+        """The value on the link's scale at each row of `indices`, of shape (rows, indices). NaN gives NaN."""
         points, k = np.asarray(indices, dtype=np.float64), len(self.formula.loadings)
         points = points[:, None] if points.ndim == 1 and k == 1 else points
         if points.ndim != 2 or points.shape[1] != k:
             raise ValueError(f"The link takes an array of shape (rows, {k}); got {points.shape}.")
         return np.where(np.isnan(points).any(axis=1), np.nan, self.formula.link(np.nan_to_num(points)))
 
-    def predict(self, X: Floats) -> Floats:
+    def predict_link(self, X: Floats) -> Floats:
         return self.formula.predict(X)
+
+    def predict(self, X: Floats) -> Floats:
+        return self.loss.mean(self.formula.predict(X))

@@ -27,20 +27,20 @@ def solve_ordered(hessian: Floats, gradient: Floats, start: Floats, order: Ints,
 
 @compiled
 def _solve(factor: Floats, right: Floats) -> Floats:
-    """`(L·Lᵀ)⁻¹·right`, followed by a zero at which `ZERO` points."""
+    """`(Uᵀ·U)⁻¹·right`, followed by a zero at which `ZERO` points."""
     size = len(factor)
     x = right.copy()
     for i in range(size):
-        row, total = factor[i], 0.0
-        for j in range(i):
-            total += row[j] * x[j]
-        x[i] = (x[i] - total) / row[i]
-    for i in range(size - 1, -1, -1):
-        row = factor[i]
-        value = x[i] / row[i]
+        row, rest = factor[i, i + 1 :], x[i + 1 :]
+        value = x[i] / factor[i, i]
         x[i] = value
-        for j in range(i):
-            x[j] -= row[j] * value
+        for j in range(len(row)):
+            rest[j] -= row[j] * value
+    for i in range(size - 1, -1, -1):
+        row, rest, total = factor[i, i + 1 :], x[i + 1 :], 0.0
+        for j in range(len(row)):
+            total += row[j] * rest[j]
+        x[i] = (x[i] - total) / factor[i, i]
     x[size] = 0.0
     return x
 
@@ -69,15 +69,16 @@ def _interior_point(
         slack[e] = max(room[e], 0.0) + 1.0 / np.sqrt(stiffness)
         price[e] = 1.0 / slack[e]
     infeasible = 1.0
-    system = np.empty_like(hessian)
     d_slack, d_price, target = np.zeros(count), np.zeros(count), np.zeros(count)
     for _ in range(_MAX_ITERATIONS):
         pull = np.zeros(size + 1)
         pull[:size] = gradient - hessian @ step[:size]
         duality_gap = np.sum(slack * price)
-        if infeasible < 1e-7 and duality_gap < gap * (1.0 + 1e-4 * abs(np.sum(gradient * step[:size]))):
+        if infeasible < max(0.01 * gap, 1e-7) and duality_gap < gap * (
+            1.0 + 1e-4 * abs(np.sum(gradient * step[:size]))
+        ):
             break
-        system[:] = hessian
+        system = hessian.copy()
         for e in range(count):
             a, b, stiffness = upper[e], lower[e], price[e] / slack[e]
             system[a, a] += stiffness
@@ -87,7 +88,8 @@ def _interior_point(
                 system[b, a] -= stiffness
         for i in range(size):  # rounding must not make the matrix indefinite
             system[i, i] *= 1.0 + 1e-13
-        factor = np.ascontiguousarray(np.linalg.cholesky(system))
+        # Both transposes only relabel memory, in the order that LAPACK wants.
+        factor = np.ascontiguousarray(np.linalg.cholesky(system.T).T)
 
         target[:] = 0.0
         length, d_step = 1.0, pull

@@ -22,8 +22,7 @@ class Parameters:
         self.calibrations: dict[int, slice] = {}
         """By place among the state's features: its values at the knots, then at a missing value if any."""
         for j in _bendable(state) if free_calibrations else []:
-            basis = state.calibrations[j].basis
-            self.calibrations[j] = self._next(basis.n_knots + basis.has_missing)
+            self.calibrations[j] = self._next(state.calibrations[j].basis.n_fitted)
         self.free_loadings = free_loadings
         self.loadings = slice(self.size, self.size + int(free_loadings.sum()))
         self.indices = [self._next(count) for count in free_loadings.sum(axis=1).tolist() if count]
@@ -64,9 +63,10 @@ class Parameters:
 
 
 def _bendable(state: State) -> list[int]:
-    """The strongest curves, and the lines with a missing value. A mean and a variance fix any other line."""
-    strength = state.loadings.sum(axis=0)
-    ranked = [j for j in np.argsort(-strength, kind="stable").tolist() if strength[j] > 0]
-    bases = [calibration.basis for calibration in state.calibrations]
-    curves = [j for j in ranked if bases[j].n_knots > 2][: TUNING.max_bent]
-    return sorted(curves + [j for j in ranked if bases[j].n_knots == 2 and bases[j].has_missing])
+    """The calibrations that a mean and a variance do not fix, but of curves only the strongest."""
+    strength, bases = state.loadings.sum(axis=0), [calibration.basis for calibration in state.calibrations]
+    ranked = [
+        j for j in np.argsort(-strength, kind="stable").tolist() if strength[j] and bases[j].n_fitted > 2
+    ]
+    curves = [j for j in ranked if bases[j].n_knots > 2 and not bases[j].axis.discrete]
+    return sorted(set(ranked) - set(curves[TUNING.max_bent :]))

@@ -1,22 +1,22 @@
 """What is settled before the search begins: the features' scales and knots, and the rows of one fit."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from dmmi._types import Bools, Floats
+from dmmi._types import Bools, Floats, Ints
 from dmmi.data.table import Chunk, Feature
 from dmmi.mmi._smooth.calibration import Basis, Calibration
 from dmmi.mmi._smooth.directions import Directions
+from dmmi.mmi._smooth.response import Response
 from dmmi.mmi._smooth.spline import quantiles
 from dmmi.mmi._smooth.tuning import TUNING, Detail
 from dmmi.runtime import Rows
 from dmmi.terms import Axis, tally
 
 _WILDEST = 1e6  # even the logarithm of a fill value, such as 1e38, would outweigh all other rows
-_DECILES = np.array([0.1, 0.5, 0.9])
-_DECILES_APART = 2.563  # in standard deviations of a Gaussian
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,13 @@ class Problem:
     """The table's description and the user's wishes."""
 
     features: tuple[Feature, ...]
-    target: Feature
+    response: Response
     directions: Directions
     centre: Floats
     spread: Floats
-    """Robust, like `centre`; infinite for a constant feature."""
+    """Robust, like `centre`; infinite for a constant feature and for levels."""
+    collinear: Ints
+    """The features that others nearly determine."""
     bends_monotone: bool
     """Whether monotone features have fitted calibrations. Otherwise they enter in a straight line."""
     bends_free: bool
@@ -43,8 +45,13 @@ class Problem:
     seed: int
 
     @cached_property
+    def has_levels(self) -> Bools:
+        """Which features are unordered."""
+        return np.array([feature.kind == "levels" for feature in self.features])
+
+    @cached_property
     def bends(self) -> Bools:
-        return np.where(self.directions.is_free, self.bends_free, self.bends_monotone)
+        return self.has_levels | np.where(self.directions.is_free, self.bends_free, self.bends_monotone)
 
     def base_values(self, X: Floats) -> Floats:
         """All features on their base scales, with zero where they are missing."""
@@ -55,16 +62,18 @@ class Problem:
     def calibration(self, sample: Chunk, column: int, sign: int) -> Calibration:
         """A feature's calibration before any fitting: its base scale, rising or falling."""
         feature, x, bends = self.features[column], sample.X[:, column], self.bends[column]
-        knots = np.array([feature.low, feature.high if feature.sd else np.inf])
-        if bends and feature.sd:
-            knots = np.union1d(knots, _knots(x, sample.weight, self.n_knots)[1:-1])
-        base = _base(knots, self.centre[column], self.spread[column], bends) if feature.sd else np.zeros(2)
-        basis = Basis.of(Axis(int(column), knots), base, x, sample.weight, feature.missing > 0)
         smoothing = np.array(TUNING.calibration_smoothing)
+        if self.has_levels[column]:
+            knots, smoothing = _commonest_levels(x, sample.weight, len(feature.levels)), np.ones(1)
+        else:
+            inner = _knots(x, sample.weight, self.n_knots)[1:-1] if bends else []
+            knots = np.union1d([feature.low, feature.high], inner)
+        axis = Axis(int(column), knots, discrete=bool(self.has_levels[column]))
+        base = _base(knots, self.centre[column], self.spread[column], bends)
+        basis = Basis.of(axis, base, x, sample.weight, feature.missing > 0)
+        unfitted = Calibration(basis, basis.base, int(sign), smoothing)
         if self.directions.is_free[column]:
             unfitted = Calibration(basis, basis.base, 0, smoothing * TUNING.free_smoothing)
-        else:
-            unfitted = Calibration(basis, basis.base, int(sign), smoothing)
         return unfitted.standardised(sign * basis.base)
 
 
@@ -90,18 +99,11 @@ class Task:
         """All the rows that are fitted."""
         return Rows.of(self.training) if self.whole is None else self.whole
 
-
-def robust_scales(sample: Chunk, features: tuple[Feature, ...]) -> tuple[Floats, Floats]:
-    """Each feature's median, and a spread that a few wild values do not move."""
-    centre = np.array([feature.mean if feature.sd else 0.0 for feature in features])
-    spread = np.array([feature.sd or np.inf for feature in features])
-    for column in np.flatnonzero(np.isfinite(spread)):
-        x = np.ascontiguousarray(sample.X[:, column])
-        present = ~np.isnan(x)
-        if present.any():
-            low, centre[column], high = quantiles(x[present], sample.weight[present], _DECILES)
-            spread[column] = (high - low) / _DECILES_APART or spread[column]
-    return centre, spread
+    def changed(self, change: Callable[[Chunk], Chunk]) -> "Task":
+        """The same fit on rows with another y or other weights."""
+        # The table's are made again in each pass, since Dask would count kept ones as a second copy.
+        whole = None if self.whole is None else self.whole.derive(change, n_bytes=np.inf)
+        return replace(self, sample=change(self.sample), whole=whole)
 
 
 def _base(X: Floats, centre: Floats, spread: Floats, tame: bool) -> Floats:
@@ -114,6 +116,11 @@ def _base(X: Floats, centre: Floats, spread: Floats, tame: bool) -> Floats:
     far = scores[wild]
     scores[wild] = np.sign(far) * (TUNING.fence + np.log1p(np.minimum(np.abs(far), _WILDEST) - TUNING.fence))
     return scores
+
+
+def _commonest_levels(codes: Floats, weight: Floats, n_levels: int) -> Floats:
+    levels, mass = tally(codes, weight, also=range(n_levels))
+    return np.sort(levels[np.argsort(-mass, kind="stable")[: TUNING.max_levels]])
 
 
 def _knots(x: Floats, weight: Floats, count: int) -> Floats:

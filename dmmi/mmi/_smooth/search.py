@@ -10,34 +10,21 @@ import numpy as np
 
 from dmmi._records import record
 from dmmi.data.table import Chunk, HeldOut, Table
-from dmmi.isotonic._regression import max_points
 from dmmi.mmi._smooth import fits, formulas
-from dmmi.mmi._smooth.directions import Directions
+from dmmi.mmi._smooth.describe import Settings, describe_problem
+from dmmi.mmi._smooth.equations import Design
 from dmmi.mmi._smooth.model import Formula, SmoothModel
-from dmmi.mmi._smooth.problem import Problem, Task, robust_scales
-from dmmi.mmi._smooth.selection import contradicted, screened
+from dmmi.mmi._smooth.problem import Problem, Task
+from dmmi.mmi._smooth.selection import contradicted
 from dmmi.mmi._smooth.state import State
 from dmmi.mmi._smooth.tuning import TUNING
-from dmmi.mmi._smooth.validation import Errors, held_out_errors
+from dmmi.mmi._smooth.validation import Errors, held_out, held_out_errors
 from dmmi.runtime import Rows
-
-
-@record("mmi.settings")
-class Settings:
-    """The estimator's checked parameters. None leaves the choice to cross-validation."""
-
-    directions: Directions
-    n_indices: int | None
-    calibrate: bool | None
-    max_features: int | None
-    max_iter: int
-    isotonic: bool
-    lipschitz: float | None
 
 
 @record("mmi.fit")
 class Fit:
-    """One candidate on one fold. A state of None is the mean."""
+    """One candidate on one fold. A state of None is the constant model."""
 
     state: State | None
     formula: Formula
@@ -47,13 +34,17 @@ class Fit:
 class Candidate:
     n_indices: int
     calibrated: bool
-    fits: dict[int | None, Fit]
-    """By fold, and under None the one on every row of the sample."""
+    fits: list[Fit]
+    """By fold. One that was abandoned has only the first folds'."""
     errors: Errors
 
     @property
+    def states(self) -> list[State]:
+        return [fit.state for fit in self.fits if fit.state is not None]
+
+    @property
     def n_used(self) -> int:
-        return len(self.fits[None].formula.calibrations)
+        return max((len(state.calibrations) for state in self.states), default=0)
 
 
 def fit_smooth(table: Table, settings: Settings) -> tuple[SmoothModel, HeldOut | None]:
@@ -63,33 +54,36 @@ def fit_smooth(table: Table, settings: Settings) -> tuple[SmoothModel, HeldOut |
     whole = table.rows if len(search.sample.y) < table.n_rows else None
     task = Task(search.problem_of(chosen.calibrated), search.sample, None, whole)
     with table.rows.runtime.progress("Final fit", 1) as bar:
-        state = fits.finished(task, chosen.fits[None].state, chosen.n_indices)
+        state = fits.finished(task, _best_start(task, chosen.states), chosen.n_indices)
         bar.update()
 
+    formula = formulas.formula_of(task, state, chosen.n_indices, settings)
+    response, calibrations = task.problem.response, () if state is None else state.calibrations
     directions = np.where(settings.directions.is_learned, 1, settings.directions.signs)
-    if state is None:
-        formula = formulas.constant_formula(table.target.mean, chosen.n_indices)
-    else:
-        formula = formulas.spline_formula(task, state)
-        if settings.isotonic:
-            rows = table.sample(max_points(state.n_indices, settings.lipschitz is not None), formula.features)
-            formula = formulas.with_isotonic_link(formula, rows, settings.lipschitz, table.seed)
-        for calibration in state.calibrations:
-            directions[calibration.feature] = calibration.sign
+    for calibration in calibrations:
+        directions[calibration.feature] = calibration.sign
     model = SmoothModel(
         formula,
+        (response.loss if state is None else state.loss).rescaled(response.units.scale),
         directions,
-        formulas.feature_importances(formula, search.sample, table.target.sd),
+        formulas.feature_importances(formula, search.sample, response.units.scale),
         formulas.index_range(formula, task.rows),
         contradicted(task, state),
         search.results(),
         n_iter=max(1, 0 if state is None else state.n_steps),
         converged=state is None or state.last_gain < TUNING.unfinished,
-        reached_feature_limit=settings.max_features is None and len(formula.features) >= TUNING.max_features,
+        reached_feature_limit=settings.max_features is None and len(calibrations) >= TUNING.max_features,
     )
-    if not table.n_folds:
-        return model, None
-    return model, table.held_out([chosen.fits[fold].formula.predict for fold in range(table.n_folds)])
+    return model, held_out(table, [fit.formula for fit in chosen.fits], model.loss) if chosen.fits else None
+
+
+def _best_start(task: Task, states: list[State]) -> State | None:
+    """The fold's fit that does best on the whole sample."""
+    on_sample, deviances = replace(task, whole=None), []
+    for state in states:
+        misfit = Design(on_sample, state.calibrations).misfit(replace(state, loss=states[0].loss))
+        deviances.append(misfit.deviance / misfit.n)
+    return states[int(np.round(deviances, 6).argmin())] if states else None
 
 
 class _Search:
@@ -101,6 +95,13 @@ class _Search:
         self.rows = table.rows
         if len(self.sample.y) < table.n_rows or len(table.rows) > 1 or table.rows.is_streamed:
             self.rows = Rows(table.rows.runtime, table.rows.runtime.share([self.sample]))
+        self.n_folds = self.n_first_folds = table.n_folds
+        if table.n_folds and not settings.uses_every_fold:
+            self.n_first_folds = min(TUNING.first_folds, table.n_folds)
+            enough = np.ceil(table.n_folds * TUNING.enough_held_out / table.n_rows)
+            self.n_folds = int(np.clip(enough, self.n_first_folds, table.n_folds))
+        self.loss = self.problem.response.loss
+        """The one loss by which all candidates are scored."""
         self.tried: list[Candidate] = []
 
     def problem_of(self, calibrated: bool) -> Problem:
@@ -109,97 +110,84 @@ class _Search:
     def choose(self) -> Candidate:
         """Add indices while the held-out error falls, and then see whether straight calibrations will do."""
         wanted, bends = self.settings.n_indices, self.settings.calibrate is not False
-        best = last = self._fit(None, 1, bends)
+        if not self.n_folds:
+            return Candidate(wanted or 1, bends, [], Errors.none())
+        best = last = self._try(None, 1, bends)
         if wanted is not None:
             for k in range(2, wanted + 1):
-                best = self._fit(best, k, bends)
-        elif self.table.n_folds:
+                best = self._try(best, k, bends)
+        else:
             while last.n_indices < min(len(TUNING.link_sizes), last.n_used):
-                previous, last = last, self._fit(last, last.n_indices + 1, bends)
-                if last.errors.clearly_below(best.errors):
-                    best = last
-                if last.errors.mean >= previous.errors.mean:
+                previous, last = last, self._try(last, last.n_indices + 1, bends, may_abandon=True)
+                if not last.errors.is_below(previous.errors, by=TUNING.index_gain):
                     break
-        if self.settings.calibrate is None and self.table.n_folds and best.n_used:
-            straight = self._fit(best, best.n_indices, False)
-            if straight.errors.mean <= best.errors.mean:
+                if last.errors.is_clearly_below(best.errors, by=TUNING.index_gain):
+                    best = last
+        if self.settings.calibrate is None and best.n_used:
+            straight = self._try(best, best.n_indices, False, may_abandon=True)
+            if straight.errors.is_below(best.errors):
                 best = straight
         return best
 
-    def _fit(self, parent: Candidate | None, n_indices: int, calibrated: bool) -> Candidate:
-        """Fit a candidate on every fold, each from its parent's fit on the same fold, and score it."""
-        folds = [*range(self.table.n_folds), None]
-        parents = None if parent is None else {fold: fit.state for fold, fit in parent.fits.items()}
+    def _try(
+        self, parent: Candidate | None, n_indices: int, calibrated: bool, may_abandon: bool = False
+    ) -> Candidate:
+        """Fit a candidate on the folds and score it. One that trails its parent on the first folds stops."""
+        n_first = self.n_first_folds if may_abandon else self.n_folds
+        results = self._fit(parent, n_indices, calibrated, range(n_first))
+        if parent is None and results[0].state is not None:
+            self.loss = results[0].state.loss
+        errors = self._score(results)
+        if parent is not None and n_first < self.n_folds and errors.is_below(parent.errors.first(n_first)):
+            results += self._fit(parent, n_indices, calibrated, range(n_first, self.n_folds))
+            errors = self._score(results)
+        self.tried.append(Candidate(n_indices, calibrated, results, errors))
+        return self.tried[-1]
+
+    def _fit(self, parent: Candidate | None, n_indices: int, calibrated: bool, folds: range) -> list[Fit]:
+        """Each fold starts from the parent's fit on the same fold, so none sees its held-out rows."""
+        parents = None if parent is None else {fold: parent.fits[fold].state for fold in folds}
         job = partial(_fit_fold, self.problem_of(calibrated), self.settings, n_indices, parents)
         label = f"{n_indices} {'index' if n_indices == 1 else 'indices'}{'' if calibrated else ', straight'}"
         key = (self.settings, n_indices, calibrated)
-        results = self.table.each(job, folds, rows=self.rows, label=label, remember=("mmi-fold", key))
-        by_fold = dict(zip(folds, results, strict=True))
-        errors = held_out_errors(self.table, [by_fold[fold].formula for fold in range(self.table.n_folds)])
-        self.tried.append(Candidate(n_indices, calibrated, by_fold, errors))
-        return self.tried[-1]
+        return self.table.each(job, list(folds), rows=self.rows, label=label, remember=("mmi-fold", key))
+
+    def _score(self, results: list[Fit]) -> Errors:
+        return held_out_errors(self.table, [fit.formula for fit in results], self.problem.response, self.loss)
 
     def results(self) -> dict[str, np.ndarray]:
-        tried = self.tried if self.table.n_folds else []
-        scale = np.float64(self.table.target.sd)
+        """An abandoned candidate's errors on the later folds are estimated from the best one's."""
+        complete = [c.errors for c in self.tried if len(c.fits) == self.n_folds]
+        errors = [c.errors.completed(min(complete, key=lambda e: e.mean)) for c in self.tried]
+        name = "mse" if self.loss.is_quadratic else "deviance"
         with np.errstate(over="ignore"):
+            unit = self.problem.response.deviance_unit(self.loss)
             return {
-                "n_indices": np.array([c.n_indices for c in tried], dtype=np.int64),
-                "calibrated": np.array([c.calibrated for c in tried], dtype=bool),
-                "mean_test_mse": np.array([c.errors.mean for c in tried]) * scale * scale,
-                "std_test_mse": np.array([c.errors.by_fold.std() for c in tried]) * scale * scale,
+                "n_indices": np.array([c.n_indices for c in self.tried], dtype=np.int64),
+                "calibrated": np.array([c.calibrated for c in self.tried], dtype=bool),
+                "n_folds": np.array([len(c.fits) for c in self.tried], dtype=np.int64),
+                f"mean_test_{name}": np.array([one.mean for one in errors]) * unit,
+                f"std_test_{name}": np.array([one.by_fold.std() for one in errors]) * unit,
             }
-
-
-def describe_problem(table: Table, sample: Chunk, settings: Settings) -> Problem:
-    n = table.effective_rows if table.weights_are_counts(sample) else table.n_rows
-    bends = settings.calibrate is not False
-    problem = Problem(
-        table.features,
-        table.target,
-        settings.directions,
-        *robust_scales(sample, table.features),
-        bends_monotone=bends,
-        bends_free=bends,
-        n_knots=2,
-        max_features=settings.max_features or TUNING.max_features,
-        max_steps=settings.max_iter,
-        n=n,
-        weight_unit=n / table.effective_rows,
-        seed=table.seed,
-    )
-    if not bends:
-        return problem
-    n_likely = max(1, len(screened(Task(problem, sample, None), n).features))
-    share, (least, most) = max(TUNING.all_knots // n_likely, TUNING.least_shared_knots), TUNING.knots
-    return replace(problem, n_knots=int(np.clip(n**TUNING.knot_power, least, min(share, most))))
 
 
 def _fit_fold(
     problem: Problem,
     settings: Settings,
     n_indices: int,
-    parents: dict[int | None, State | None] | None,
+    parents: dict[int, State | None] | None,
     rows: Rows[Chunk],
-    fold: int | None,
+    fold: int,
 ) -> Fit:
-    task = Task(problem, rows.reduce(_itself, Chunk.join), fold)
-    training = task.training
-    if not len(training.y):  # the sample may miss a small fold
-        return Fit(None, formulas.constant_formula(problem.target.mean, n_indices))
+    task, state = Task(problem, rows.reduce(_itself, Chunk.join), fold), None
+    if not len(task.training.y):  # the sample may miss a small fold
+        return Fit(None, formulas.constant_formula(problem.response.units.mean, n_indices))
     if parents is None:
         state = fits.one_index(task)
-    elif (state := parents[fold]) is not None:
-        grow = fits.one_more_index if state.n_indices < n_indices else fits.straightened
-        state = grow(task, state)
-    if state is None:
-        mean = float(np.average(training.y, weights=training.weight))
-        return Fit(None, formulas.constant_formula(mean, n_indices))
-    formula = formulas.spline_formula(task, state)
-    if settings.isotonic and fold is not None:
-        used = replace(training, X=training.X[:, formula.features])
-        formula = formulas.with_isotonic_link(formula, used, settings.lipschitz, problem.seed)
-    return Fit(state, formula)
+    elif (parent := parents[fold]) is not None:
+        grow = fits.one_more_index if parent.n_indices < n_indices else fits.straightened
+        state = grow(task, parent)
+    return Fit(state, formulas.formula_of(task, state, n_indices, settings))
 
 
 def _itself(chunk: Chunk) -> Chunk:

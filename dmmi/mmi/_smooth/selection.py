@@ -1,17 +1,21 @@
 """Which features enter and leave, by score and Wald tests on the linearised model."""
 
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from dmmi._types import Bools, Floats, Ints
+from dmmi.data.table import Chunk
 from dmmi.mmi._screening import Screening, screen_features
 from dmmi.mmi._smooth.calibration import Calibration, features_of
 from dmmi.mmi._smooth.equations import Design, Equations
 from dmmi.mmi._smooth.parameters import Parameters
 from dmmi.mmi._smooth.prior import Prior, invert
 from dmmi.mmi._smooth.problem import Problem, Task
-from dmmi.mmi._smooth.residuals import MISSING_BIN, Scores, bin_of, score_features
+from dmmi.mmi._smooth.residuals import Scores, score_features
+from dmmi.mmi._smooth.response import Response
 from dmmi.mmi._smooth.state import State
 from dmmi.mmi._smooth.tuning import TUNING
 
@@ -21,57 +25,84 @@ Selection = tuple[tuple[Calibration, ...], Floats]
 _NEGLIGIBLE = 2e-3  # of a feature's largest loading
 
 
-def _feature_limit(problem: Problem, n: float) -> int:
+def feature_limit(problem: Problem, n: float) -> int:
     return min(problem.max_features, max(2, int(n / TUNING.rows_per_feature)))
 
 
+def stands_out(z: float, n: float, n_tried: int) -> bool:
+    """Whether the best of some scores against the constant model is beyond chance, by Schwarz's criterion."""
+    if n <= 2:  # under uneven weights, a fold or a sample may count for less than one row
+        return False
+    explained = min(max(z, 0.0) ** 2 / n, 1 - 1e-12)
+    return bool(-(n - 2) * np.log1p(-explained) > 2 * np.log(n_tried) + np.log(n))
+
+
 def screened(task: Task, n: float) -> Screening:
-    """The features of a linear fit on the base scales."""
-    problem = task.problem
+    """The features of a linear fit, on the base scales, to the constant model's residuals."""
+    problem, response = task.problem, task.problem.response
+    rows, units = task.rows, response.units
+    if not response.loss.is_quadratic or task.sample.offset is not None:
+        rows, units = task.changed(partial(_residuals_as_y, response)).rows, replace(units, mean=0.0, sd=1.0)
     return screen_features(
-        task.rows,
+        rows,
         problem.base_values,
-        problem.target,
+        units,
         signs=problem.directions.signs,
         threshold=(2 * np.log(len(problem.features)) + TUNING.price) / problem.weight_unit,
-        max_features=_feature_limit(problem, n),
+        max_features=feature_limit(problem, n),
     )
 
 
+def _residuals_as_y(response: Response, chunk: Chunk) -> Chunk:
+    y, offset = response.outcomes(chunk)
+    return replace(chunk, y=-response.loss.derivatives(y, np.zeros(len(y)) + offset)[0])
+
+
 def first_features(task: Task) -> Selection | None:
-    """One index to start from, or None if no feature does better than chance."""
-    problem, scores = task.problem, score_features(task, None)
-    allowed = np.maximum(scores.allowed(problem.directions), 0.0)
-    best, n = int(np.round(allowed, 6).argmax()), scores.n
-    explained = min(allowed[best] ** 2 / n, 1 - 1e-12)
-    # Under uneven weights, a fold or a sample may count for less than one row.
-    if n <= 2 or -(n - 2) * np.log1p(-explained) <= 2 * np.log(len(allowed)) + np.log(n):
+    """One index to start from, or None if no feature by itself does better than chance."""
+    scores = score_features(task, None)
+    allowed = scores.allowed(task.problem.directions)
+    best = int(np.round(allowed, 6).argmax())
+    if not stands_out(allowed[best], scores.n, len(allowed)):
         return None
-    found = screened(task, n)
+    found = screened(task, scores.n)
     if scores.bends[best] >= allowed[best] or not len(found.features):
-        return (_propose(task, scores, best),), np.ones((1, 1))
-    pairs = zip(found.features, np.sign(found.coef), strict=True)
-    calibrations = tuple(problem.calibration(task.sample, feature, sign) for feature, sign in pairs)
-    return calibrations, (np.abs(found.coef) * list(map(_base_sd, calibrations)))[None]
+        return (_propose(task, scores, best).calibration,), np.ones((1, 1))
+    return lines(task, found.features, found.coef)
 
 
-def _base_sd(unfitted: Calibration) -> float:
-    return float(np.ptp(unfitted.basis.base[: unfitted.basis.n_knots]) / np.ptp(unfitted.term.on_knots))
+def lines(task: Task, features: Ints, slopes: Floats | Ints) -> Selection:
+    """The index that has these slopes on the features' base scales."""
+    calibrations, loadings = [], []
+    for feature, slope in zip(features, slopes, strict=True):
+        line = task.problem.calibration(task.sample, feature, np.sign(slope))
+        calibrations.append(line)
+        loadings.append(
+            abs(slope) * np.ptp(line.basis.base[: line.basis.n_knots]) / np.ptp(line.term.on_knots)
+        )
+    return tuple(calibrations), np.array([loadings])
 
 
-def _propose(task: Task, scores: Scores, feature: int) -> Calibration:
+class _Proposal(NamedTuple):
+    calibration: Calibration
+    optimism: float
+    """What its z² owes to a shape that was taken from the same residuals."""
+
+
+def _propose(task: Task, scores: Scores, feature: int) -> _Proposal:
     """The calibration with which a feature would enter: its base, or the shape of its binned residuals."""
-    problem, lines = task.problem, scores.lines[:, feature]
-    sign = problem.directions.signs[feature] or (1 if lines[np.abs(lines).argmax()] >= 0 else -1)
+    problem, z = task.problem, scores.lines[:, feature]
+    sign = problem.directions.signs[feature] or (1 if z[np.abs(z).argmax()] >= 0 else -1)
     line = problem.calibration(task.sample, feature, sign)
-    if scores.bends[feature] <= max((sign * lines).max(), 2.0):
-        return line
-    bins, axis = scores.bins[feature] / np.abs(scores.bins[feature]).max(), line.basis.axis
-    has_bins = problem.directions.is_free[feature] and problem.bends[feature]
-    values = 0.02 * line.values
-    values[: axis.missing] += bins[bin_of(line.basis.base[: axis.missing]) * has_bins]
-    values[axis.missing] += bins[MISSING_BIN]
-    return line.standardised(values)
+    if np.isfinite(problem.spread[feature]) and scores.bends[feature] <= max((sign * z).max(), 2.0):
+        return _Proposal(line, 0.0)
+    axis, effects = line.basis.axis, np.zeros(line.basis.axis.size)
+    effects[: axis.missing] = scores.effects[
+        scores.bins.of(feature, axis.knots, line.basis.base[: axis.missing])
+    ]
+    effects[axis.missing] = scores.effects[scores.bins.missing[feature]]
+    values = effects / (np.abs(effects).max() or 1.0) + 0.02 * line.values
+    return _Proposal(line.standardised(values), scores.optimism[feature])
 
 
 def _linearise(task: Task, state: State, is_free: Bools) -> tuple[Parameters, Equations, Floats, Floats]:
@@ -86,7 +117,8 @@ def _linearise(task: Task, state: State, is_free: Bools) -> tuple[Parameters, Eq
 def reselect(task: Task, state: State) -> Selection | None:
     """After dropping the features that are not needed and adding those that are. None if nothing changes."""
     problem, scores, n_used = task.problem, score_features(task, state), len(state.calibrations)
-    calibrations = [*state.calibrations, *_candidates(task, state, scores)]
+    proposals = _candidates(task, state, scores)
+    calibrations = [*state.calibrations, *(proposal.calibration for proposal in proposals)]
     features = features_of(tuple(calibrations))
     loadings = np.pad(state.loadings, ((0, 0), (0, len(features) - n_used)))
     is_new = np.broadcast_to(np.arange(len(features)) >= n_used, loadings.shape)
@@ -100,11 +132,12 @@ def reselect(task: Task, state: State) -> Selection | None:
 
     among_old = np.searchsorted(old, parameters.loading_positions(is_old))
     owners, uncertainty = np.nonzero(is_old)[1], covariance[np.ix_(among_old, among_old)]
-    threshold = _threshold(_wald(loadings[is_old], uncertainty, owners, n_used), state, problem, scores.n)
-    needed = np.maximum(threshold, np.where(problem.directions.is_learned, TUNING.price, TUNING.given_price))
+    wald, link = _wald(loadings[is_old], uncertainty, owners, n_used), parameters.link
+    threshold = _threshold(wald, _explained(state, equations.gram[link, link]), state, problem, scores.n)
+    needed = np.maximum(threshold, np.where(problem.directions.is_given, TUNING.given_price, TUNING.price))
     needed = needed[features]
     kept = np.zeros(len(features), dtype=bool)
-    kept[:n_used], refitted = _drop(loadings[is_old], uncertainty, owners, needed[:n_used])
+    kept[:n_used], refitted = drop_weakest(loadings[is_old], uncertainty, owners, needed[:n_used])
     loadings[is_old] = np.maximum(refitted, 0.1 * loadings[is_old])
 
     # The new loadings' score and information, with every other parameter profiled out.
@@ -113,13 +146,15 @@ def reselect(task: Task, state: State) -> Selection | None:
     score = gradient[new] - gradient[old] @ cross
     least = 1e-6 * equations.gram.diagonal()[new] / state.dispersion + 0.01
     index, owner = np.nonzero(is_new)
+    optimism = np.array([0.0] * n_used + [proposal.optimism for proposal in proposals])
     either_way = ~problem.directions.is_given[features[owner]]
-    while len(new) and kept.sum() < _feature_limit(problem, scores.n):
+    while len(new) and kept.sum() < feature_limit(problem, scores.n):
         left = np.where(information.diagonal() > least, information.diagonal(), np.inf)
         z = np.where(either_way, np.abs(score), score) / np.sqrt(left) * ~kept[owner]
-        best = int(np.round(z, 6).argmax())
+        statistics = np.maximum(z, 0.0) ** 2 - optimism[owner]
+        best = int(np.round(statistics - needed[owner], 5).argmax())
         j = owner[best]
-        if max(z[best], 0) ** 2 <= needed[j]:
+        if statistics[best] <= needed[j]:
             break
         if score[best] < 0:
             calibrations[j] = calibrations[j].reversed()
@@ -134,7 +169,7 @@ def reselect(task: Task, state: State) -> Selection | None:
     return tuple(calibrations[j] for j in np.flatnonzero(kept)), loadings
 
 
-def _candidates(task: Task, state: State, scores: Scores) -> list[Calibration]:
+def _candidates(task: Task, state: State, scores: Scores) -> list[_Proposal]:
     """The unused features with the best scores."""
     allowed = scores.allowed(task.problem.directions)
     allowed[features_of(state.calibrations)] = -np.inf
@@ -145,7 +180,14 @@ def _candidates(task: Task, state: State, scores: Scores) -> list[Calibration]:
     return [_propose(task, scores, feature) for feature in ranked if allowed[feature] > 0]
 
 
-def _threshold(wald: Floats, state: State, problem: Problem, n: float) -> float:
+def _explained(state: State, link_gram: Floats) -> float:
+    """About how much the objective would rise if the link were constant."""
+    coefficients, mass = state.link.coefficients.ravel(), link_gram.sum(axis=0)
+    centred = coefficients - mass @ coefficients / mass.sum()
+    return float(centred @ link_gram @ centred / state.dispersion)
+
+
+def _threshold(wald: Floats, explained: float, state: State, problem: Problem, n: float) -> float:
     """The z² that a feature needs, given the z² of those in use.
 
     It is where a feature becomes likelier than not. The odds come from the share of features that clearly
@@ -155,7 +197,7 @@ def _threshold(wald: Floats, state: State, problem: Problem, n: float) -> float:
     """
     clear, strength, n_features = wald[wald > TUNING.clear], state.loadings.sum(axis=0), len(problem.features)
     count = max(len(clear), strength.sum() ** 2 / (strength @ strength))
-    typical = min(n * max(1 / state.dispersion - 1, 0.01) / count, np.median(clear) if len(clear) else np.inf)
+    typical = min(explained / count, np.median(clear) if len(clear) else np.inf)
     trust = 1 - min(1.0, n_features / n)  # among more features than rows, some fit by chance
     odds = 2 * np.log(max(n_features - count, 1)) - 2 * trust * np.log(count + 1)
     even = max(odds, 0.0) + np.log1p(typical)
@@ -163,7 +205,7 @@ def _threshold(wald: Floats, state: State, problem: Problem, n: float) -> float:
     return float(min(cautious, relaxed))
 
 
-def _drop(loadings: Floats, uncertainty: Floats, owners: Ints, needed: Floats) -> tuple[Bools, Floats]:
+def drop_weakest(loadings: Floats, uncertainty: Floats, owners: Ints, needed: Floats) -> tuple[Bools, Floats]:
     """Drop the weakest feature until it has its `needed` statistic. Return those kept, and new loadings."""
     kept = np.ones(len(needed), dtype=bool)
     while kept.sum() > 1:

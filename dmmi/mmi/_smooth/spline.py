@@ -13,7 +13,7 @@ from dmmi.mmi._smooth.tuning import TUNING
 
 @record("mmi.spline")
 class Spline:
-    """A function that holds its edge value outside its knots."""
+    """A function that holds its edge value outside its knots, unless it has `edge_slopes`."""
 
     knots: Floats
     """(indices, size + 4), with each end four times."""
@@ -24,6 +24,8 @@ class Spline:
     """A call gives `centre + scale` times the spline, so that y's units cost it no digits."""
     bounds: tuple[float, float] | None = None
     """The least and the most that a call gives."""
+    edge_slopes: Floats | None = None
+    """(indices, 2): a call's slope below each index's knots, and above. Constant, so it stays monotone."""
 
     @staticmethod
     def flat(indices: Floats, weight: Floats, size: int) -> "Spline":
@@ -39,10 +41,13 @@ class Spline:
 
     def __call__(self, indices: Floats) -> Floats:
         values = self.centre + self.scale * self.with_gradient(indices)[0]
+        if self.edge_slopes is not None:
+            for z, knots, (below, above) in zip(indices.T, self.knots, self.edge_slopes, strict=True):
+                values += below * np.minimum(z - knots[0], 0.0) + above * np.maximum(z - knots[-1], 0.0)
         return values if self.bounds is None else np.clip(values, *self.bounds)
 
     def with_gradient(self, indices: Floats) -> tuple[Floats, Floats]:
-        """The spline at each row and its gradient, before `centre`, `scale` and `bounds`."""
+        """The spline at each row and its gradient, on the standard scale and without bounds or extension."""
         return self.expand(indices, with_basis=False)[:2]
 
     def expand(self, indices: Floats, with_basis: bool = True) -> tuple[Floats, Floats, Ints, Floats]:

@@ -1,4 +1,4 @@
-"""A model while it is being fitted. It predicts the standardised y."""
+"""A model while it is being fitted. It predicts on the link's scale, standardised."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -7,6 +7,7 @@ import numpy as np
 
 from dmmi._records import record
 from dmmi._types import Floats
+from dmmi.losses import Loss
 from dmmi.mmi._smooth.calibration import Calibration
 from dmmi.mmi._smooth.model import Formula
 from dmmi.mmi._smooth.spline import Spline
@@ -24,11 +25,16 @@ class State:
     """One weight for each of the link's curvatures."""
     ridge: float
     """The weight of the penalty on differences between an index's loadings."""
+    loss: Loss
     dispersion: float
-    """The residuals' variance."""
+    """Under squared error, the residuals' variance."""
+    deviance: float = np.inf
+    """Over the rows that it was last fitted on."""
+    freedom: float = 0.0
+    """Its effective number of parameters."""
     n_steps: int = 0
     last_gain: float = 0.0
-    """The share by which the last step lowered the objective, or 0 if the descent then ended by itself."""
+    """By how much a row the last step lowered the objective, or 0 if the descent then ended by itself."""
 
     @property
     def n_indices(self) -> int:

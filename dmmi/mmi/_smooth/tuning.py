@@ -1,7 +1,7 @@
 """The tuned constants of the default monotone model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 Detail = Literal["trial", "search", "final"]
@@ -53,12 +53,16 @@ class Tuning:
     """How far the link's knots reach past the training indices, as a share of their range."""
     link_quantile_share: float = 0.65
     """Its knots lie so far along the way from even spacing to the index's quantiles."""
+    edge_share: float = 0.05
+    """With `extrapolate`, the slope past an edge is that over this share of the rows."""
+    max_levels: int = 200
+    """Only so many levels of a feature, the commonest, have an effect."""
     fence: float = 3.0
     """Beyond so many robust standard deviations, a calibration's base grows only as a logarithm."""
 
     # Penalties: the weights that a fit starts from, and is weakly drawn back to
-    link_curvature: float = 120.0
-    link_slope: float = 1.0
+    link_curvature: float = 250.0
+    link_slope: float = 4.0
     """Fixed."""
     calibration_smoothing: tuple[float, float] = (1.0, 0.03)
     """On a calibration's departure from its base, in slope and in curvature."""
@@ -68,9 +72,14 @@ class Tuning:
     """On the value of a missing value. Fixed."""
     loading_ridge: float = 20.0
     """On the differences among an index's loadings."""
-    prior_freedom: float = 2.0
+    prior_freedom: float = 4.0
     """How many degrees of freedom the usual weight counts for, when a weight is estimated."""
+    free_shrinkage: float = 10.0
+    """On a free feature's loadings. It grows with the degrees of freedom of the feature's shape,"""
+    most_charged_freedom: float = 50.0
+    """up to so many. The fit would evade a heavier charge by a steep link and flat calibrations."""
     first_dispersion: float = 0.3
+    """As a share of the constant model's."""
 
     # Working weights
     weight_power: float = 1.25
@@ -85,13 +94,21 @@ class Tuning:
     rounds: int = 3
     """and the most such changes."""
     trial_steps: int = 6
-    trial_rows: int = 3_000
+    trial_rows: int = 1_500
+    longest_step: float = 2.0
+    """The most that one row asks of a step that no line search checks, on the standard scale."""
+    solver_gap: float = 0.1
+    """How close to its optimum each step's quadratic program is solved."""
     least_gain: float = 0.3
     """A descent ends when a step gains less than this,"""
-    tolerance: float = 1e-4
-    """plus this share of the objective."""
+    tolerance: Mapping[Detail, float] = field(
+        default_factory=lambda: {"trial": 1e-3, "search": 5e-4, "final": 1e-4}
+    )
+    """plus so much a row."""
     unfinished: float = 0.01
-    """A last step that still gains this share of the objective was not the last one needed."""
+    """A last step that still gains so much a row was not the last one needed."""
+    hopeless: float = 3.0
+    """Straight calibrations stop early if they trail the fitted ones by so much a degree of freedom."""
     same_index: float = 0.97
     """Two indices repeat each other if the cosine between their loadings exceeds this."""
 
@@ -108,8 +125,20 @@ class Tuning:
     """The statistic, beyond the allowance for the number of features, that contradicts a direction,"""
     contradiction_per_row: float = 0.02
     """if it is also so much a row."""
-    index_gain_per_row: float = 0.005
-    """Another index must lower the held-out error by this share."""
+    collinear_share: float = 0.25
+    """Features are also tested jointly if the others leave less than this share of their variance:"""
+    most_collinear: int = 40
+    """at most so many,"""
+    widest_collinear: int = 2_000
+    """in a table of at most so many features."""
+
+    # Cross-validation
+    index_gain: float = 0.005
+    """Another index must lower the held-out deviance by this share."""
+    first_folds: int = 2
+    """A candidate that trails on so many folds is abandoned."""
+    enough_held_out: int = 1_500
+    """Further folds are fitted only until so many rows have been held out."""
 
 
 TUNING = Tuning()

@@ -6,50 +6,83 @@ from dataclasses import dataclass
 import numpy as np
 
 from dmmi._types import Floats
-from dmmi.data.table import Chunk, Table
+from dmmi.data.table import Chunk, HeldOut, Table
+from dmmi.losses import Loss
 from dmmi.mmi._smooth.model import Formula
-from dmmi.mmi._smooth.tuning import TUNING
+from dmmi.mmi._smooth.response import Response
 
 _BLOCKS = 251
+_ROUNDING = 1e-5  # of a standard deviance
 
 
 @dataclass(frozen=True)
 class Errors:
-    """Weighted squared errors of the standardised y, summed by fold and by block of rows."""
+    """Weighted deviances on the standard scale, summed by fold and by block of rows."""
 
-    squares: Floats
+    deviances: Floats
     """(folds, blocks)."""
     weights: Floats
 
+    @staticmethod
+    def none() -> "Errors":
+        return Errors(np.zeros((0, _BLOCKS)), np.zeros((0, _BLOCKS)))
+
     @property
     def by_fold(self) -> Floats:
-        return self.squares.sum(axis=1) / self.weights.sum(axis=1)
+        return self.deviances.sum(axis=1) / self.weights.sum(axis=1)
 
     @property
     def mean(self) -> float:
-        return float(self.squares.sum() / self.weights.sum())
+        return float(self.deviances.sum() / self.weights.sum())
 
-    def clearly_below(self, other: "Errors") -> bool:
-        """Whether the gain over `other` exceeds its standard error, and is large enough to matter."""
+    def first(self, n_folds: int) -> "Errors":
+        return Errors(self.deviances[:n_folds], self.weights[:n_folds])
+
+    def completed(self, other: "Errors") -> "Errors":
+        """With the folds that only `other` has, at the ratio that the two have on the shared folds."""
+        n_folds = len(self.deviances)
+        ratio = self.mean / (other.first(n_folds).mean or 1.0)
+        return Errors(np.vstack([self.deviances, ratio * other.deviances[n_folds:]]), other.weights)
+
+    def is_below(self, other: "Errors", by: float = 0.0) -> bool:
+        """Whether these cover the same folds as `other`, and are lower by at least a share `by`."""
+        return len(self.deviances) == len(other.deviances) and self.mean <= (1 - by) * other.mean
+
+    def is_clearly_below(self, other: "Errors", by: float) -> bool:
+        """Whether the gain also exceeds its standard error."""
+        if not self.is_below(other, by):
+            return False
         gain, weights = other.mean - self.mean, self.weights.sum(axis=0)
-        deviations = (other.squares - self.squares).sum(axis=0) - gain * weights
-        standard_error = np.linalg.norm(deviations) / weights.sum()
-        return bool(gain > max(standard_error, TUNING.index_gain_per_row * other.mean, 1e-5))
+        deviations = (other.deviances - self.deviances).sum(axis=0) - gain * weights
+        return bool(gain > max(np.linalg.norm(deviations) / weights.sum(), _ROUNDING))
 
 
-def held_out_errors(table: Table, formulas: Sequence[Formula]) -> Errors:
+def held_out_errors(table: Table, formulas: Sequence[Formula], response: Response, loss: Loss) -> Errors:
     """One pass that scores each fold's formula on the rows that the fold held out."""
-    if not formulas:
-        return Errors(np.zeros((0, _BLOCKS)), np.zeros((0, _BLOCKS)))
-    return Errors(*table.rows.sum(_sums, formulas, table.target.scale))
+    return Errors(*table.rows.sum(_sums, formulas, response, loss))
 
 
-def _sums(chunk: Chunk, formulas: Sequence[Formula], unit: float) -> tuple[Floats, Floats]:
-    squares, weights = np.zeros((2, len(formulas), _BLOCKS))
+def _sums(chunk: Chunk, formulas: Sequence[Formula], response: Response, loss: Loss) -> tuple[Floats, Floats]:
+    deviances, weights = np.zeros((2, len(formulas), _BLOCKS))
     for fold, formula in enumerate(formulas):
-        rows = np.flatnonzero(chunk.test[fold])
-        error = (chunk.y[rows] - formula.predict(chunk.X[rows])) / unit
-        blocks, weight = (chunk.first + rows) % _BLOCKS, chunk.weight[rows]
-        squares[fold] = np.bincount(blocks, weight * error**2, _BLOCKS)
-        weights[fold] = np.bincount(blocks, weight, _BLOCKS)
-    return squares, weights
+        rows, blocks = (
+            chunk.take(chunk.test[fold]),
+            (chunk.first + np.flatnonzero(chunk.test[fold])) % _BLOCKS,
+        )
+        y, offset = response.outcomes(rows)
+        deviance = loss.deviance(y, response.units.standardise(formula.predict(rows.X)) + offset)
+        deviances[fold] = np.bincount(blocks, rows.weight * deviance, _BLOCKS)
+        weights[fold] = np.bincount(blocks, rows.weight, _BLOCKS)
+    return deviances, weights
+
+
+def held_out(table: Table, formulas: Sequence[Formula], loss: Loss) -> HeldOut:
+    """A sample of the rows that these folds held out, with their predicted means."""
+    unfitted = [_no_prediction] * (table.n_folds - len(formulas))
+    found = table.held_out([*(formula.predict for formula in formulas), *unfitted])
+    offset = 0.0 if found.rows.offset is None else found.rows.offset
+    return HeldOut(found.rows, loss.mean(found.prediction + offset))
+
+
+def _no_prediction(X: Floats) -> Floats:
+    return np.full(len(X), np.nan)

@@ -34,15 +34,15 @@ class _Weights:
 
 def reweighted(task: Task, state: State) -> Task:
     """`task` with less weight where the residuals of `state` are large, and the same weight in all."""
+    if not state.loss.is_quadratic:  # any other loss has its own view of the noise
+        return task
     rows, pilot = task.training, state.formula
     fitted, share = pilot.predict(rows.X), rows.weight / rows.weight.sum()
-    centre, distance = float(share @ fitted), np.abs(task.problem.target.standardise(rows.y) - fitted)
+    centre, distance = float(share @ fitted), np.abs(task.problem.response.outcomes(rows).y - fitted)
     products = (fitted - centre) * (distance / (share @ distance + 1e-4) - 1)
     trend, n = share @ products, task.problem.weight_unit * rows.weight.sum()
     z2 = n * trend**2 / (share @ (products - trend) ** 2 + 1e-12)
     trust = z2 / (z2 + TUNING.price)  # the slope is shrunk where it may be chance
     weights = _Weights(pilot, centre, float(trust * trend / (share @ (fitted - centre) ** 2 + 1e-12)))
     weights = replace(weights, norm=float(share @ weights.at(fitted)))
-    # Made again in each pass, since Dask would count kept chunks as a second copy of the table.
-    whole = None if task.whole is None else task.whole.derive(weights, n_bytes=np.inf)
-    return replace(task, sample=weights(task.sample), whole=whole)
+    return task.changed(weights)

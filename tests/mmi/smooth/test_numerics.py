@@ -11,14 +11,15 @@ from scipy.interpolate import NdBSpline
 from scipy.optimize import isotonic_regression, nnls
 
 from dmmi.data import Accepts, read_table
+from dmmi.losses import SquaredError
 from dmmi.mmi._smooth.descent import descend, start
+from dmmi.mmi._smooth.describe import Settings, describe_problem
 from dmmi.mmi._smooth.directions import Directions
 from dmmi.mmi._smooth.equations import Design
 from dmmi.mmi._smooth.model import Formula
 from dmmi.mmi._smooth.order_program import ZERO, solve_ordered
 from dmmi.mmi._smooth.parameters import Parameters
 from dmmi.mmi._smooth.problem import Task
-from dmmi.mmi._smooth.search import Settings, describe_problem
 from dmmi.mmi._smooth.spline import Spline, quantiles
 from dmmi.mmi._smooth.validation import Errors
 from dmmi.mmi._smooth.weighting import reweighted
@@ -112,7 +113,7 @@ def started(k, heteroscedastic=False):
     weight = np.arange(400) % 3 + 1
     table, _ = read_table(X, y, weight, None, runtime=LocalRuntime(), accepts=accepts, cv=3, seed=0)
     sample, signs = table.sample(400), np.array([1, -1, 1])
-    problem = describe_problem(table, sample, Settings(Directions.of(signs), k, True, None, 50, False, None))
+    problem = describe_problem(table, sample, Settings(SquaredError(), Directions.of(signs), k, True))
     task = Task(problem, sample, fold=1)
     calibrations = tuple(problem.calibration(sample, j, sign) for j, sign in enumerate(signs))
     return task, start(task, calibrations, rng.uniform(0.2, 1, (k, 3)))
@@ -136,13 +137,13 @@ def test_normal_equations_over_chunks_match_a_numerical_jacobian(k):
 
     here = parameters.pack(state)
     J = np.array([predict(here + step) - predict(here - step) for step in 1e-6 * np.eye(len(here))]) / 2e-6
-    residual = task.problem.target.standardise(rows.y) - predict(here)
+    residual = task.problem.response.units.standardise(rows.y) - predict(here)
     chunks = Rows.of(*map(rows.take, np.split(np.arange(len(rows.y)), [1, 150])))
     design = Design(replace(task, whole=chunks), state.calibrations)
     found = design.equations(state, parameters)
     assert_allclose(found.gram, (J * rows.weight) @ J.T, atol=1e-5)
     assert_allclose(found.moment, J @ (rows.weight * residual), atol=1e-5)
-    assert_allclose([found.deviance, design.deviance(state)], rows.weight @ residual**2)
+    assert_allclose(design.misfit(state).deviance, rows.weight @ residual**2)
 
 
 def test_a_step_is_constrained_in_every_direction():
@@ -196,6 +197,6 @@ def test_rows_are_reweighted_only_where_the_noise_varies(heteroscedastic, low, h
 def test_a_gain_must_exceed_its_standard_error():
     weights, wobble = np.ones((1, 100)), np.resize([0.9, -0.9], (1, 100))
     plain = Errors(np.ones((1, 100)), weights)
-    assert Errors(0.97 * plain.squares, weights).clearly_below(plain)
-    assert not Errors(0.97 * plain.squares + wobble, weights).clearly_below(plain)
-    assert not Errors(0.999 * plain.squares, weights).clearly_below(plain)
+    assert Errors(0.97 * plain.deviances, weights).is_clearly_below(plain, by=0.005)
+    assert not Errors(0.97 * plain.deviances + wobble, weights).is_clearly_below(plain, by=0.005)
+    assert not Errors(0.999 * plain.deviances, weights).is_clearly_below(plain, by=0.005)

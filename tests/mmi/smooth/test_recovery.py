@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from dmmi import MMIRegressor
 from dmmi.datasets import make_monotone
+from dmmi.exceptions import EmptyModelWarning
 from dmmi.mmi._smooth import search
 
 
@@ -124,7 +125,8 @@ def test_a_feature_that_is_constant_in_the_sample(monkeypatch):
 def test_a_sample_that_holds_almost_none_of_the_weight(monkeypatch):
     monkeypatch.setattr(search, "TUNING", replace(search.TUNING, search_rows=10))
     X, weight = np.arange(400.0)[:, None], np.r_[1e9, np.ones(399)]
-    assert MMIRegressor(1, calibrate=False).fit(X, np.ones(400), weight).selected_features_ == []
+    with pytest.warns(EmptyModelWarning):
+        assert MMIRegressor(1, calibrate=False).fit(X, np.ones(400), weight).selected_features_ == []
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 
 from dmmi import MMIRegressor
-from dmmi.mmi._smooth import search
+from dmmi.mmi._smooth import describe, search
 
 N = 200
 rng = np.random.default_rng(0)
@@ -120,7 +120,8 @@ def test_limits_on_features_and_steps(monkeypatch):
     assert quick(max_features=1).fit(X, y).selected_features_ == ["a"]
     with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
         quick(max_iter=1, n_indices=2).fit(X, np.minimum(X.a, X.b))
-    monkeypatch.setattr(search, "TUNING", replace(search.TUNING, max_features=1))
+    for module in (describe, search):
+        monkeypatch.setattr(module, "TUNING", replace(module.TUNING, max_features=1))
     with pytest.warns(UserWarning, match="Raise max_features"):
         quick().fit(X, y)
 
@@ -195,7 +196,7 @@ def test_a_fill_value_in_a_feature_does_little_harm(fill):
     assert model.score(X[100:], signal[100:]) > 0.95
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::dmmi.exceptions.EmptyModelWarning")
 @pytest.mark.parametrize("seed", range(4))
 def test_a_tiny_table_converges_and_is_not_overfitted(seed):
     rng = np.random.default_rng(seed)
@@ -239,9 +240,6 @@ def test_ordered_categories_and_booleans():
     model = quick(directions="increasing").fit(table, grades.cat.codes**2 + table.flag + noise)
     new = pd.DataFrame({"grade": ["low", "mid", "high", "high"], "flag": [False, False, False, True]})
     assert_allclose(model.predict(new), [0, 1, 4, 5], atol=0.05)
-    for unordered in (grades.cat.as_unordered(), grades.astype(str)):
-        with pytest.raises((ValueError, TypeError), match="grade"):
-            quick().fit(table.assign(grade=unordered), y)
 
 
 @pytest.mark.parametrize("parameters", [{}, {"n_indices": 2}, {"link": "isotonic", "calibrate": False}])
