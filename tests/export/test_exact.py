@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.export.engines import ENGINES, assert_exact
@@ -22,7 +22,6 @@ def test_each_kind_of_model(kind, engine):
 
 
 @pytest.mark.slow
-@settings(max_examples=40)
 @given(kind=st.sampled_from(list(KINDS)), seed=st.integers(0, 2**31 - 1))
 def test_many_more_models(kind, seed):
     case = plant(kind, seed)
