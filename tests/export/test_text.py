@@ -152,7 +152,7 @@ def test_features_without_names_are_x0_and_x1(engine):
     ("columns", "message"),
     [
         ({"age": [1, 2], "Age": [3, 1]}, "'age' and 'Age' are one column"),
-        ({"pair": [(1, 2), (3, 4)]}, "'pair' has tuples"),
+        ({"pair": [(1, 2), (3, 4)]}, "'pair' are tuples"),
         ({"text": ["a\0b", "c"]}, "NUL"),
     ],
 )
