@@ -12,6 +12,7 @@ from dmmi.report._scale import Scale
 from dmmi.report._target import Target
 
 _MAX_DOTS = 2000
+_WORST_DOTS = 20  # always drawn, so that thinning the rows hides no outlier
 _MAX_GROUPS = 20
 _MAX_RESIDUAL_GROUPS = 40
 _GROUP_ROWS = 30
@@ -51,11 +52,12 @@ class Predictions:
     def residual_checks(self) -> list[Chart]:
         """Is the mean right, is the spread as the loss assumes, and are there outliers?"""
         mean, weight, has_link = self.mean, self.rows.weight, self.target.has_link
-        group, dots = _groups(mean, weight, _MAX_GROUPS), _evenly(len(mean))
+        group = _groups(mean, weight, _MAX_GROUPS)
         at, residual, name = _means(mean, weight, group), self.rows.y - mean, "residual"
         if has_link:
             gradient, curvature = self.target.loss.derivatives(self.rows.y, self.link_values)
             residual, name = -gradient * np.sqrt(weight / weight.mean() / curvature), "Pearson residual"
+        dots = np.union1d(_evenly(len(mean)), np.argsort(-np.abs(residual))[:_WORST_DOTS])
         spread = Points(at, np.sqrt(_means(residual**2, np.ones(len(mean)), group)), are_groups=True)
         overall, log = float(np.sqrt(np.mean(residual**2))), "x" if has_link else ""
         predicted, observed = (f"{word} {self.target.title}" for word in ("predicted", "observed"))

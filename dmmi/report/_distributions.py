@@ -20,7 +20,8 @@ _FEW_VALUES = 12
 _MAX_PAIRS = 100
 _SAMPLE_ROWS = 20_000
 _SAMPLE_VALUES = 4_000_000
-_LOG_AXIS_GAIN = 2.5  # a log axis must spread the rows over this many times as much of its length
+# A feature gets a log axis if its rows fill less than this share of a linear one, and twice as much of that.
+_CRAMPED = 0.25
 
 Pair = tuple[int, int]
 
@@ -202,16 +203,17 @@ def _even_bins(feature: Feature, values: Floats, weight: Floats) -> Histogram:
 def _log_bins(feature: Feature, values: Floats, weight: Floats, even: Histogram) -> Histogram | None:
     """Bins for a log axis, if that shows the rows much better than the `even` bins do."""
     nonzero = values[values != 0]  # zeros lie in one bin on either axis
-    if len(nonzero) < _BINS:
+    if len(nonzero) < _BINS or (filled := _share_filled(nonzero, even.edges, 0.0)) >= _CRAMPED:
         return None
-    knee = float(np.quantile(np.abs(nonzero), 0.05))
+    # Rows on both sides of zero would look like two clusters if the axis were linear for only a few.
+    knee = float(np.quantile(np.abs(nonzero), 0.5 if feature.low < 0 < feature.high else 0.01))
     edges = unstretch(np.linspace(*stretch([feature.low, feature.high], knee), _BINS + 1), knee)
     edges[[0, -1]] = feature.low, feature.high
     if _are_whole(values):
         edges = np.unique(np.append(np.ceil(edges[:-1]) - 0.5, feature.high + 0.5))
     if len(edges) < 3 or not (np.diff(edges) > 0).all():
         return None
-    if _share_filled(nonzero, edges, knee) < _LOG_AXIS_GAIN * _share_filled(nonzero, even.edges, 0.0):
+    if _share_filled(nonzero, edges, knee) < 2 * filled:
         return None
     shares = np.histogram(values, edges, weights=weight)[0]
     return Histogram(edges[:-1] + np.diff(edges) / 2, np.diff(edges), shares, knee)

@@ -23,6 +23,7 @@ from dmmi.terms import Axis, Term, TermSum
 
 # A move against a curve's direction that is within this share of its range does not count.
 _WIGGLE = 0.05
+_TAIL = 0.005
 
 
 class TermNotes(Protocol):
@@ -116,7 +117,13 @@ class EffectView(TermView):
             return ""
         if imposed := self.model.monotone[axis.feature]:
             return DIRECTIONS[int(imposed)]
-        return "" if self.schema.features[axis.feature].kind == "levels" else direction_of(term.on_knots)
+        scale = self.scale(axis.feature)
+        if scale.feature.kind == "levels":
+            return ""
+        # What a curve does on its way to a few outliers says little of it.
+        low, high = scale.quantiles(np.array([_TAIL, 1 - _TAIL]))
+        at = scale.centres if scale.is_discrete else np.clip(axis.knots, low, high)
+        return direction_of(term.at(at[:, np.newaxis]))
 
     def notes(self) -> dict[str, str]:
         model = self.model

@@ -34,12 +34,12 @@ h3 { font-size: 1rem; margin: 0; }
 dl { display: grid; grid-template-columns: fit-content(40%) 1fr; gap: 0.2rem 1rem; }
 dt { font-weight: 600; }
 dd { margin: 0; }
-.table { overflow-x: auto; }
+.table { overflow-x: auto; margin-bottom: 0.6rem; }
 table { border-collapse: collapse; font-size: 0.9rem; font-variant-numeric: tabular-nums; }
 th, td { padding: 0.2rem 0.6rem; text-align: right; white-space: nowrap; border-bottom: 1px solid #e8eaed; }
 td:first-child { white-space: normal; min-width: 7rem; }
 .figures { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(26rem, 100%), 1fr));
-           gap: 1.5rem; align-items: start; }
+           gap: 1.5rem; align-items: start; margin-top: 1.2rem; }
 figure { margin: 0; break-inside: avoid; }
 svg { display: block; width: 100%; height: auto; }
 .aside, summary { color: #57606a; font-size: 0.9rem; margin: 0.2rem 0; }
@@ -89,8 +89,10 @@ def _model_sections(view: View, validations: list[Validation]) -> Iterator[str]:
 
     shapes = [view.part_chart(part) for part in range(len(view.parts))]
     guide = "Grey bars and percentages show where the training rows lie. Each figure has its own scale."
+    if any(shape.occupied is not None for shape in shapes):
+        guide += " A map is faded where no training row is near."
     if bands := [shape.band.name for shape in shapes if shape.band]:
-        guide += f" Shading and whiskers are {bands[0]}s, point by point. An edited term has none."
+        guide += f" Shading and whiskers are {bands[0]}s, point by point."
     yield from (_tag("h2", f"{view.part_noun.capitalize()}s"), _aside(guide))
     header, figures = cells.rows[0], []
     for shape, (name, *facts) in zip(shapes, cells.rows[1:], strict=True):

@@ -150,8 +150,8 @@ class View(ABC):
         if not self.parts:
             offset = " at an offset of 0" if self.schema.offset else ""
             return f"{self.target.outcome(self.constant)}{offset}, a constant that uses {features}"
-        offset = "offset + " if self.schema.offset else ""
-        return f"{self.target.on_link()} ≈ {offset}{self.formula} on {features}"
+        offset = ", plus an offset" if self.schema.offset else ""
+        return f"{self.target.on_link()} ≈ {self.formula} on {features}{offset}"
 
     def scale(self, feature: int) -> Scale:
         histogram, knots = self.distributions.features.of(feature), self.model.knots(feature)

@@ -95,8 +95,9 @@ def test_a_surface_is_a_map_with_north_up():
 
 def test_a_common_scale(counts):
     _, age, city, lines, heat = axes = counts.plot(common_scale=True)
-    assert age.get_ylim() == city.get_xlim() == lines.get_ylim()
-    assert heat.collections[0].get_clim()[1] == age.get_ylim()[1] > 1.5 + Z * 0.9
+    assert age.get_ylim() == lines.get_ylim()
+    assert age.get_ylim()[0] < city.get_xlim()[0] < -1.5 - Z * 0.3
+    assert heat.collections[0].get_clim()[1] == age.get_ylim()[1] == city.get_xlim()[1] > 1.5 + Z * 0.9
     assert_readable(axes)
 
 

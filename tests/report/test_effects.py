@@ -149,6 +149,12 @@ def test_the_summary_answers_a_reviewer(model):
     ]
 
 
+def test_a_direction_is_that_of_the_rows_and_not_of_an_outlier():
+    table = pd.DataFrame({"x": np.append(np.linspace(0, 1, 599), 500)})
+    term = tabulated([Axis(0, np.array([0.0, 1, 500]))], lambda _: np.array([1.0, 0, 50, 0]))
+    assert with_bands(table, COUNTS, [term]).summary()["direction"].item() == "decreasing"
+
+
 def test_edits_are_shown():
     edits, notes = (Edit("removed", (0, 2)), Edit("replaced", (0,))), (TermNotes("edited", np.nan, np.nan),)
     model = with_bands(X, COUNTS, TERMS[:1], Tweedie(1.3), edits=edits, notes=notes, score=None)

@@ -21,6 +21,12 @@ def test_a_main_effect_is_drawn_over_its_histogram(mixed):
     assert len(ax.collections[0].get_paths()) == 32
 
 
+def test_a_curve_says_what_it_reaches_at_an_outlier_off_its_axis():
+    table = pd.DataFrame({"x": np.append(np.linspace(0, 1, 999), 500)})
+    assert additive(table, {(0,): lambda x: 2 * x}).plot("term").get_title() == "off the axis: 1000 at 500"
+    assert not additive(table, {(0,): lambda x: np.minimum(x, 1)}).plot("term").get_title()
+
+
 def test_the_missing_value_gets_a_bar(mixed):
     ax = mixed.plot("term", "dose")
     assert [bar.get_height() for bar in ax.patches] == [-2]

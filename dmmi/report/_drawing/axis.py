@@ -30,8 +30,11 @@ class ValueRange:
     set: Callable[[float, float], Any]
 
 
-def dress_values(ax: Axes, which: str, quantity: Quantity) -> ValueRange:
-    """Set the scale, ticks and label of the "x" or the "y" axis, once the values are drawn."""
+def dress_values(ax: Axes, which: str, quantity: Quantity, foot: float = 0.0) -> ValueRange:
+    """Set the scale, ticks and label of the "x" or the "y" axis, once the values are drawn.
+
+    The share `foot` of the axis stays free below the values.
+    """
     axis, room = ax.xaxis if which == "x" else ax.yaxis, Room.of(ax)
     if quantity.is_effect:
         (ax.axvline if which == "x" else ax.axhline)(quantity.shown(0.0), **REFERENCE_LINE)
@@ -43,7 +46,13 @@ def dress_values(ax: Axes, which: str, quantity: Quantity) -> ValueRange:
     axis.set_label_text(wrap(quantity.name, room.across if which == "x" else room.up), **PLAIN)
     limits, set_limits = (ax.get_xlim(), ax.set_xlim) if which == "x" else (ax.get_ylim(), ax.set_ylim)
     low, high = np.log(limits) if quantity.multiplies else limits
-    return ValueRange(low, high, lambda low, high: set_limits(quantity.shown(low), quantity.shown(high)))
+
+    def set_range(low: float, high: float) -> None:
+        set_limits(quantity.shown(low - foot / (1 - foot) * (high - low)), quantity.shown(high))
+
+    if foot:
+        set_range(low, high)
+    return ValueRange(low, high, set_range)
 
 
 def strongest(sizes: Floats, count: int) -> Ints:

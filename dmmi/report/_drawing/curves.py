@@ -27,11 +27,12 @@ from dmmi.report._drawing.style import (
     colour_of,
     label_rows,
     open_frame,
+    wrap,
 )
-from dmmi.report._names import percent, shorten
+from dmmi.report._names import number, percent, shorten
 
 _CURVE_STEPS = 400
-_HISTOGRAM_HEIGHT = 0.22
+_HISTOGRAM_HEIGHT = 0.16
 _BAND: dict[str, Any] = {"alpha": 0.2, "linewidth": 0}
 
 
@@ -43,12 +44,27 @@ def draw_curves(ax: Axes, series: Mapping[str, Shape], legend_title: str) -> Val
     axis.dress(ax, "x", Room.of(ax).across, margin=0.04)
     open_frame(ax)
     add_legend(ax, lines, list(series), legend_title)
-    return dress_values(ax, "y", first.quantity)
+    drawn = dress_values(ax, "y", first.quantity, foot=0.7 * _HISTOGRAM_HEIGHT)
+    if is_alone and (beyond := _beyond(first, drawn)):
+        ax.set_title(wrap(f"off the axis: {beyond}", Room.of(ax).across), color="0.4", **SMALL)
+    return drawn
+
+
+def _beyond(shape: Shape, drawn: ValueRange) -> str:
+    """What a curve reaches at outliers that the axis leaves out, if that is far from all that it shows."""
+    scale, slack = shape.scales[0], (drawn.high - drawn.low) / 4
+    ends = np.setdiff1d([scale.feature.low, scale.feature.high], scale.span)
+    values = shape.on(ends) if len(ends) else ends
+    return ", ".join(
+        f"{number(shape.quantity.shown(value))} at {scale.text(end)}"
+        for end, value in zip(ends, values, strict=True)
+        if not drawn.low - slack <= value <= drawn.high + slack
+    )
 
 
 def _curve(ax: Axes, axis: NumberAxis, shape: Shape, colour: str, is_alone: bool) -> Any:
     scale, shown, at = axis.scale, shape.quantity.shown, axis.scale.points(_CURVE_STEPS)
-    style: dict[str, Any] = {"color": colour, "linewidth": 2 if is_alone else 1.5}
+    style: dict[str, Any] = {"color": colour, "linewidth": 1.8 if is_alone else 1.5}
     (line,) = ax.plot(axis.place(at), shown(shape.on(at)), marker="o" if scale.is_discrete else "", **style)
     if shape.band and scale.is_discrete:
         ax.vlines(axis.place(at), *_ends(shape, at), color=colour, linewidth=1.2)
@@ -135,6 +151,8 @@ def draw_levels(ax: Axes, series: Mapping[str, Shape], legend_title: str) -> Val
             seen, row = np.nonzero(is_level)
             heights = own_rows[row] + 0.3 * _jitter(points)[seen]
             ax.scatter(shown(points.y[seen]), heights, **_residual_style(points, colour))
+    if len(series) > 1:
+        ax.hlines(rows[1:] - 0.5, 0, 1, transform=ax.get_yaxis_transform(), color=DATA, linewidth=0.6)
     if not first.quantity.is_effect:
         ax.axvline(0, **REFERENCE_LINE)
     names = [shorten(scale.text(level), room.label - 5) for level in levels]

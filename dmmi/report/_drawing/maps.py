@@ -20,7 +20,7 @@ from dmmi.report._scale import Scale
 
 _MAP_CELLS = 96
 _NEAR = 0.5
-_PANEL_CHARACTERS = 20  # the narrowest small multiple that stays readable
+_PANEL_CHARACTERS = 14  # the narrowest small multiple that stays readable
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ def draw_maps(ax: Axes, panels: Mapping[str, Shape], note: str = "") -> ValueRan
     if first.quantity.multiplies:
         use_log_ticks(bar.ax.yaxis, LogTicks())
     held = first.held_text(2, name_width=room.across // 2)
-    dots = f"dots: the {first.band.name} includes no effect" if first.band else ""
+    dots = f"dots: the {first.band.name} includes {first.quantity.shown(0.0):g}" if first.band else ""
     lines = [shorten(note, room.across), _held_title(held, room.across) if held else "", dots]
     ax.set_title("\n".join(filter(None, lines)), pad=6 if len(axes) == 1 else 16, **SMALL)
     return ValueRange(low, high, lambda low, high: _set_colours(norm, first.quantity, low, high))
@@ -155,7 +155,7 @@ def _heat_map(ax: Axes, shape: Shape, sides: _Sides, values: Floats, norm: Norma
         and (shape.is_surface or not quantity.is_effect)
         and np.nanmax(values) > np.nanmin(values)
     ):
-        style: dict[str, Any] = {"linewidths": 0.5, "linestyles": "solid", "alpha": 0.6}
+        style: dict[str, Any] = {"linewidths": 0.5, "linestyles": "solid", "alpha": 0.6, "levels": 6}
         ax.contour(x.centres, y.centres, values.T, colors="0.3" if quantity.is_effect else "white", **style)
     if shape.band:
         is_unsure = (np.abs(values) <= sides.read(shape.margin_on)) & (sides.near >= _NEAR)
@@ -167,7 +167,7 @@ def _heat_map(ax: Axes, shape: Shape, sides: _Sides, values: Floats, norm: Norma
             np.r_[side.edges[0], side.centres[1 : _MAP_CELLS - 1], side.edges[_MAP_CELLS]] for side in (x, y)
         )
         near = sides.near[:_MAP_CELLS, :_MAP_CELLS].T
-        ax.contourf(xs, ys, near, levels=[-1, _NEAR], colors="white", alpha=0.8, zorder=3)
+        ax.contourf(xs, ys, near, levels=[-1, _NEAR], colors="white", alpha=0.85, zorder=3)
         ax.contour(xs, ys, near, levels=[_NEAR], colors="0.5", linewidths=0.5, linestyles="dashed", zorder=3)
     x.dress(ax, "x", room)
     y.dress(ax, "y", room)
@@ -199,7 +199,7 @@ def _label_outer(ax: Axes, axes: Sequence[Axes]) -> None:
     if ax.bbox.x0 > axes[0].bbox.x0 + 1:
         ax.tick_params(labelleft=False, which="both")
         ax.set_ylabel("")
-    if ax.bbox.y0 > axes[-1].bbox.y0 + 1:
+    if any(abs(other.bbox.x0 - ax.bbox.x0) < 1 and other.bbox.y0 < ax.bbox.y0 for other in axes):
         ax.tick_params(labelbottom=False, which="both")
         ax.set_xlabel("")
 

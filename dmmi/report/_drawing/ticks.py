@@ -37,12 +37,14 @@ class SpacedTicks(Locator):
         for ticks in self._choices(low, high):
             ticks = ticks[(low <= ticks) & (ticks <= min(high, self._last))]
             digits = min(7, max((len(f"{tick:g}") for tick in ticks), default=1))
-            extent = 0.65 * digits + 0.8 if is_across else 2.2
+            extent = 0.65 * digits + 0.8 if is_across else 2.0
             places = (scale(ticks) - start) / (end - start) * ems
             if np.isfinite(self._last) and is_across:
                 is_clear = places + extent / 2 + 1.8 < 0.93 * ems
                 ticks, places = ticks[is_clear], places[is_clear]
-            if np.all(np.diff(places) >= extent) and len(ticks) >= len(best):
+            # An axis with fewer than two ticks cannot be read, so those may come closer.
+            gap = extent if len(best) >= 2 else 0.6 * extent
+            if np.all(np.diff(places) >= gap) and len(ticks) >= len(best):
                 best = ticks
         return best
 
