@@ -13,6 +13,7 @@ from dmmi.report._target import Target
 
 _MAX_DOTS = 2000
 _WORST_DOTS = 20  # always drawn, so that thinning the rows hides no outlier
+_MAX_CURVES = 4
 _MAX_GROUPS = 20
 _MAX_RESIDUAL_GROUPS = 40
 _GROUP_ROWS = 30
@@ -94,22 +95,27 @@ class Predictions:
         """How often a class occurs among rows of about the same predicted probability."""
         classes, probability = self.target.classes, self.mean
         by_code = dict(enumerate(probability.T)) if self.target.outputs else {1: probability}
-        codes = list(by_code) if output is None else [output]
-        groups = {classes[code]: self._frequencies(by_code[code], self.rows.y == code) for code in codes}
+        codes, weight = list(by_code) if output is None else [output], self.rows.weight
+        outcomes: dict[str, tuple[np.ndarray, ...]]
+        outcomes = {classes[code]: (by_code[code], self.rows.y == code, weight) for code in codes}
         subject = self.target.subject(output) if len(codes) == 1 else "the class"
+        if len(codes) > _MAX_CURVES:
+            outcomes = {"": tuple(map(np.concatenate, zip(*outcomes.values(), strict=True)))}
+            subject = f"a class (all {len(codes):,} pooled)"
+        groups = {label: _frequencies(*columns) for label, columns in outcomes.items()}
         return Check(f"predicted probability of {subject}", "observed share", groups=groups, expected=(0, 1))
 
-    def _frequencies(self, probability: Floats, occurs: np.ndarray) -> Points:
-        """With Wilson's 95% band."""
-        weight = self.rows.weight
-        # Most rows of a rare class have a probability near zero, so groups share out the variance too.
-        variance = probability * (1 - probability)
-        group = _groups(probability, weight * (variance + variance.mean() / 2 + 1e-12), _MAX_GROUPS // 2)
-        share = _means(occurs, weight, group)
-        pull = _Z**2 * np.bincount(group, weight**2) / np.bincount(group, weight) ** 2
-        centre, margin = share + pull / 2, np.sqrt(pull * (share * (1 - share) + pull / 4))
-        low, high = (centre - margin) / (1 + pull), (centre + margin) / (1 + pull)
-        return Points(_means(probability, weight, group), share, True, low, high)
+
+def _frequencies(probability: Floats, occurs: np.ndarray, weight: Floats) -> Points:
+    """With Wilson's 95% band."""
+    # Most rows of a rare class have a probability near zero, so groups share out the variance too.
+    variance = probability * (1 - probability)
+    group = _groups(probability, weight * (variance + variance.mean() / 2 + 1e-12), _MAX_GROUPS // 2)
+    share = _means(occurs, weight, group)
+    pull = _Z**2 * np.bincount(group, weight**2) / np.bincount(group, weight) ** 2
+    centre, margin = share + pull / 2, np.sqrt(pull * (share * (1 - share) + pull / 4))
+    low, high = (centre - margin) / (1 + pull), (centre + margin) / (1 + pull)
+    return Points(_means(probability, weight, group), share, True, low, high)
 
 
 def _normal_quantiles(residual: Floats) -> Check:

@@ -35,6 +35,13 @@ def unstretch(positions: Any, knee: float) -> Any:
     return knee * np.sinh(positions) if knee else positions
 
 
+def even_steps(low: float, high: float, count: int, knee: float) -> Floats:
+    """Values from `low` to `high` that are evenly spaced on such an axis."""
+    values = unstretch(np.linspace(stretch(low, knee), stretch(high, knee), count), knee)
+    values[[0, -1]] = low, high
+    return values
+
+
 @dataclass(frozen=True)
 class Histogram:
     centres: Floats
@@ -143,7 +150,8 @@ class Sample:
             levels = axis.knots if axis and axis.discrete else None
             own = histograms[j] = _histogram(feature, values, self.weight, levels, not (cycle or j in linear))
             if not own.is_discrete:
-                cells[j] = _bin_of(stretch(values, own.knee), *stretch(own.span(feature), own.knee), _CELLS)
+                low, high = stretch(own.span(feature), own.knee)
+                cells[j] = _bin_of(stretch(values, own.knee), low, high, _CELLS)
         mapped = [pair for pair in dict.fromkeys(pairs) if set(pair) <= cells.keys()][:_MAX_PAIRS]
         return Histograms.join(histograms, {(a, b): _occupied(cells[a], cells[b]) for a, b in mapped})
 
@@ -207,8 +215,7 @@ def _log_bins(feature: Feature, values: Floats, weight: Floats, even: Histogram)
         return None
     # Rows on both sides of zero would look like two clusters if the axis were linear for only a few.
     knee = float(np.quantile(np.abs(nonzero), 0.5 if feature.low < 0 < feature.high else 0.01))
-    edges = unstretch(np.linspace(*stretch([feature.low, feature.high], knee), _BINS + 1), knee)
-    edges[[0, -1]] = feature.low, feature.high
+    edges = even_steps(feature.low, feature.high, _BINS + 1, knee)
     if _are_whole(values):
         edges = np.unique(np.append(np.ceil(edges[:-1]) - 0.5, feature.high + 0.5))
     if len(edges) < 3 or not (np.diff(edges) > 0).all():

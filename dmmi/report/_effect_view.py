@@ -118,7 +118,7 @@ class EffectView(TermView):
         if imposed := self.model.monotone[axis.feature]:
             return DIRECTIONS[int(imposed)]
         scale = self.scale(axis.feature)
-        if scale.feature.kind == "levels":
+        if scale.feature.kind == "levels" or (scale.as_levels and scale.feature.kind == "number"):
             return ""
         # What a curve does on its way to a few outliers says little of it.
         low, high = scale.quantiles(np.array([_TAIL, 1 - _TAIL]))

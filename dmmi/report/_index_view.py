@@ -191,7 +191,9 @@ class IndexView(View):
 
     def structure_charts(self) -> list[Chart]:
         pairs = list(combinations(range(len(self.index_names)), 2))[:_LINKS_IN_OVERVIEW]
-        return [self._loadings(), *map(self.link, pairs or [(0,)])] if self.parts else []
+        if not self.parts:
+            return []
+        return [self._loadings(), *([self.link(pair) for pair in pairs] or [self.link()])]
 
     def chart(self, kind: str, of: Any) -> Chart:
         if kind == "calibration" and of is not None:

@@ -43,6 +43,11 @@ td:first-child { white-space: normal; min-width: 7rem; }
 figure { margin: 0; break-inside: avoid; }
 svg { display: block; width: 100%; height: auto; }
 .aside, summary { color: #57606a; font-size: 0.9rem; margin: 0.2rem 0; }
+@media (max-width: 34rem) {
+  table { font-size: 0.7rem; }
+  th, td { padding: 0.2rem; }
+  td:first-child { min-width: 4.5rem; }
+}
 """
 
 

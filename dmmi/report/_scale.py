@@ -10,12 +10,13 @@ import pandas as pd
 from dmmi._types import Floats, Ints
 from dmmi.data.table import Feature
 from dmmi.report._cycles import DAY, unwrap
-from dmmi.report._distributions import Histogram, stretch, unstretch
+from dmmi.report._distributions import Histogram, even_steps
 from dmmi.report._names import number
 from dmmi.terms import Cycle
 
 TIME_UNITS = {"days": DAY, "hours": 3600.0, "minutes": 60.0, "seconds": 1.0}
-MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
+MONTHS = ["January", "February", "March", "April", "May", "June", "July", "August", "September", "October"]
+MONTHS += ["November", "December"]
 WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
 _KNOWN_ORDERS = [MONTHS, WEEKDAYS, ["spring", "summer", "autumn", "fall", "winter"]]
 _KNOWN_ORDERS += [["none", "low", "small", "mid", "medium", "high", "large"]]
@@ -93,10 +94,7 @@ class Scale:
 
     def steps(self, count: int) -> Floats:
         """Values over the span that are evenly spaced on the feature's axis."""
-        knee = self.histogram.knee
-        values = unstretch(np.linspace(*stretch(self.span, knee), count), knee)
-        values[[0, -1]] = self.span
-        return values
+        return even_steps(*self.span, count, self.histogram.knee)
 
     def points(self, count: int) -> Floats:
         """Every level or each of a few values, or else the knots and `count` steps over the span."""

@@ -1,5 +1,6 @@
-"""Reading back what a plot has drawn."""
+"""Reading back what a plot has drawn, and what a page holds."""
 
+from html.parser import HTMLParser
 from itertools import combinations
 
 import numpy as np
@@ -36,3 +37,28 @@ def assert_readable(axes):
             ]
             assert not any(a.overlaps(b) for a, b in combinations(labels, 2))
     assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+
+
+class Page(HTMLParser):
+    """The text inside each kind of element, and all attributes."""
+
+    def __init__(self, html):
+        super().__init__()
+        self.texts, self.attributes, self._open = {}, [], None
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self._open = tag
+        self.texts.setdefault(tag, []).append("")
+        self.attributes += attrs
+
+    def handle_endtag(self, tag):
+        self._open = None
+
+    def handle_data(self, data):
+        if self._open:
+            self.texts[self._open][-1] += data
+
+    @property
+    def facts(self):
+        return dict(zip(self.texts["dt"], self.texts["dd"], strict=True))

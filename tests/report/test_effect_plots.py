@@ -180,10 +180,28 @@ def test_three_classes_have_a_reliability_curve_each(three):
         assert_allclose(*line.get_data(), atol=0.09)
 
 
+def test_many_classes_share_one_reliability_curve():
+    terms = [[tabulated([AGE], np.zeros_like)]] * 5
+    labels = np.arange(len(X)) % 5
+    ax = with_bands(PLAIN, labels, terms, Softmax(5)).plot("reliability", X=PLAIN, y=labels)
+    assert "all 5 pooled" in ax.get_xlabel()
+    assert_allclose(ax.lines[0].get_data(), [[0.2], [0.2]])
+
+
+def test_a_pair_of_levels_is_points_with_their_bands():
+    table = PLAIN.assign(age=PLAIN["age"] > 50)
+    term = tabulated([Axis(0, np.arange(2.0), discrete=True), CITY], lambda old, city: old * (city + 1))
+    ax = with_bands(table, VISITS, [term]).plot("term")
+    assert texts(ax.get_legend().get_texts()) == ["False", "True"]
+    assert [line.get_xdata().tolist() for line in ax.lines[:2]] == [[0, 0, 0], [1, 2, 3]]
+
+
 def test_a_skewed_feature_gets_a_log_axis():
     rng = np.random.default_rng(0)
     gain = np.where(rng.random(2000) < 0.8, 0, np.round(np.exp(7 + 1.5 * rng.normal(size=2000))))
-    table = pd.DataFrame({"gain": np.where(rng.random(2000) < 0.1, np.nan, gain), "x": rng.gamma(3, size=2000)})
+    table = pd.DataFrame(
+        {"gain": np.where(rng.random(2000) < 0.1, np.nan, gain), "x": rng.gamma(3, size=2000)}
+    )
     axes = additive(table, {(0,): np.nan_to_num, (1,): np.sin, (0, 1): np.fmin}).plot()
     assert [ax.get_xlabel() for ax in axes[1:]] == ["gain (log scale)", "x", "gain (log scale)"]
     assert_readable(axes)

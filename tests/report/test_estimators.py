@@ -8,11 +8,13 @@ from matplotlib import pyplot
 from numpy.testing import assert_allclose
 
 import dmmi
+from tests.report.pictures import Page
 from tests.report.planted import uniform_table
 
 X = uniform_table(["m/s", "$cost$", "_x"], 120)
 y = np.exp(X["m/s"]) + 2 * X["$cost$"] * X["_x"] + np.random.default_rng(1).normal(0, 0.05, len(X))
 ESTIMATORS = {
+    "additive": dmmi.AdditiveRegressor,
     "anova": lambda: dmmi.SSAMRegressor(cv=2),
     "shrunk": lambda: dmmi.SSAMRegressor(basis="shrunk", order=3, cv=2),
     "monotone": lambda: dmmi.MMIRegressor(cv=2),
@@ -58,12 +60,41 @@ def test_the_grids_give_the_predictions(model):
     assert np.median(np.abs(rebuilt - model.predict(X))) < 0.01 * y.std()
 
 
+def test_the_page_has_every_part_and_a_score(model, tmp_path):
+    model.to_html(tmp_path / "model.html")
+    page = Page((tmp_path / "model.html").read_text(encoding="utf-8"))
+    assert page.texts["h3"] == model.summary().index.tolist()
+    assert (page.facts["Rows"], page.facts["random_state"]) == ("120", "0")
+    error = float(page.facts["Score"].removeprefix("mean squared error ").split()[0])
+    assert 0.5 * 0.05**2 < error < y.var() / 2
+
+
+def test_a_kept_treatments_log_odds_ratio_is_that_of_the_two_by_two_table():
+    arm = pd.DataFrame({"arm": ["drug"] * 300 + ["placebo"] * 200})
+    cured = np.r_[np.arange(300) < 180, np.arange(200) < 90]
+    model = dmmi.AdditiveClassifier(keep=["arm"]).fit(arm, cured)
+    effect = model.effect("arm", at="drug", reference="placebo")
+    assert_allclose(effect["value"], np.log(180 / 120 * 110 / 90), rtol=1e-3)
+    assert_allclose(effect["se"], np.sqrt(1 / 180 + 1 / 120 + 1 / 90 + 1 / 110), rtol=1e-3)
+
+
+def test_an_edited_term_has_no_band():
+    model = dmmi.AdditiveRegressor(order=1).fit(X, y)
+    edited = model.with_effect("_x", 2 * model.effect("_x")["value"])
+    assert_allclose(edited.effect("_x")["value"], 2 * model.effect("_x")["value"])
+    assert edited.effect("_x")["lower"].isnull().all()
+    labels = [edited.plot("term", name).get_ylabel() for name in ("_x", "m/s")]
+    assert labels == ["effect on y", "effect on y (95% band)"]
+
+
 def test_a_rows_parts_add_up(model):
     ax = model.plot("row", X.iloc[7])
     assert_allclose(ax.patches[0].get_x() + ax.containers[0].datavalues.sum(), model.predict(X)[7])
 
 
 def test_the_cv_curve_shows_the_errors_and_the_choice(model):
+    if isinstance(model, dmmi.AdditiveRegressor):
+        pytest.skip("It cross-validates no setting.")
     ax = model.plot("cv")
     drawn = np.concatenate([line.get_ydata() for line in ax.lines if line.get_marker() == "."])
     choices = [line.get_xdata()[0] for line in ax.lines if line.get_linestyle() == "--"]

@@ -2,7 +2,6 @@ import os
 import re
 import shutil
 import subprocess
-from html.parser import HTMLParser
 
 import matplotlib
 import numpy as np
@@ -12,35 +11,11 @@ from matplotlib import pyplot
 
 from dmmi.additive._model import Edit
 from dmmi.losses import Logistic
+from tests.report.pictures import Page
 from tests.report.planted import AGE, CITY, additive, monotone, patients, tabulated, uniform_table, with_bands
 
 NAMES = ["O'Neil", 'a"; --', "<b>"]
 LEVELS = ["=1+1", "größe", "</svg><script>alert(1)</script>"]
-
-
-class Page(HTMLParser):
-    """The text inside each kind of element, and all attributes."""
-
-    def __init__(self, html):
-        super().__init__()
-        self.texts, self.attributes, self._open = {}, [], None
-        self.feed(html)
-
-    def handle_starttag(self, tag, attrs):
-        self._open = tag
-        self.texts.setdefault(tag, []).append("")
-        self.attributes += attrs
-
-    def handle_endtag(self, tag):
-        self._open = None
-
-    def handle_data(self, data):
-        if self._open:
-            self.texts[self._open][-1] += data
-
-    @property
-    def facts(self):
-        return dict(zip(self.texts["dt"], self.texts["dd"], strict=True))
 
 
 def page_of(model, path, **options):
@@ -56,8 +31,7 @@ def file(tmp_path_factory):
     model = with_bands(X, y, terms, Logistic(), edits=(Edit("removed", (1,)),))
     model._fit_parameters = {"keep": ["<b>"]}
     path = tmp_path_factory.mktemp("page") / "model.html"
-    with matplotlib.rc_context({"svg.image_inline": False, "text.color": "white"}):
-        model.to_html(path)
+    model.to_html(path)
     return path
 
 
@@ -74,7 +48,13 @@ def test_the_page_has_what_a_reviewer_needs(file):
     }
     assert page.texts["h3"] == ["O'Neil", "<b>"]
     assert len(page.texts["svg"]) == 3
-    assert page.texts["td"][-5:] == ["größe", page.texts["td"][-4], "1", "0.7648", "1.235"]
+    assert page.texts["td"][-5:] == [
+        "größe",
+        f"{(patients().city == 'Zug').mean():.0%}",
+        "1",
+        "0.7648",
+        "1.235",
+    ]
 
 
 def test_names_and_levels_stay_text(file):
@@ -115,7 +95,9 @@ def test_a_bad_path_is_named(mixed, tmp_path):
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 def test_a_browser_reads_the_names_as_text(file, tmp_path):
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
-    flags += " disable-component-update dump-dom" + " no-sandbox" * (hasattr(os, "geteuid") and not os.geteuid())
+    flags += " disable-component-update dump-dom" + " no-sandbox" * (
+        hasattr(os, "geteuid") and not os.geteuid()
+    )
     command = ["chromium", *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path}"]
     shown = Page(subprocess.run([*command, file.as_uri()], capture_output=True, check=True).stdout.decode())
     assert not {"script", "b", "i"} & shown.texts.keys()

@@ -11,9 +11,7 @@ from dmmi.report._drawing.ticks import LogTicks, SpacedTicks, use_log_ticks
 def draw_check(ax: Axes, chart: Check) -> None:
     room, lines = Room.of(ax), []
     if chart.rows is not None:
-        ax.scatter(
-            chart.rows.x, chart.rows.y, rasterized=True, **DOTS | {"color": colour_of(0), "alpha": 0.4}
-        )
+        ax.scatter(chart.rows.x, chart.rows.y, **DOTS).set(color=colour_of(0), alpha=0.4)
     for place, points in enumerate(chart.groups.values()):
         lines += ax.plot(points.x, points.y, "o-", color=colour_of(place), markersize=4, linewidth=0.8)
         if points.low is not None and points.high is not None:

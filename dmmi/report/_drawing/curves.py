@@ -101,7 +101,7 @@ def _jitter(points: Points) -> Floats:
 
 def _residual_style(points: Points, colour: str) -> dict[str, Any]:
     groups = {"s": 14, "facecolors": "white", "edgecolors": colour, "linewidths": 0.8, "zorder": 1.5}
-    return groups if points.are_groups else DOTS | {"rasterized": True}
+    return groups if points.are_groups else DOTS
 
 
 def _histogram(ax: Axes, axis: NumberAxis) -> None:

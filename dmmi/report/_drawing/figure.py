@@ -44,7 +44,7 @@ def height_for(chart: Chart, least: float) -> float:
     match chart:
         case Shape(scales):
             rows = max(len(scale.centres) + 1 if scale.has_levels else 0 for scale in scales[:2])
-            rows *= max(1, 0.4 * len(chart.classes)) if len(scales) == 1 else 1.25
+            rows *= max(1, 0.4 * len(chart.classes)) if len(scales) == 1 else 1.6
         case Importances(parts) | Loadings(parts):
             rows = len(parts)
         case Breakdown(parts):

@@ -38,7 +38,8 @@ class _Cells:
     def of(scale: Scale, sizes: Floats, count: int) -> "_Cells":
         if scale.is_discrete:
             values = level_values(scale, sizes, count if scale.has_levels else len(sizes) + 1)
-            return _Cells(scale, values, np.arange(len(values) + 1) - 0.5, np.arange(float(len(values))))
+            centres = np.arange(len(values), dtype=np.float64)
+            return _Cells(scale, values, np.append(centres, len(values)) - 0.5, centres)
         axis, steps = NumberAxis(scale), scale.steps(2 * _MAP_CELLS + 1)
         values, edges, centres = steps[1::2], axis.place(steps[::2]), axis.place(steps[1::2])
         if not scale.has_missing:

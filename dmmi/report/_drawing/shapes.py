@@ -18,14 +18,15 @@ _PANEL_QUANTILES = np.array([0.125, 0.375, 0.625, 0.875])
 def draw_shape(ax: Axes, shape: Shape) -> ValueRange:
     most_panels = 4 if Room.of(ax).across < 70 else 8
     if len(shape.scales) == 1:
-        draw = draw_levels if shape.scales[0].has_levels else draw_curves
-        return draw(ax, *_by_class(shape, len(SERIES)))
+        return _draw_series(ax, *_by_class(shape, len(SERIES)))
     if shape.classes:
         return draw_maps(ax, *_by_class(shape, most_panels))
     if (side := _side_of_lines(shape)) is not None:
         scale = shape.scales[side]
         levels = level_values(scale, scale.histogram.shares, _MAX_LINES)
-        return draw_curves(ax, {scale.text(level): shape.fixing(side, level) for level in levels}, scale.name)
+        return _draw_series(
+            ax, {scale.text(level): shape.fixing(side, level) for level in levels}, scale.name
+        )
     if len(shape.scales) > 2 and shape.quantity.is_effect:
         scale = shape.scales[2]
         values = _panel_values(scale, most_panels)
@@ -35,6 +36,11 @@ def draw_shape(ax: Axes, shape: Shape) -> ValueRange:
             is_cut = scale.has_levels and shown < count
             return draw_maps(ax, panels, f"the {shown} commonest of {count:,} levels" if is_cut else "")
     return draw_maps(ax, {"": shape})
+
+
+def _draw_series(ax: Axes, series: dict[str, Shape], legend_title: str) -> ValueRange:
+    (scale,) = next(iter(series.values())).scales
+    return (draw_levels if scale.has_levels else draw_curves)(ax, series, legend_title)
 
 
 def has_small_multiples(shape: Shape) -> bool:
@@ -54,18 +60,11 @@ def _by_class(shape: Shape, most: int) -> tuple[dict[str, Shape], str]:
 
 
 def _side_of_lines(shape: Shape) -> int | None:
-    """A pair's feature with so few values that a curve for each shows the bands better than a map does."""
+    """A pair's feature with so few values that a series for each shows the bands better than a map does."""
     if shape.band is None or len(shape.scales) != 2:
         return None
-    for side in (1, 0):
-        scale, other = shape.scales[side], shape.scales[1 - side]
-        if (
-            scale.is_discrete
-            and len(scale.centres) + scale.has_missing <= _MAX_LINES
-            and not other.is_discrete
-        ):
-            return side
-    return None
+    counts = [len(own.centres) + own.has_missing if own.is_discrete else np.inf for own in shape.scales]
+    return int(counts[1] <= counts[0]) if min(counts) <= _MAX_LINES else None
 
 
 def _panel_values(scale: Scale, most: int) -> Floats:

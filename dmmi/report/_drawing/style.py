@@ -16,7 +16,14 @@ SERIES = [INK, "#e0912f", "#4c9f70", "#b8508f", "#56b4e9", "#6b4f3a", "#c8553d",
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 SMALL: dict[str, Any] = {"fontsize": "small", **PLAIN}
 REFERENCE_LINE: dict[str, Any] = {"color": "0.5", "linewidth": 0.6, "zorder": 1}
-DOTS: dict[str, Any] = {"s": 6, "color": "0.35", "alpha": 0.3, "linewidths": 0, "zorder": 1.5}
+DOTS: dict[str, Any] = {
+    "s": 6,
+    "color": "0.35",
+    "alpha": 0.3,
+    "linewidths": 0,
+    "zorder": 1.5,
+    "rasterized": True,
+}
 _LEAST = 7  # characters to which a name may shrink
 _ROW_INCHES = 0.17
 _CHARACTERS_AN_INCH = 12
@@ -90,8 +97,13 @@ def add_legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str], title: s
     across = Room.of(ax).across
     labels = [shorten(label, across // 2) for label in labels]
     columns = min(len(labels), max(1, int(1.1 * across) // (5 + max(map(len, labels)))))
-    tight = {"handlelength": 1, "handletextpad": 0.4, "columnspacing": 1, "borderaxespad": 0}
-    place = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": columns, "frameon": False}
+    tight: dict[str, Any] = {"handlelength": 1, "handletextpad": 0.4, "columnspacing": 1, "borderaxespad": 0}
+    place: dict[str, Any] = {
+        "loc": "lower center",
+        "bbox_to_anchor": (0.5, 1),
+        "ncols": columns,
+        "frameon": False,
+    }
     # The labels are set afterwards, since matplotlib skips one that starts with an underscore.
     legend = ax.legend(handles, ["-"] * len(labels), fontsize="small", labelspacing=0.25, **place, **tight)
     legend.set_title(shorten(title, across))

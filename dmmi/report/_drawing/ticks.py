@@ -11,7 +11,7 @@ from matplotlib.ticker import FuncFormatter, Locator, MaxNLocator, NullLocator
 from dmmi._types import Floats
 
 _MANTISSAS = [(1, 3), (1, 2, 5), (1, 1.5, 2, 3, 5, 7)]
-_NEARLY_LINEAR = 4  # a log axis whose ends are within this ratio takes even ticks
+_NEARLY_LINEAR = 4  # a log axis whose ends are within this ratio may take even ticks
 
 
 class SpacedTicks(Locator):
@@ -36,15 +36,15 @@ class SpacedTicks(Locator):
         best = np.empty(0)
         for ticks in self._choices(low, high):
             ticks = ticks[(low <= ticks) & (ticks <= min(high, self._last))]
-            digits = min(7, max((len(f"{tick:g}") for tick in ticks), default=1))
-            extent = 0.65 * digits + 0.8 if is_across else 2.0
+            digits = np.array([min(9, len(_in_full(tick))) for tick in ticks])
+            extents = 0.65 * digits + 0.8 if is_across else np.full(len(ticks), 2.0)
             places = (scale(ticks) - start) / (end - start) * ems
             if np.isfinite(self._last) and is_across:
-                is_clear = places + extent / 2 + 1.8 < 0.93 * ems
-                ticks, places = ticks[is_clear], places[is_clear]
+                is_clear = places + extents / 2 + 1.8 < 0.93 * ems
+                ticks, places, extents = ticks[is_clear], places[is_clear], extents[is_clear]
             # An axis with fewer than two ticks cannot be read, so those may come closer.
-            gap = extent if len(best) >= 2 else 0.6 * extent
-            if np.all(np.diff(places) >= gap) and len(ticks) >= len(best):
+            gaps = (extents[1:] + extents[:-1]) / 2 * (1 if len(best) >= 2 else 0.7)
+            if np.all(np.diff(places) >= gaps) and len(ticks) >= len(best):
                 best = ticks
         return best
 
@@ -57,9 +57,6 @@ class LogTicks(SpacedTicks):
         self._knee = knee
 
     def _choices(self, low: float, high: float) -> Iterator[Floats]:
-        if low > 0 and high < _NEARLY_LINEAR * low:
-            yield from super()._choices(low, high)
-            return
         least, most = low if low > 0 else self._knee, max(-low, high)
         powers = np.arange(np.floor(np.log10(least)), np.ceil(np.log10(most)) + 1)
         sizes = [10 ** powers[powers % step == 0] for step in (50, 10, 5, 3, 2, 1)]
@@ -68,6 +65,8 @@ class LogTicks(SpacedTicks):
             for smallest in self._knee * np.array([5, 2, 1, 0]):
                 kept = own[own >= smallest]
                 yield np.r_[-kept[::-1], 0, kept]
+        if low > 0 and high < _NEARLY_LINEAR * low:
+            yield from super()._choices(low, high)
 
 
 def use_log_ticks(axis: Any, ticks: LogTicks) -> None:
