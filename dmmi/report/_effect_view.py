@@ -133,6 +133,9 @@ class EffectView(TermView):
         if model.monotone.any():
             signs = zip(self.names, model.monotone.tolist(), strict=True)
             notes["Monotone"] = ", ".join(f"{name} {DIRECTIONS[sign]}" for name, sign in signs if sign)
+        terms = zip(self.part_names, model.notes, strict=True)
+        if kept := [name for name, own in terms if np.isnan(own.evidence) and not np.isnan(own.dof)]:
+            notes["Kept"] = ", ".join(kept)
         if model.edits:
             edits = (f"{edit.action} {term_names(self.schema, [edit.features])[0]}" for edit in model.edits)
             notes["Edits"] = "; ".join(edits)

@@ -19,7 +19,6 @@ from dmmi.report._charts import Breakdown, Chart, Validation
 from dmmi.report._distributions import Distributions
 from dmmi.report._effect_view import EffectView
 from dmmi.report._effects import effect_dataset
-from dmmi.report._index_view import IndexView
 from dmmi.report._summary import as_html, as_text
 from dmmi.report._view import Options, View
 
@@ -34,7 +33,7 @@ _SAMPLE_VALUES = 20_000_000
 class ReportMixin:
     """An estimator names its `_view_type`, and may offer its `_validation`."""
 
-    _view_type: ClassVar[type[View]] = IndexView
+    _view_type: ClassVar[type[View]]
 
     if TYPE_CHECKING:  # what the estimator's base provides
         _fitted: Any
@@ -172,6 +171,7 @@ class ReportMixin:
     def _break_down(self, view: View, row: Any, offset: Any) -> Breakdown:
         row, columns = _plot.as_one_row(row, view.schema), range(len(view.names) + 1)
         encoded = np.ravel(self._apply_with_offset(_beside_offset, row, offset, columns, "column"))
+        _plot.check_one_row(len(encoded) // len(columns))  # a grid may have dimensions that the fit had not
         if np.isnan(encoded[-1]):
             raise ValueError("The cell is masked: it has no value of any feature, and so no prediction.")
         return view.break_down(encoded[:-1], float(encoded[-1]) if view.schema.offset else None)

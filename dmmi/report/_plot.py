@@ -66,7 +66,7 @@ def with_errors(validation: Validation | None) -> Validation:
 def as_one_row(row: Any, schema: Schema) -> Any:
     """In a form that `predict` takes, from one of those or a Series, a mapping or a flat array."""
     if hasattr(row, "coords"):
-        count = math.prod(size for dim, size in row.sizes.items() if dim != schema.feature_dim)
+        count = math.prod(size for dim, size in row.sizes.items() if dim in schema.sample_dims)
     else:
         if isinstance(row, pd.Series | Mapping):
             row = pd.DataFrame([dict(row.items())])
@@ -75,6 +75,10 @@ def as_one_row(row: Any, schema: Schema) -> Any:
         elif np.ndim(row) == 1:
             row = np.asarray(row, dtype=object)[np.newaxis]
         count = len(row)
+    check_one_row(count)
+    return row
+
+
+def check_one_row(count: int) -> None:
     if count != 1:
         raise ValueError(f'plot("row", row) explains one row; got {count:,}.')
-    return row

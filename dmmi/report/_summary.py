@@ -53,7 +53,7 @@ class Cells:
 def _cell(column: str, value: str | float) -> str:
     if isinstance(value, str):
         return value
-    return "" if np.isnan(value) else f"{value:,.1f}" if column in _ONE_DECIMAL else number(value)
+    return "n/a" if np.isnan(value) else f"{value:,.1f}" if column in _ONE_DECIMAL else number(value)
 
 
 def summary_cells(view: View, limit: int | None = None) -> Cells:

@@ -80,6 +80,15 @@ def test_units_come_from_the_input():
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("wind [m/s]", "effect on power [kW]")
 
 
+def test_one_cell_of_a_grid_is_a_row_whatever_else_the_dataset_holds():
+    wind = xr.DataArray(np.linspace(0, 20, 60).reshape(6, 10), dims=["time", "lon"])
+    model = additive(wind.to_dataset(name="wind"), {(0,): np.sqrt}, wind**3)
+    cell = xr.Dataset({"wind": 16.0, "time_bounds": ("side", [0, 1])})
+    assert model.plot("row", cell).containers[0].datavalues.tolist() == [4]
+    with pytest.raises(ValueError, match="one row; got 2"):
+        model.plot("row", xr.Dataset({"wind": ("member", [1.0, 2.0])}))
+
+
 def test_terms_of_higher_order():
     terms = {(0, 1, 2): lambda a, b, c: a * b - c, (0, 1, 2, 3): lambda a, b, c, d: a + b + c + 10 * d}
     table = uniform_table(list("abcd")).assign(d=[1.0, 2.0, 2.0] * 200)

@@ -73,6 +73,7 @@ def test_a_kept_treatments_log_odds_ratio_is_that_of_the_two_by_two_table():
     arm = pd.DataFrame({"arm": ["drug"] * 300 + ["placebo"] * 200})
     cured = np.r_[np.arange(300) < 180, np.arange(200) < 90]
     model = dmmi.AdditiveClassifier(keep=["arm"]).fit(arm, cured)
+    assert "Kept: arm" in repr(model)
     effect = model.effect("arm", at="drug", reference="placebo")
     assert_allclose(effect["value"], np.log(180 / 120 * 110 / 90), rtol=1e-3)
     assert_allclose(effect["se"], np.sqrt(1 / 180 + 1 / 120 + 1 / 90 + 1 / 110), rtol=1e-3)

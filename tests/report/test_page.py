@@ -99,6 +99,7 @@ def test_a_browser_reads_the_names_as_text(file, tmp_path):
         hasattr(os, "geteuid") and not os.geteuid()
     )
     command = ["chromium", *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path}"]
-    shown = Page(subprocess.run([*command, file.as_uri()], capture_output=True, check=True).stdout.decode())
+    done = subprocess.run([*command, file.as_uri()], capture_output=True, check=True, timeout=60)
+    shown = Page(done.stdout.decode())
     assert not {"script", "b", "i"} & shown.texts.keys()
     assert shown.texts["text"] == Page(file.read_text(encoding="utf-8")).texts["text"]

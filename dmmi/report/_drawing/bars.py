@@ -69,7 +69,8 @@ def draw_breakdown(ax: Axes, chart: Breakdown) -> None:
         ax.text(1.01, place, amount, va="center", transform=ax.get_yaxis_transform(), **SMALL)
     dress_values(ax, "x", chart.quantity)
     if chart.outcome:
-        ax.set_title(wrap(f"prediction: {chart.outcome}", room.across), fontsize="medium", **PLAIN)
+        gap = " " if len(chart.outcome) + 12 <= room.across else "\n"
+        ax.set_title(f"prediction:{gap}{wrap(chart.outcome, room.across)}", fontsize="medium", **PLAIN)
 
 
 def _steps(chart: Breakdown, room: Room) -> tuple[list[str], list[float]]:
