@@ -110,6 +110,24 @@ class Backfit(Blocks):
             self.runtime.run([(*arguments, rows) for rows in row_parts(len(self.sample.y))]), axis=0
         )
 
+    def left_out_gain(self, block: Block) -> float:
+        """What the term adds to the log likelihood of rows that it has not seen, with the others held still."""
+        assert block.choice is not None
+        choice = block.choice
+        leverage = (
+            self.weight / self.sample.repeats * self._total(block, choice.spectrum.variances(choice.ratio))
+        )
+        leverage *= choice.dof / np.sum(
+            leverage * self.sample.repeats
+        )  # it is less between knots than at them
+        values = self._total(block, block.values)
+        values -= np.sum(self.weight * values, axis=1, keepdims=True) / self.weight.sum(axis=1, keepdims=True)
+        without, left_out = (
+            self.residual + self.weight * values,
+            self.residual / (1 - np.minimum(leverage, 0.9)),
+        )
+        return float(np.sum((without**2 - left_out**2) / self.weight)) / (2 * self.dispersion)
+
     def sharpen(self, block: Block, steps: Iterable[int]) -> Floats:
         (number,), output = block.candidate.axes, int(np.argmax(np.ptp(block.values, axis=1)))
         places, axis, weight = self.axes.places[number], self.axes.marginals[number].axis, self.weight[output]
@@ -133,7 +151,7 @@ class Backfit(Blocks):
         """Returns how far the fit moved, in squared standard errors."""
         self._eliminate_groups()
         self.prepare(blocks)
-        charges, priors = self.charges(), self.ratio_priors()
+        charges, expected = self.charges(), self.expectations()
         before = {block: block.values for block in self.blocks.values()}
         residual, intercept = self.residual.copy(), self.intercept.copy()
         shift = self.residual.sum(axis=1) / self.weight.sum(axis=1)
@@ -142,7 +160,7 @@ class Backfit(Blocks):
         for block in blocks:
             check_cancelled()
             sums = self.residual_sums(block)
-            choice = self.best_choice(block, sums, priors, every_kernel)
+            choice = self.best_choice(block, sums, expected, every_kernel)
             self.set_choice(
                 block, choice if block.is_kept or choice.score > charges(block.features) else None
             )

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from dmmi._types import Floats
 from dmmi.additive._axes import SampleAxes
 from dmmi.additive._charges import Charges
 from dmmi.additive._estimate import Component, Estimate
-from dmmi.additive._evidence import Choice, Option, RatioPrior, Spectrum
+from dmmi.additive._evidence import Choice, Option, RatioPrior, Spectrum, pooled_priors
 from dmmi.additive._gram import CellGram
 from dmmi.additive._joint import Point
 from dmmi.additive._priors import Candidate
@@ -22,6 +22,18 @@ from dmmi.runtime import Runtime
 from dmmi.terms import Layout
 
 _LARGEST_VARIANCE = 1e4  # of a term on a log or logit scale
+_CLEAR_EVIDENCE = 3.0
+_EVEN_ODDS = 4  # imagined lines and curves, so that a few terms decide little
+
+
+@dataclass(frozen=True)
+class Expectations:
+    """What the model's terms so far suggest of any one."""
+
+    ratios: dict[int, RatioPrior]
+    """By order. That of order 0 is for kept terms."""
+    curve_charge: float
+    """The log odds against a curve, where most main effects are lines."""
 
 
 @dataclass(eq=False)
@@ -39,12 +51,20 @@ class Block:
     """Under the present weights. None until the block is prepared."""
     spectra: dict[Option, Spectrum] = field(default_factory=dict)
     """The options that have been diagonalised with `gram`."""
+    is_checked: bool = False
+    """Whether leaving rows out has borne the term out."""
     beaten: set[Option] = field(default_factory=set)
     """Options that have lost so clearly that they are not tried again."""
 
     @property
     def features(self) -> Features:
         return self.candidate.features
+
+    @property
+    def may_bend(self) -> bool:
+        """Whether this is a main effect that chooses between a line and curves."""
+        options = self.candidate.options
+        return len(self.features) == 1 and len(options) > 1 and options[0].kernel == "linear"
 
     @property
     def cells(self) -> CellGram:
@@ -84,6 +104,8 @@ class Blocks(ABC):
     ) -> None:
         self.axes, self.settings, self.runtime = axes, settings, runtime
         self.loss, self.intercept, self.dispersion = loss, intercept, 1.0
+        self.is_lenient = False
+        """Whether nearly all main effects are let in, for the joint evidence to judge."""
         self.blocks: dict[Features, Block] = {}
         self.discounts = np.ones(len(axes.features))
         """For each feature, how many rows count as one."""
@@ -176,42 +198,45 @@ class Blocks(ABC):
             option, discount = choice.spectrum.option, self.discount(block.features)
             coef = share * choice.coef
             block.component = Component(
-                option.basis, choice.ratio, coef, option.charge, block.is_kept, discount
+                option.basis, choice.ratio, coef, option.charge, block.is_kept, discount, choice.dof
             )
 
     def charges(self) -> Charges:
-        return Charges([block.features for block in self.active], self.settings)
+        return Charges([block.features for block in self.active], self.settings, self.is_lenient)
 
-    def ratio_priors(self) -> dict[int, RatioPrior]:
-        """By order. That of order 0 is for kept terms, and pulls nowhere."""
+    def expectations(self) -> Expectations:
+        priors = pooled_priors(
+            [block.component for block in self.blocks.values() if block.component is not None]
+        )
         highest = np.inf if self.loss.link == "identity" else np.log(_LARGEST_VARIANCE / self.dispersion)
-        ratios = [
-            (len(b.features), b.choice.ratio) for b in self.blocks.values() if b.choice and not b.is_kept
+        for order, prior in priors.items():
+            plausible = np.log(TUNING.plausible[order > 1] / self.dispersion)
+            priors[order] = replace(prior, highest=highest, plausible=plausible)
+        is_line = [
+            block.choice.spectrum.option.kernel == "linear"
+            for block in self.blocks.values()
+            if block.may_bend and block.choice is not None and block.choice.score > _CLEAR_EVIDENCE
         ]
-        return {
-            order: RatioPrior.pooled(
-                [r for k, r in ratios if k == order],
-                highest,
-                np.log(
-                    (0.3 if order > 1 else 1.0) * (1 if self.loss.link == "identity" else 3) / self.dispersion
-                ),
-            )
-            for order in range(4)
-        }
+        odds = (is_line.count(True) + _EVEN_ODDS) / (is_line.count(False) + _EVEN_ODDS)
+        return Expectations(priors, max(0.0, np.log(odds)))
 
     def best_choice(
-        self, block: Block, residual_sums: Floats, priors: dict[int, RatioPrior], every_kernel: bool = True
+        self, block: Block, residual_sums: Floats, expected: Expectations, every_kernel: bool = True
     ) -> Choice:
         sums, options, features = block.partial_sums(residual_sums), block.options, block.features
         if not every_kernel and block.choice is not None and block.choice.spectrum.option in options:
             options = [block.choice.spectrum.option]
         prior, dispersion = (
-            priors[0 if block.is_kept else len(features)],
+            expected.ratios[0 if block.is_kept else len(features)],
             self.dispersion * self.discount(features),
         )
-        choices = [block.spectrum(option).choose(sums, dispersion, prior) for option in options]
-        # Of equal kernels the first wins, by a margin that rounding cannot overturn.
-        best = max(enumerate(choices), key=lambda pair: pair[1].score - 1e-5 * pair[0])[1]
+        choices = []
+        for place, option in enumerate(options):
+            choice = block.spectrum(option).choose(sums, dispersion, prior)
+            charge = expected.curve_charge if block.may_bend and option.kernel != "linear" else 0.0
+            # Of equal kernels the first wins, by a margin that rounding cannot overturn.
+            choices.append(replace(choice, score=choice.score - charge - 1e-5 * place))
+        best = max(choices, key=lambda choice: choice.score)
         if len(features) > 1:
             block.beaten.update(c.spectrum.option for c in choices if c.score < best.score - TUNING.beaten)
         return best

@@ -33,6 +33,8 @@ class Curvature:
     absorbed: Ints
     cross: Floats
     """(absorbed, joint)."""
+    distinct: Floats
+    """For each other function: the share of its diagonal's degrees of freedom that its term's others leave it."""
 
     @staticmethod
     def of(rows: Rows[Linearised], design: Design, estimate: Estimate, n_rows: int) -> "Curvature":
@@ -46,7 +48,14 @@ class Curvature:
             levels = (design.layout.terms[term][0], len(absorbed) + 1)
         gram, cross = rows.sum(gram_sums, columns_of(design, joint), levels)
         diagonal[:, joint] = gram.diagonal().reshape(len(diagonal), -1)
-        return Curvature(diagonal, joint, gram, absorbed, cross[: len(absorbed)])
+        return Curvature(
+            diagonal,
+            joint,
+            gram,
+            absorbed,
+            cross[: len(absorbed)],
+            _distinct(estimate, diagonal, np.append(joint, absorbed)),
+        )
 
     def take(self, kept: Bools) -> "Curvature":
         """For a vector with only these places."""
@@ -54,8 +63,21 @@ class Curvature:
         blocks = np.tile(joint, len(self.diagonal))
         gram, cross = self.gram[np.ix_(blocks, blocks)], self.cross[np.ix_(absorbed, joint)]
         return Curvature(
-            self.diagonal[:, kept], place[self.joint[joint]], gram, place[self.absorbed[absorbed]], cross
+            self.diagonal[:, kept],
+            place[self.joint[joint]],
+            gram,
+            place[self.absorbed[absorbed]],
+            cross,
+            self.distinct[kept],
         )
+
+
+def _distinct(estimate: Estimate, diagonal: Floats, exact: Ints) -> Floats:
+    alone, distinct = np.sum(diagonal / (diagonal + estimate.precisions), axis=0), np.ones(diagonal.shape[1])
+    for component, span in zip(estimate.components, estimate.spans, strict=True):
+        distinct[span] = min(1.0, component.dof / max(alone[span].sum(), 1e-9))
+    distinct[exact] = 1.0
+    return distinct
 
 
 def columns_of(design: Design, joint: Ints) -> Columns:
@@ -115,7 +137,13 @@ class Precision:
     @cached_property
     def dof(self) -> Floats:
         """Each function's degrees of freedom, summed over the outputs."""
-        return np.maximum(1 - self.prior * self.variances, 0).sum(axis=0)
+        return np.maximum(1 - self.prior * self.variances, 0).sum(axis=0) * self.curvature.distinct
+
+    def is_exact(self, span: slice) -> bool:
+        """Whether nearly all of a term's degrees of freedom are in joint or absorbed functions."""
+        exact = np.append(self.curvature.joint, self.curvature.absorbed)
+        rest = np.setdiff1d(np.arange(span.start, span.stop), exact, assume_unique=True)
+        return bool(self.dof[rest].sum() <= 1 + 0.15 * self.dof[span].sum())
 
     def solve(self, vector: Floats) -> Floats:
         joint, absorbed = self.curvature.joint, self.curvature.absorbed

@@ -25,6 +25,8 @@ class Component:
     is_kept: bool = False
     discount: float = 1.0
     """How many rows count as one for this term, where rows are not independent."""
+    dof: float = np.inf
+    """As backfitting found them, with the other terms held still."""
 
     @property
     def features(self) -> Features:

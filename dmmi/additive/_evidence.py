@@ -16,6 +16,7 @@ import numpy as np
 
 from dmmi._types import Floats
 from dmmi.additive._basis import Basis, Indicators
+from dmmi.additive._estimate import Component
 from dmmi.additive._gram import CellGram
 from dmmi.additive.tuning import TUNING
 
@@ -36,29 +37,27 @@ class Option:
 
 @dataclass(frozen=True)
 class RatioPrior:
-    """A weak Gaussian prior on log ρ, cut off above."""
+    """A weak Gaussian prior on log ρ. It falls faster past `plausible`, and is cut off at `highest`."""
 
     centre: float = 0.0
     precision: float = 0.0
     highest: float = np.inf
     plausible: float = np.inf
 
-    @staticmethod
-    def pooled(ratios: Sequence[float], highest: float = np.inf, plausible: float = np.inf) -> "RatioPrior":
-        """Around the median of these ratios, if they are more than two."""
-        if len(ratios) < 3:
-            return RatioPrior(highest=highest, plausible=plausible)
-        return RatioPrior(
-            float(np.median(np.log(ratios))), TUNING.pooling * (1 - 2 / len(ratios)), highest, plausible
-        )
-
     def log_density(self, log_ratios: Floats) -> Floats:
-        return np.where(
-            log_ratios > self.highest,
-            -np.inf,
-            -0.5 * self.precision * (log_ratios - self.centre) ** 2
-            - 0.5 * TUNING.caution * np.maximum(log_ratios - self.plausible, 0) ** 2,
-        )
+        excess = np.maximum(log_ratios - self.plausible, 0)
+        squares = self.precision * (log_ratios - self.centre) ** 2 + TUNING.caution * excess**2
+        return np.where(log_ratios > self.highest, -np.inf, -squares / 2)
+
+
+def pooled_priors(components: Sequence[Component]) -> dict[int, RatioPrior]:
+    """By order, around the median of its terms' ratios. That of order 0 is for kept terms, and is flat."""
+    priors = {}
+    for order in range(4):
+        ratios = [c.ratio for c in components if len(c.features) == order and not c.is_kept]
+        precision = TUNING.pooling[order > 1] * (1 - 2 / max(len(ratios), 2))
+        priors[order] = RatioPrior(float(np.median(np.log(ratios or [1.0]))), precision)
+    return priors
 
 
 @dataclass(frozen=True)
@@ -128,6 +127,15 @@ class Spectrum:
         best = int(scores.argmax())
         dof = self._gain[best] @ (self._eigenvalues - self._overlap).ravel() + self._fixed_dof
         return Choice(self, scores[best] + squares[:, :fixed].sum(), np.exp(self._log_ratios[best]), dof, q)
+
+    def variances(self, ratio: float) -> Floats:
+        """(outputs, cells): the term's posterior variance over the dispersion, if it has a dense basis."""
+        assert self._directions is not None
+        basis, gains = self.option.basis, ratio / (1 + ratio * self._eigenvalues)
+        gains = np.column_stack([np.ones((len(gains), basis.n_fixed)), gains])
+        return np.array(
+            [gain @ basis.values(own.T) ** 2 for gain, own in zip(gains, self._directions, strict=True)]
+        )
 
     def coef(self, ratio: float, projections: Floats) -> Floats:
         shrunk = projections.copy()

@@ -56,8 +56,10 @@ def leave_one_out(joint: Joint, point: Point, precision: Precision, rows: Observ
     estimate, design = point.estimate, point.design
     places = Axes(joint.axes).places(rows.X)
     fitted = linearise(Placed(rows, places), estimate.loss, design.tables(estimate.coef))
-    covariance, outputs = _link_covariance(point, precision, places), len(fitted.eta)
-    covariance *= (rows.weight / np.maximum(rows.repeats, 1))[:, None, None]
+    weight, outputs = rows.weight / np.maximum(rows.repeats, 1), len(fitted.eta)
+    covariance = (
+        _link_covariance(point, precision, places, (weight * fitted.curvature).T) * weight[:, None, None]
+    )
     curvature, eta = by_row(fitted.curvature), by_row(fitted.eta)
     units = [by_row(np.broadcast_to(unit[:, None], fitted.eta.shape)) for unit in np.eye(outputs)]
     hessian = np.array([by_output(estimate.loss.curvature_times(curvature, eta, unit)) for unit in units]).T
@@ -69,8 +71,8 @@ def leave_one_out(joint: Joint, point: Point, precision: Precision, rows: Observ
     return fitted.eta + change[:, :, 0].T
 
 
-def _link_covariance(point: Point, precision: Precision, places: Floats) -> Floats:
-    """(rows, outputs, outputs), over the dispersion."""
+def _link_covariance(point: Point, precision: Precision, places: Floats, weight: Floats) -> Floats:
+    """(rows, outputs, outputs), over the dispersion. `weight` is the working weight, (rows, outputs)."""
     design, curvature = point.design, precision.curvature
     columns, outputs = columns_of(design, curvature.joint), len(curvature.diagonal)
     factor = precision.factor.reshape(outputs, len(columns), -1)
@@ -80,9 +82,14 @@ def _link_covariance(point: Point, precision: Precision, places: Floats) -> Floa
             0, 1
         )
         covariance[tile] = np.einsum("nij,nkj->nik", spread, spread)
-    alone = 1 / (curvature.diagonal + precision.prior)
+    alone = curvature.distinct / (curvature.diagonal + precision.prior)
     alone[:, curvature.joint] = 0.0
-    covariance[:, np.arange(outputs), np.arange(outputs)] += design.squared().tables(alone).total(places).T
+    rest, own = (
+        design.squared().tables(alone).total(places).T,
+        (slice(None), np.arange(outputs), np.arange(outputs)),
+    )
+    # The other functions overlap the joint ones and each other, so their leverages do not simply add up.
+    covariance[own] += rest * np.maximum(1 - weight * covariance[own], 0) / (1 + weight * rest)
     return covariance
 
 

@@ -31,7 +31,7 @@ class Screen:
             listed = [
                 term for term in settings.terms if set(term) <= set(features) and term not in fit.blocks
             ]
-            return [term for term in listed if settings.allows(term)]
+            return [term for term in listed if settings.allows(term) and term not in self._tried]
         scores: dict[Features, float] = {}
         if settings.order > 1 and len(features) > 1:
             scores = self._scores([(position,) for position in features], features)
@@ -54,6 +54,9 @@ class Screen:
         best = best[: TUNING.candidates + len(strength) // 4]
         self._tried |= {term: 1.3 * scores[term] + 1 for term in best}
         return best
+
+    def ban(self, term: Features) -> None:
+        self._tried[term] = np.inf
 
     def _scores(self, leaders: Sequence[Features], partners: Sequence[int]) -> dict[Features, float]:
         """The best of the products of a leader and a partner. On a wide table, only strong leaders are tried."""

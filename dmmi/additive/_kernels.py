@@ -7,7 +7,6 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator
 
 from dmmi._types import Floats
-from dmmi.additive.tuning import TUNING
 from dmmi.terms import Axis
 
 # Each kernel is a weighted sum of the parts that `Marginal` defines.
@@ -22,7 +21,7 @@ KERNELS = {
     "levels": {"values": 1.0},
 }
 _NEGLIGIBLE = 1e-10
-_TAIL = 0.01
+_TAIL, _HEAP = 0.01, 0.2
 _RANK_ANCHORS = (0.08, 0.3, 0.7, 0.92)
 # A knot with no rows counts for this many, so that truncation leaves a gap in the data its prior variance.
 _PHANTOM_ROWS = 0.3
@@ -83,7 +82,12 @@ class Marginal:
     def smooth_ranks(self) -> Floats:
         """The ranks as a smooth function of the value, with no kink where rows are heaped."""
         anchors = np.unique(np.cumsum(self.share).searchsorted(_RANK_ANCHORS).clip(max=len(self.share) - 1))
-        anchors = np.union1d(anchors, [0, len(self.share) - 1])
+        # A heap at an end, such as zero among amounts, keeps its jump in rank.
+        last = len(self.share) - 1
+        heaps = [
+            beside for end, beside in [(0, min(1, last)), (last, max(last - 1, 0))] if self.share[end] > _HEAP
+        ]
+        anchors = np.union1d(anchors, [0, last, *heaps])
         if len(anchors) < 3 or np.diff(self.tamed[anchors]).min() <= 0:
             return self.ranks
         return self._standardised(PchipInterpolator(self.tamed[anchors], self.ranks[anchors])(self.tamed))
@@ -101,7 +105,7 @@ class Marginal:
         if name == "tamed":
             return np.outer(z, z) * (self.axis.cycle is None)
         if name == "silky":  # Matérn 7/2
-            scaled = np.sqrt(7) / TUNING.silky_length * self._distances(z)
+            scaled = np.sqrt(7) / 3 * self._distances(z)
             return (1 + scaled + 0.4 * scaled**2 + scaled**3 / 15) * np.exp(-scaled)
         if name == "line":
             return (np.outer(z, z) + np.outer(ranks, ranks)) / 2 * (self.axis.cycle is None)

@@ -109,7 +109,7 @@ class Priors:
                 (Option(Indicators((axis,), np.ones(axis.unseen)), "levels"),),
                 True,
             )
-        charges = {"linear": TUNING.line_charge, "silky": 0.0, "gentle": 0.0, "smooth": 0.0}
+        charges = {"linear": 0.0, "silky": 0.0, "gentle": 0.0, "smooth": 0.0}
         if resolution or axis.discrete:
             charges |= {"rough": TUNING.rough_charge, "rougher": TUNING.rough_charge}
             if np.median(marginal.rows[: axis.missing]) >= 3 and self._axes.is_on_knots(number):
@@ -146,28 +146,29 @@ class Priors:
             if features in self._settings.surfaces:
                 own, basis = (kernel,), self._surface(numbers, kernel, count)
             else:
+                # Each of many levels needs a few functions of its own.
                 levels = max(len(m.axis.knots) * self.is_unordered(m.axis.feature) for m in marginals)
-                size = max(
-                    count // 2 if kernel in _SMOOTH_KERNELS else count,
-                    int(TUNING.level_functions * levels * (resolution + 1)),
-                )
+                size = max(count // 2 if kernel in _SMOOTH_KERNELS else count, 3 * levels * (resolution + 1))
                 factors = [self.factors(number, kernel, own_shape=True) for number in numbers]
                 basis = product_basis(marginals, factors, size, _interaction_name(own))
             options[own] = Option(self._with_kept_part(features, marginals, basis), kernel)
         is_complete = len(basis) < size
         if (
-            TUNING.round_pairs
-            and resolution
+            resolution
             and len(features) == 2
-            and not any(m.axis.discrete or m.axis.size < 12 for m in marginals)
+            and features not in self._settings.surfaces
+            and self._is_map(marginals)
         ):
-            basis = self._surface(numbers, TUNING.round_pairs, count)
-            options[("round",)] = Option(
-                replace(basis.take(np.flatnonzero(basis.index.all(axis=0))), shape="rough"), "rough"
-            )
+            basis = self._surface(numbers, "rougher", count)
+            basis = replace(basis.take(np.flatnonzero(basis.index.all(axis=0))), shape="rough")
+            options[("isotropic",)] = Option(self._with_kept_part(features, marginals, basis), "rough")
         is_complete &= numbers == tuple(self._axes.main[position] for position in features)
         is_finest = is_complete or resolution == len(ladder) - 1
         return Candidate(features, resolution, numbers, tuple(options.values()), is_finest)
+
+    def _is_map(self, marginals: Sequence[Marginal]) -> bool:
+        """Whether a pair could be a field over a plane, with blobs and not stripes."""
+        return all(m.axis.size >= 12 and self.may_have_details(m.axis.feature) for m in marginals)
 
     def _surface(self, numbers: Sequence[int], kernel: str, count: int) -> Basis:
         """Each axis has the constant too, so the main effects are among the products.

@@ -108,11 +108,13 @@ class Units:
         It is Pearson's estimate where the weights and the loss's variance function describe the noise.
         Where they do not, as with a survey's weights, it is the sandwich estimate, which needs neither.
         """
-        n_rows, pearson, squares, curvature, expected = sums.tolist()
+        n_rows, total, pearson, squares, curvature, expected, plain = sums.tolist()
         if loss.dispersion == "one":
             return expected / curvature
         left = max(n_rows - dof, 0.1 * n_rows)
         estimate = squares / curvature * n_rows / left
+        if loss.link == "identity":  # a few heavy rows may be fitted exactly, and hide the others' noise
+            estimate = max(estimate, plain / curvature * total / left)
         if loss.dispersion != "sandwich" and 0.8 * estimate < pearson / left < 1.25 * estimate:
             estimate = pearson / left
         if loss.dispersion == "at least one" and (self.count_dispersion or self.whole_y):
@@ -124,8 +126,8 @@ class Units:
 
 def dispersion_sums(weight: Floats, repeats: Floats, gradient: Floats, curvature: Floats) -> Floats:
     squared, g2 = weight * weight / repeats, gradient * gradient
-    parts = [(g2 / curvature) @ weight, g2 @ squared, curvature @ weight, curvature @ squared]
-    return np.array([repeats.sum(), *np.sum(parts, axis=1)])
+    parts = [(g2 / curvature) @ weight, g2 @ squared, curvature @ weight, curvature @ squared, g2 @ weight]
+    return np.array([repeats.sum(), weight.sum(), *np.sum(parts, axis=1)])
 
 
 def _location(table: Table, sample: Chunk, loss: Loss) -> tuple[float, float]:

@@ -21,10 +21,8 @@ def search(fit: Backfit, priors: Priors) -> None:
     with fit.runtime.progress("Choosing terms", 1 + TUNING.rounds) as bar:
         _fit_main_effects(fit, priors)
         bar.update()
+        _settle_jointly(fit)
         if fit.settings.order > 1:
-            # Backfitting is slow among collinear features, and what it leaves would pass for interactions.
-            joint = Joint(in_chunks(fit.sample, fit.runtime), len(fit.sample.y), fit.units, fit.estimate)
-            fit.adopt(select_jointly(joint, fit.estimate, replace(fit.settings, max_terms=None))[0])
             _share_curves(fit, priors)
             screen = Screen(fit, priors)
             for _ in range(TUNING.rounds):
@@ -49,6 +47,7 @@ def _fit_main_effects(fit: Backfit, priors: Priors) -> None:
     blocks = [
         fit.add(candidate) for candidate in fit.runtime.run([(priors.candidate, term) for term in terms])
     ]
+    fit.is_lenient = len(blocks) <= TUNING.lenient_features
     start_jointly(fit, priors, blocks)
     for term in dict.fromkeys([*settings.surfaces, *settings.keep]):
         if len(term) > 1 and set(term) <= set(varying):
@@ -71,6 +70,13 @@ def _discount(fit: Backfit, priors: Priors, times: int) -> None:
             fit.settle(list(fit.blocks.values()))
 
 
+def _settle_jointly(fit: Backfit) -> None:
+    """Backfitting is slow among collinear features, and what it leaves would pass for interactions."""
+    joint = Joint(in_chunks(fit.sample, fit.runtime), len(fit.sample.y), fit.units, fit.estimate)
+    fit.adopt(select_jointly(joint, fit.estimate, replace(fit.settings, max_terms=None))[0])
+    fit.is_lenient = False
+
+
 def _share_curves(fit: Blocks, priors: Priors) -> None:
     """Let interactions follow the shapes of the main effects. Several outputs have no one shape."""
     if len(fit.intercept) == 1:
@@ -86,10 +92,31 @@ def _add_interactions(fit: Backfit, priors: Priors, screen: Screen) -> bool:
     tried = [fit.add(priors.candidate(term)) for term in screen.promising()]
     if tried:
         fit.settle(list(dict.fromkeys([*tried, *fit.blocks.values()])))
+    _check_by_leaving_out(fit, screen)
     drop_idle_interactions(fit)
     if finer := refine(fit, priors, [block for block in fit.active if len(block.features) > 1]):
         fit.settle(list(dict.fromkeys([*finer, *fit.active])))
+        _check_by_leaving_out(fit, screen)
     return bool(finer or {block.features for block in fit.active} - before)
+
+
+def _check_by_leaving_out(fit: Backfit, screen: Screen) -> None:
+    """Remove a new or newly refined interaction if it only fits rows one by one.
+
+    The evidence takes the noise to be even. Where it is not, a rough term gains much from the noisiest rows.
+    """
+    undone = False
+    for block in fit.active:
+        if len(block.features) == 1 or block.is_kept or block.is_checked:
+            continue
+        block.is_checked = True
+        if fit.left_out_gain(block) > TUNING.left_out_gain:
+            continue
+        undone = True
+        screen.ban(block.features)
+        fit.remove(block)
+    if undone:
+        fit.settle(fit.active)
 
 
 def drop_idle_interactions(fit: Blocks) -> None:

@@ -12,7 +12,7 @@ from dmmi._types import Floats
 from dmmi.additive._charges import Charges
 from dmmi.additive._curvature import Curvature, Precision
 from dmmi.additive._estimate import Estimate
-from dmmi.additive._evidence import RatioPrior
+from dmmi.additive._evidence import pooled_priors
 from dmmi.additive._joint import Joint, Point
 from dmmi.additive._settings import Settings
 from dmmi.additive.tuning import TUNING
@@ -56,10 +56,12 @@ def retune(estimate: Estimate, precision: Precision) -> tuple[Estimate, Precisio
     # Outside the joint functions, degrees of freedom are too rough to learn from. They only add inertia.
     is_exact = np.isin(np.arange(len(dof)), np.concatenate([curvature.joint, curvature.absorbed]))
     squares = np.where(is_exact, squares, dof)
-    free = [(len(c.features), c.ratio) for c in estimate.components if not c.is_kept]
-    priors = {order: RatioPrior.pooled([ratio for k, ratio in free if k == order]) for order in range(4)}
+    priors = pooled_priors(estimate.components)
     components = []
     for component, span in zip(estimate.components, estimate.spans, strict=True):
+        if not precision.is_exact(span):
+            components.append(component)
+            continue
         own = slice(span.start + component.basis.n_fixed, span.stop)
         prior = priors[0 if component.is_kept else len(component.features)]
         pull = 2 * prior.precision * (prior.centre - np.log(component.ratio))
@@ -113,6 +115,12 @@ class Evidence:
             distance = max(distance, then - now)
         return float(distance / dispersion + logdet) / 2
 
+    def alone(self, term: int) -> float:
+        """Roughly the log likelihood that the term adds if no other may move to make up for it."""
+        span, component = self._estimate.spans[term], self._estimate.components[term]
+        distance = np.sum(self.coef[:, span] ** 2 * self._precision.curvature.diagonal[:, span])
+        return float(distance / (2 * self._estimate.dispersion * component.discount))
+
     def of_all(self) -> list[float]:
         """NaN for a kept term, whose flat prior has no evidence."""
         return [np.nan if c.is_kept else self.of(n) for n, c in enumerate(self._estimate.components)]
@@ -136,10 +144,18 @@ def prune(
     evidence, components = Evidence(joint, estimate, precision), estimate.components
     shown = {n for n, component in enumerate(components) if not settings.is_hidden(component.features)}
     free = {n: evidence.of(n) for n, component in enumerate(components) if not component.is_kept}
+    inexact = {n for n in free if not precision.is_exact(estimate.spans[n])}
     dropped: list[int] = []
     while free:
         charges = Charges([components[n].features for n in shown], settings)
         margin = {n: free[n] - components[n].kernel_charge - charges(components[n].features) for n in free}
+        # Backfitting has already weighed a large term on its whole Gram matrix, which is the better judge.
+        margin |= {n: max(margin[n], _DOUBTFUL) for n in inexact & margin.keys()}
+        # Among correlated features each may be dispensable, and yet their average is steadier than any one.
+        for n in (n for n in free if len(components[n].features) == 1):
+            margin[n] = max(
+                margin[n], min(free[n] - TUNING.lenient_charge, evidence.alone(n) - TUNING.shared_effect)
+            )
         weakest = min(margin, key=lambda n: (np.float32(margin[n]), -n))
         if not np.isclose(fresh := evidence.of(weakest), free[weakest]):  # dropping others has changed it
             free[weakest] = fresh

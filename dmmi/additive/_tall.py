@@ -84,9 +84,9 @@ class AllRows(Blocks):
         `before` holds the kernels of the terms that are in the model.
         """
         self.prepare(self.blocks.values())
-        charges, priors = self.charges(), self.ratio_priors()
+        charges, expected = self.charges(), self.expectations()
         for features, block in self.blocks.items():
-            choice = self.best_choice(block, self.residual_sums(block), priors)
+            choice = self.best_choice(block, self.residual_sums(block), expected)
             if features not in before:
                 if choice.score > charges(features):
                     self.set_choice(block, choice, share=0.0)

@@ -1,4 +1,4 @@
-"""The additive fit's tuned constants. They were chosen by cross-validation on tables in no benchmark.
+"""The additive fit's tuned constants, chosen on tables that are in no benchmark, or on training rows.
 
 Charges are in units of log evidence. A variance *ratio* is a prior variance over the dispersion.
 """
@@ -16,12 +16,16 @@ class Resolution:
 
 @dataclass(frozen=True)
 class Tuning:
+    # Rows.
     whole_rows: int = 1_000_000
     sample_cells: int = 8_000_000
     """A table within both of these is searched whole."""
     sample_rows: int = 200_000
-    """A taller one is searched on a sample of at most so many rows, and then on all."""
+    """A taller one is searched on a sample of at most so many rows,"""
+    joint_rounds: int = 2
+    """and then for at most so many rounds on all rows."""
 
+    # Knots and kernels.
     main_knots: tuple[int, int] = (24, 128)
     """A curve has 2√n knots, within these bounds."""
     recurring_knots: int = 300
@@ -38,49 +42,61 @@ class Tuning:
         Resolution(96, 900),
     )
     triple_resolutions: tuple[Resolution, ...] = (Resolution(8, 48), Resolution(12, 160), Resolution(20, 480))
-    curved: float = 2.5
+    curved: float = 2.0
     """A curve with more degrees of freedom than this is offered the rough kernels."""
     crowded: float = 0.22
     """An interaction whose degrees of freedom pass this share of its functions gets the next resolution."""
     own_shape: float = 0.5
     """The weight of a feature's fitted curve in the kernel that it brings to interactions."""
 
-    charge: tuple[float, float, float] = (0.0, -0.3, 2.0)
-    """For a main effect, a pair and a triple, before the prior odds that such a term is real."""
-    least_charge: tuple[float, float, float] = (0.3, 0.5, 2.0)
-    odds_weight: float = 1.0
-    """How much of those log odds is added."""
+    # Charges. Triples of numbers are for a main effect, a pair and a triple.
+    charge: tuple[float, float, float] = (0.3, 0.0, 0.0)
+    """Besides the log odds against a term, which are learned from how many like it are in the model."""
+    prior_count: tuple[float, float, float] = (1.0, 0.25, 0.25)
+    """Added to that count. Under 1, the first term of its kind pays more."""
+    least_charge: tuple[float, float, float] = (0.5, 0.5, 2.0)
     first_term_charge: float = 3.0
     """What all terms together must gain beyond their charges, or the model is a constant."""
-    rough_charge: float = 1.0
+    rough_charge: float = 2.0
     values_charge: float = 3.0
     detail_charge: float = 5.0
     """For each step, bend or lone value that a curve adds to its kernel."""
-    pooling: float = 0.2
-    """The precision of the prior that pulls a term's log variance to the median of its order."""
+    lenient_features: int = 120
+    lenient_charge: float = -1.0
+    """With at most so many features, main effects pay only this until their first joint fit."""
+    shared_effect: float = 4.0
+    """A main effect that correlated features could replace stays, if it gains this with them held still."""
 
-    beaten: float = 15.0
-    """An interaction's kernel that is this far behind the best one is not tried again."""
+    # The prior on a term's variance.
+    pooling: tuple[float, float] = (0.2, 0.2)
+    """The precision with which its log is pulled to the median of its order."""
+    plausible: tuple[float, float] = (1.0, 0.3)
+    caution: float = 2.0
+    """Above the plausible variance of a main effect or an interaction, its log meets this precision too."""
+    flat_ratio: float = 1e4
+    """Of an effect that is not shrunk. It stays finite even if it separates the classes."""
+    least_dispersion: float = 1e-7
+    """Of a standardised y. Below it, the error of interpolating between knots would pass for signal."""
+
+    # The search.
     rounds: int = 6
     candidates: int = 16
-    """Interactions tried in a round."""
-    joint_rounds: int = 2
-    prior_count: float = 0.25
-    caution: float = 0.0
-    level_functions: float = 0.0
-    silky_length: float = 3.0
-    round_pairs: str = ""
-    line_charge: float = 0.0
-    screening_slack: float = 2.0
-    """How far under its charge a candidate's screening score may be."""
-    sweeps: int = 6
-    settled: float = 0.03
-    """Sweeps stop when one moves the fit by less than this many squared standard errors a degree of freedom."""
-    drift: float = 0.2
-    """The relative change of the working weights after which the terms are diagonalised again."""
+    """Interactions tried in a round, besides a quarter of the model's terms."""
     screening_work: float = 4e9
     """Multiply-adds in one screening."""
+    screening_slack: float = 2.0
+    """How far under its charge a candidate's screening score may be."""
+    beaten: float = 15.0
+    """An interaction's kernel that is this far behind the best one is not tried again."""
+    left_out_gain: float = -1.0
+    """The leave-one-out log likelihood that an interaction must add. It may be a little under zero by chance."""
+    sweeps: int = 6
+    settled: float = 0.03
+    """Sweeps stop when one moves the fit by under so many squared standard errors a degree of freedom."""
+    drift: float = 0.2
+    """The relative change of the working weights after which the terms are diagonalised again."""
 
+    # The joint fit.
     informed: float = 0.02
     """A function joins the joint covariance if the data's precision is this share of its prior's."""
     joint_functions: tuple[int, int] = (450, 1200)
@@ -91,11 +107,6 @@ class Tuning:
     """The mode is reached when a further step would be under this many squared standard errors."""
     exact_work: float = 3e6
     """A fit with fewer rows × functions than this is solved to rounding."""
-
-    flat_ratio: float = 1e4
-    """Of an effect that is not shrunk. It stays finite even if it separates the classes."""
-    least_dispersion: float = 1e-7
-    """Of a standardised y. Below it, the error of interpolating between knots would pass for signal."""
 
 
 TUNING = Tuning()

@@ -26,7 +26,7 @@ def robust_spread(residual: Floats, weight: Floats) -> float:
     """A standard deviation that outliers do not move, and that is positive unless all rows fit exactly."""
     size = np.abs(residual - weighted_quantile(residual, weight, 0.5))
     typical = weighted_quantile(size, weight, 0.5) / _NORMAL_MAD
-    floor = 0.1 * min(weighted_quantile(size, weight, 0.9) or np.inf, np.average(size, weights=weight))
+    floor = min(weighted_quantile(size, weight, 0.9) / 2 or np.inf, np.average(size, weights=weight))
     return float(max(typical, floor))
 
 
