@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import MISSING, dataclass, field, fields
-from functools import cache
 from typing import Any, TypeVar, dataclass_transform
 
 T = TypeVar("T")
@@ -46,7 +45,6 @@ def record(kind: str) -> Callable[[type[T]], type[T]]:
     return register
 
 
-@cache
 def stored_names(cls: type) -> dict[str, str]:
     """A record's attributes, by their stored names."""
     return {one.metadata.get("stored_as", one.name): one.name for one in fields(cls) if one.init}

@@ -9,7 +9,8 @@ import pytest
 import dmmi
 from dmmi._load import estimator_classes
 from dmmi.store import Folder, read_model, write_model
-from tests.store.write_fixtures import FIXTURES, load, outputs
+from tests.store.models import MODELS, load, outputs
+from tests.store.write_fixtures import FIXTURES, PRESENT, model_in, rows_in
 
 every_fixture = pytest.mark.parametrize(
     "folder", sorted(FIXTURES.glob("*/*")), ids=lambda folder: f"{folder.parent.name}/{folder.name}"
@@ -18,23 +19,28 @@ every_fixture = pytest.mark.parametrize(
 
 def stored(folder):
     estimator_classes()  # registers their records
-    return read_model(Folder(folder / "model"))
+    return read_model(Folder(model_in(folder)))
 
 
 @every_fixture
 @pytest.mark.filterwarnings("ignore::UserWarning")  # of rows out of range, and of fits with no folds
 def test_a_saved_model_still_opens(folder):
-    model, expected = load(folder), json.loads((folder / "expected.json").read_text())
-    np.testing.assert_allclose(outputs(model, folder), expected["outputs"], rtol=1e-8, atol=1e-8)
+    model, expected = load(model_in(folder), folder.name), json.loads((folder / "expected.json").read_text())
+    np.testing.assert_allclose(outputs(model, rows_in(folder)), expected["outputs"], rtol=1e-8, atol=1e-8)
     assert model.selected_features_ == expected["selected"]
     assert model.summary().empty == folder.name.endswith("-constant")
     assert "feature_importance" in model.to_xarray()
 
 
+def test_the_present_format_has_a_model_of_every_estimator():
+    assert {folder.name for folder in PRESENT.iterdir()} == MODELS.keys()
+    assert {stored(folder).estimator for folder in PRESENT.iterdir()} == estimator_classes().keys()
+
+
 @every_fixture
 def test_no_parameter_of_a_saved_model_is_left_to_its_default(folder):
     """A new parameter needs an entry in `_added_parameters`: the value that does as earlier versions did."""
-    model = load(folder)
+    model = load(model_in(folder), folder.name)
     assert model.get_params().keys() - stored(folder).parameters.keys() - model._added_parameters.keys() == {
         "cache"
     }

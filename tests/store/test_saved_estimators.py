@@ -15,6 +15,7 @@ from sklearn.model_selection import KFold
 import dmmi
 from dmmi.store import encode
 from tests.ecosystem.kinds import KINDS, every_kind, make, numeric_table, results, table_for
+from tests.store import models
 
 X, y = numeric_table()
 
@@ -66,6 +67,24 @@ def test_a_loaded_model_has_its_parameters_plots_and_saves_again(kind, tmp_path)
     assert all(
         file.name.startswith(("dmmi-", "zarr.json", "c.0")) for file in (tmp_path / "model").rglob("*")
     )
+
+
+QUICK_MODELS = ("additive-edited", "additive-three-classes")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [name if name in QUICK_MODELS else pytest.param(name, marks=pytest.mark.slow) for name in models.MODELS],
+)
+@pytest.mark.filterwarnings("ignore::dmmi.exceptions.DmmiWarning")
+def test_every_kind_of_model_comes_back_from_a_zip_file(name, tmp_path):
+    model, rows = models.MODELS[name]()
+    model.save(tmp_path / "model.zip")
+    loaded = models.load(tmp_path / "model.zip", name)
+    np.testing.assert_array_equal(models.outputs(loaded, rows), models.outputs(model, rows))
+    np.testing.assert_array_equal(loaded.predict(rows), model.predict(rows), strict=True)
+    assert repr(loaded) == repr(model)
+    xr.testing.assert_identical(loaded.to_xarray(), model.to_xarray())
 
 
 def test_saving_to_a_url_with_credentials(s3_options):
