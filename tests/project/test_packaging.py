@@ -22,10 +22,14 @@ package = Path(dmmi.__file__).parent
 assert package.is_relative_to(sys.prefix), package
 assert (package / "py.typed").exists()
 data = dmmi.datasets.make_monotone(n_samples=400, n_features=5)
-for model in dmmi.SSAMRegressor(), dmmi.MMIRegressor(), dmmi.NearNetMMIRegressor(net_size=8):
-    model.fit(data.X[:300], data.y[:300]).save("model.zarr", overwrite=True)
+additive = dmmi.AdditiveRegressor()
+for model in additive, dmmi.SSAMRegressor(), dmmi.MMIRegressor(), dmmi.NearNetMMIRegressor(net_size=8):
+    model.fit(data.X[:300], data.y[:300]).save("model.zip", overwrite=True)
     model.plot()
-    assert dmmi.load("model.zarr").score(data.X[300:], data.y[300:]) > 0.7, model
+    model.to_html("model.html")
+    assert dmmi.load("model.zip").score(data.X[300:], data.y[300:]) > 0.7, model
+assert "SELECT" in additive.to_sql("policies", "sqlite")
+assert dmmi.load(sys.argv[1]).selected_features_
 """
 
 
@@ -47,9 +51,13 @@ def git_url(folder):
 
 
 @pytest.mark.parametrize("origin", [wheel, git_url])
-def test_an_installed_copy_fits_plots_and_saves_all_three_models(tmp_path, origin):
+def test_an_installed_copy_fits_plots_and_saves_with_or_without_the_solvers(tmp_path, origin):
     environment = tmp_path / "environment"
     subprocess.run([*UV, "venv", "--python", sys.executable, environment], check=True)
     subprocess.run([*UV, "pip", "install", "--python", environment, origin(tmp_path)], check=True)
-    subprocess.run([environment / "bin" / "python", "-I", "-c", USE], cwd=tmp_path, check=True)
+    if origin is wheel:  # as where they have no wheels
+        solvers = ["cvxpy", "highspy", "ortools"]
+        subprocess.run([*UV, "pip", "uninstall", "--python", environment, *solvers], check=True)
+    old_model = ROOT / "tests" / "store" / "fixtures" / "format-1" / "mmi-lipschitz" / "model"
+    subprocess.run([environment / "bin" / "python", "-I", "-c", USE, old_model], cwd=tmp_path, check=True)
     shutil.rmtree(environment)
