@@ -1,7 +1,9 @@
 """A small fit of every kind, and the model that it gives in this process on one thread."""
 
 import warnings
+from contextlib import nullcontext
 from functools import cache
+from unittest.mock import patch
 
 import dask
 import dask.array as da
@@ -11,7 +13,8 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from dmmi import MMIRegressor, NearNetMMIRegressor, SSAMRegressor
+from dmmi import AdditiveClassifier, AdditiveRegressor, MMIRegressor, NearNetMMIRegressor, SSAMRegressor
+from dmmi.additive.tuning import TUNING
 from dmmi.datasets import make_monotone
 
 N_ROWS = 240
@@ -19,6 +22,7 @@ _data = make_monotone("sigmoid", n_samples=N_ROWS + 50, n_features=5)
 X, Y, X_NEW = _data.X[:N_ROWS], _data.y[:N_ROWS], _data.X[N_ROWS:]
 
 KINDS = {
+    "additive": AdditiveRegressor(),
     "anova": SSAMRegressor(alpha=0.005, tol=1e-9),
     "shrunk": SSAMRegressor(basis="shrunk", alpha=0.0005, tol=1e-9),
     "mmi": MMIRegressor(n_indices=2, calibrate=False),
@@ -30,17 +34,38 @@ KINDS = {
     "mmi-cv": MMIRegressor(cv=2),
     "mmi-isotonic": MMIRegressor(n_indices=2, calibrate=False, link="isotonic"),
     "near-net-paper": NearNetMMIRegressor(net_size=6, sparsity=3, variant="paper"),
+    "tall": AdditiveRegressor(),
+    "tall-counts": AdditiveRegressor("poisson", monotone=dict.fromkeys(range(5), 1)),
+    "tall-classes": AdditiveClassifier(),
 }
-MAIN_KINDS = ["anova", "shrunk", "mmi", "near-net"]
-ALL_KINDS = [kind if kind in MAIN_KINDS else pytest.param(kind, marks=pytest.mark.slow) for kind in KINDS]
+MAIN_KINDS = ["additive", "anova", "shrunk", "mmi", "near-net"]
+_QUICK_KINDS = [*MAIN_KINDS, "tall"]
+ALL_KINDS = [kind if kind in _QUICK_KINDS else pytest.param(kind, marks=pytest.mark.slow) for kind in KINDS]
+
+
+def _arguments(kind, y):
+    """What `fit` takes besides X. They are lazy if y is."""
+    standard = (y - Y.mean()) / Y.std()
+    if kind == "tall-counts":
+        offset = np.linspace(0, 1, N_ROWS)
+        return {
+            "y": np.floor(np.exp(1 + standard + offset)),
+            "offset": offset,
+            "groups": np.arange(N_ROWS) % 20,
+        }
+    if kind == "tall-classes":
+        return {"y": 1 * (standard > -0.5) + (standard > 0.5), "sample_weight": np.linspace(1, 2, N_ROWS)}
+    return {"y": y}
 
 
 def fit(kind, X=X, y=Y, chunk_rows=N_ROWS, **parameters):
     """`chunk_rows` is the size to which dmmi cuts the rows, however they arrive."""
-    with dask.config.set({"dmmi.chunk-rows": chunk_rows}), warnings.catch_warnings():
+    # A tall table is searched on a sample, and only then do all rows count, where they lie.
+    tuning = patch.dict(vars(TUNING), whole_rows=160) if kind.startswith("tall") else nullcontext()
+    with dask.config.set({"dmmi.chunk-rows": chunk_rows}), tuning, warnings.catch_warnings():
         if kind == "apg":  # stopped short on purpose, at the same step everywhere
             warnings.simplefilter("ignore", ConvergenceWarning)
-        return clone(KINDS[kind]).set_params(**parameters).fit(X, y)
+        return clone(KINDS[kind]).set_params(**parameters).fit(X, **_arguments(kind, y))
 
 
 def fit_lazily(kind, **parameters):
@@ -58,4 +83,12 @@ def assert_same_model(model, kind):
     assert expected.selected_features_, "an empty model would prove nothing"
     assert model.selected_features_ == expected.selected_features_
     assert set(getattr(model, "terms_", ())) == set(getattr(expected, "terms_", ()))
-    assert_allclose(model.predict(X_NEW), expected.predict(X_NEW), rtol=0, atol=1e-4 * np.std(Y))
+    assert_allclose(_outputs(model), _outputs(expected), rtol=0, atol=1e-4 * np.std(Y))
+
+
+def _outputs(model):
+    if not hasattr(model, "predict_band"):
+        return model.predict(X_NEW)
+    offset = 0.0 if getattr(model, "loss", None) == "poisson" else None
+    mean = getattr(model, "predict_proba", model.predict)(X_NEW, offset=offset)
+    return np.stack([mean, *model.predict_band(X_NEW, offset=offset)])

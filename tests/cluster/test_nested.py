@@ -28,6 +28,7 @@ def test_more_fits_inside_tasks_than_the_cluster_has_threads(client, lazy):
 @pytest.mark.parametrize(
     ("kind", "grid"),
     [
+        ("additive", {"order": [1, 2]}),
         ("anova", {"alpha": [0.005, 0.05]}),
         ("shrunk", {"alpha": [0.0005, 0.005]}),
         ("mmi", {"n_indices": [1, 2]}),

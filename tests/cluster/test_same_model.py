@@ -60,7 +60,7 @@ def test_a_fit_on_the_workers_leaves_nothing_there(client, kind, run):
 @pytest.mark.parametrize(("n_workers", "n_threads"), [(1, 1), (1, 3), (3, 2)])
 def test_other_numbers_of_workers_and_threads(n_workers, n_threads):
     with start_cluster(n_workers, n_threads) as cluster, Client(cluster):
-        for kind in [*MAIN_KINDS, "apg"]:
+        for kind in [*MAIN_KINDS, "apg", "tall", "tall-counts"]:
             assert_same_model(fit(kind), kind)
             assert_same_model(fit_lazily(kind), kind)
 

@@ -10,8 +10,10 @@ import dask.dataframe as dd
 import numpy as np
 import pytest
 import xarray as xr
+from sklearn.base import clone, is_classifier
 
 import dmmi
+from tests.cluster import fits
 from tests.ecosystem.kinds import KINDS, every_kind, make, numeric_table, results, table_for
 
 pytestmark = pytest.mark.filterwarnings("error:The cache at")
@@ -63,9 +65,36 @@ def test_other_parameters_or_data_never_meet_an_old_entry(kind, changes, disk):
         np.testing.assert_equal(results(cached, X), results(plain, X), err_msg=str(change))
 
 
+@pytest.mark.parametrize(
+    ("estimator", "changes"),
+    [
+        (dmmi.AdditiveClassifier(), [{"class_weight": {True: 3}}, {"exclude": ["a:b"]}, {"max_terms": 1}]),
+        (dmmi.AdditiveRegressor(), [{"loss": "poisson"}, {"monotone": {"m/s": -1}}]),
+        (dmmi.MMIClassifier(cv=2, n_indices=1), [{"class_weight": {True: 3}}]),
+    ],
+    ids=["additive classes", "additive", "monotone classes"],
+)
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::dmmi.exceptions.ConstraintWarning")
+def test_another_loss_or_class_weight_never_meets_an_old_entry(estimator, changes, disk):
+    def outputs(**change):
+        model = (
+            clone(estimator)
+            .set_params(**change)
+            .fit(X, y > y.median() if is_classifier(estimator) else y.abs())
+        )
+        return getattr(model, "predict_proba", model.predict)(X)
+
+    first = outputs(cache=disk.url)
+    for change in changes:
+        expected = outputs(**change)
+        assert not np.array_equal(expected, first)
+        np.testing.assert_array_equal(outputs(cache=disk.url, **change), expected, err_msg=str(change))
+
+
 def test_a_changed_parameter_is_fitted_afresh(disk):
-    fits = [make("anova", alpha=0.01, terms=[(name,)], cache=disk.url).fit(X, y) for name in ("m/s", "a:b")]
-    assert [fit.selected_features_ for fit in fits] == [["m/s"], ["a:b"]]
+    models = [make("anova", alpha=0.01, terms=[(name,)], cache=disk.url).fit(X, y) for name in ("m/s", "a:b")]
+    assert [model.selected_features_ for model in models] == [["m/s"], ["a:b"]]
 
 
 def test_a_store_rewritten_in_place_is_fitted_afresh(disk, tmp_path):
@@ -146,7 +175,7 @@ def test_a_larger_net_reuses_the_candidates_of_a_smaller_one(disk, tmp_path):
 
 
 KILLED_FIT = """
-import os, signal, sys
+import os, signal
 from tests.ecosystem.kinds import make, numeric_table
 replace, written = os.replace, []
 
@@ -158,16 +187,19 @@ def die_at_the_second_entry(draft, path):
     replace(draft, path)
 
 os.replace = die_at_the_second_entry
-make(sys.argv[1], cache=sys.argv[2], scheduler="sync").fit(*numeric_table())
 """
+
+
+def run_killed(code):
+    killed = subprocess.run([sys.executable, "-c", KILLED_FIT + code], cwd=Path(__file__).parents[2])
+    assert killed.returncode == -signal.SIGKILL
 
 
 @pytest.mark.parametrize(
     "kind", [kind if kind == "near-net" else pytest.param(kind, marks=pytest.mark.slow) for kind in KINDS]
 )
 def test_a_killed_fit_resumes_to_the_same_model(kind, disk):
-    killed = subprocess.run([sys.executable, "-c", KILLED_FIT, kind, disk.url], cwd=Path(__file__).parents[2])
-    assert killed.returncode == -signal.SIGKILL
+    run_killed(f"make({kind!r}, cache={disk.url!r}, scheduler='sync').fit(*numeric_table())")
     kept = entries(disk)
     assert len(kept) == 1
     resumed = make(kind, cache=disk.url).fit(X, y)
@@ -175,6 +207,17 @@ def test_a_killed_fit_resumes_to_the_same_model(kind, disk):
     np.testing.assert_equal(results(resumed, X), results(make(kind).fit(X, y), X))
     dmmi.clear_cache(disk.url)
     assert disk.files() == {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["additive", "tall", "tall-counts", "tall-classes"])
+def test_a_killed_additive_fit_resumes_on_a_cluster(kind, disk, client):
+    run_killed(f"from tests.cluster import fits; fits.fit_lazily({kind!r}, cache={disk.url!r})")
+    kept = entries(disk)
+    assert len(kept) == 1
+    fits.assert_same_model(fits.fit_lazily(kind, cache=disk.url), kind)
+    assert kept.items() < entries(disk).items()
+    assert sum(name.startswith("additive-terms") for name in entries(disk)) == 1
 
 
 @every_kind
