@@ -21,6 +21,8 @@ def test_estimator_check(estimator, check):
         dmmi.AdditiveRegressor(weight_type="counts"),
         dmmi.AdditiveRegressor(loss="poisson", weight_type="counts"),
         dmmi.AdditiveClassifier(weight_type="counts"),
+        dmmi.MMIRegressor(loss="poisson", cv=2, weight_type="counts"),
+        dmmi.MMIClassifier(cv=2, weight_type="counts"),
     ]
 )
 def test_estimator_check_with_a_link(estimator, check):

@@ -31,7 +31,10 @@ REGRESSORS = {
     "mmi": dmmi.MMIRegressor(n_indices=1, calibrate=False),
     "near-net": dmmi.NearNetMMIRegressor(n_indices=1, net_size=4, cv=2),
 }
-CLASSIFIERS = {"additive-classifier": dmmi.AdditiveClassifier(order=1)}
+CLASSIFIERS = {
+    "additive-classifier": dmmi.AdditiveClassifier(order=1),
+    "mmi-classifier": dmmi.MMIClassifier(n_indices=1, calibrate=False),
+}
 
 
 def each(estimators, quick=()):
@@ -186,7 +189,10 @@ def test_shap_values_add_up_to_the_prediction(estimator):
 
 exposure = np.log(np.random.default_rng(2).uniform(1, 9, len(y)))
 claims = np.random.default_rng(3).poisson(y * np.exp(exposure))
-COUNTS = {"additive": dmmi.AdditiveRegressor(loss="poisson", order=1)}
+COUNTS = {
+    "additive": dmmi.AdditiveRegressor(loss="poisson", order=1),
+    "mmi": dmmi.MMIRegressor(1, loss="poisson", calibrate=False),
+}
 
 
 @each(COUNTS, quick=["additive"])
