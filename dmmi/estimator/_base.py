@@ -331,7 +331,7 @@ class Estimator(ReportMixin, ExportMixin, BaseEstimator, ABC):
         check_flag("overwrite", overwrite)
         schema.warn_if_classes_change_type()
         probe = model.predict(probe_rows(schema)) if self._lost_functions(parameters) else None
-        saved = Saved(self._own_class().__name__, parameters, self._fitted, probe)
+        saved = Saved(self._own_class().__name__, dict(sorted(parameters.items())), self._fitted, probe)
         write_model(Folder(path, storage_options), saved, overwrite)
 
     def _restore(self, saved: Saved, functions: dict[str, Any], where: str) -> None:

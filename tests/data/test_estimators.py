@@ -110,8 +110,8 @@ def test_the_monotone_model_follows_a_declared_order_and_refuses_the_lack_of_one
     steps = np.diff(fitted.predict(pd.DataFrame({"a": 0.5, "b": ["low", "mid", "high"], "c": 0})))
     assert steps.min() > 0.3
     for values in (grade.as_unordered(), grade.astype(str)):
-        with pytest.raises(ValueError, match="column 'b'"):
-            fit(MONOTONE, X.assign(b=values), y)
+        with pytest.raises(ValueError, match=r"'b'.*no order"):
+            fit(clone(MONOTONE).set_params(directions={"b": 1}), X.assign(b=values), y)
 
 
 @models()
