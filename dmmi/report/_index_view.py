@@ -121,7 +121,7 @@ class IndexView(View):
         notes = {}
         for feature, effects in self._level_effects.items():
             strongest = sorted(effects.items(), key=lambda item: -abs(item[1]))[:_LEVELS_IN_NOTES]
-            texts = [f"{_level_name(level)} {signed(size, 3) if size else 0}" for level, size in strongest]
+            texts = [f"{signed(size, 3) if size else 0} for {_level_name(key)}" for key, size in strongest]
             rest = f" and {len(effects) - len(texts):,} more" if len(effects) > len(texts) else ""
             notes[f"Effect of {self.names[feature]}"] = ", ".join(texts) + rest
         return notes

@@ -231,7 +231,7 @@ def test_a_monotone_classifier_shows_each_levels_effect_on_the_log_odds():
     model = monotone(table, [[1, 0.25]], [1, 0], lambda z: 2 * z[:, 0] - 2, sick, Logistic())
     assert model.summary()["level_effects"]["city"] == pytest.approx({"Basel": -0.5, "Bern": 0, "Zug": 0.5})
     assert "log odds of sick = True ≈ a monotone link" in repr(model)
-    assert "Effect of city: Basel −0.5, Zug +0.5, Bern 0" in repr(model)
+    assert "Effect of city: −0.5 for Basel, +0.5 for Zug, 0 for Bern" in repr(model)
     assert list(bars(model.plot("calibration", "city")).values()) == pytest.approx([0.5, 0, -0.5])
     assert model.plot("link").get_ylabel() == "log odds of sick = True"
     assert model.plot("row", table.iloc[0]).get_title().endswith(f"≈ {expit(-1.2):.4g}")

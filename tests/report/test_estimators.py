@@ -60,6 +60,7 @@ def test_the_grids_give_the_predictions(model):
     assert np.median(np.abs(rebuilt - model.predict(X))) < 0.01 * y.std()
 
 
+@pytest.mark.slow
 def test_the_page_has_every_part_and_a_score(model, tmp_path):
     model.to_html(tmp_path / "model.html")
     page = Page((tmp_path / "model.html").read_text(encoding="utf-8"))

@@ -50,7 +50,7 @@ def test_the_page_has_what_a_reviewer_needs(file):
     assert len(page.texts["svg"]) == 3
     assert page.texts["td"][-5:] == [
         "größe",
-        f"{(patients().city == 'Zug').mean():.0%}",
+        f"{(patients().city == 'Bern').mean():.0%}",
         "1",
         "0.7648",
         "1.235",
