@@ -23,7 +23,7 @@ class Cells:
 
     rows: list[list[str]]
     is_number: list[bool]
-    """For each column, whether it is aligned to the right."""
+    """For each column."""
 
     @staticmethod
     def of(table: pd.DataFrame) -> "Cells":
@@ -33,12 +33,9 @@ class Cells:
         return Cells([list(row) for row in zip(*columns, strict=True)], is_number)
 
     def lines(self) -> list[str]:
-        columns = []
-        for cells, is_number in zip(zip(*self.rows, strict=True), self.is_number, strict=True):
-            texts = [shorten(cell, _CELL_WIDTH) for cell in cells]
-            width = max(map(len, texts))
-            columns.append([text.rjust(width) if is_number else text.ljust(width) for text in texts])
-        return ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
+        rows = [[shorten(cell, _CELL_WIDTH) for cell in row] for row in self.rows]
+        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+        return ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]
 
     def html(self) -> str:
         rows = "".join(self._html_row(row, "td" if place else "th") for place, row in enumerate(self.rows))

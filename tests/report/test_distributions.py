@@ -6,6 +6,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from dmmi._records import Node
+from dmmi.report._distributions import Histograms
+from dmmi.report._format1 import _distributions as migrate
 from tests.report.planted import MIXED_TERMS, additive, mixed_table, monotone
 
 
@@ -81,3 +84,17 @@ def test_indices_have_histograms_and_a_joint_extent():
     assert_allclose(link.scales[1].span, (-1, 0))
     assert_allclose(link.scales[1].histogram.shares, 1 / 32)
     assert_array_equal(link.occupied, np.eye(20, dtype=bool)[::-1])
+
+
+def test_format_1s_negative_features_become_indices():
+    bins = {"feature": [3, 3, -1, -2, -2], "value": [0.0, 1, 5, 6, 7], "width": [0.0] * 5, "share": [0.5] * 5}
+    old = bins | {"pairs": [[0, 1]], "occupied": [np.tri(20, dtype=bool)]}
+    new = migrate(Node("distributions", {name: np.array(values) for name, values in old.items()}))
+    features, indices = (Histograms(**new[name].fields) for name in ("features", "indices"))
+    assert [own.centres.tolist() for own in (features.of(3), *map(indices.of, (0, 1)))] == [
+        [0, 1],
+        [5],
+        [6, 7],
+    ]
+    assert features.cells((0, 1)) is None
+    assert_array_equal(indices.cells((1, 0)), np.tri(20).T)

@@ -144,8 +144,8 @@ def test_the_summary_answers_a_reviewer(model):
         "  Loss: poisson, with a log link",
         "  Score: deviance 0.25 out of sample (leave-one-out); 75.0% explained",
         "  Monotone: age increasing",
-        "  term        importance  shape   direction      dof  evidence",
-        "  age                  1  smooth  increasing     2.5      31.3",
+        "  term        importance   shape      direction  dof  evidence",
+        "  age                  1  smooth     increasing  2.5      31.3",
     ]
 
 
