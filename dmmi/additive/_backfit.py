@@ -6,6 +6,7 @@ until they have drifted, since new ones mean diagonalising every term again.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from operator import attrgetter
 
 import numpy as np
@@ -14,6 +15,7 @@ from dmmi._types import Floats
 from dmmi.additive._axes import SampleAxes
 from dmmi.additive._blocks import Block, Blocks
 from dmmi.additive._detail import sharpest_step
+from dmmi.additive._evidence import Choice
 from dmmi.additive._gram import CellGram
 from dmmi.additive._groups import RandomIntercepts
 from dmmi.additive._joint import Point
@@ -35,6 +37,19 @@ class Backfit(Blocks):
         """The quadratic's weights."""
         self._groups: RandomIntercepts | None = None
         self._linearise()
+
+    @cached_property
+    def _distinct_rows(self) -> int:
+        return len(np.unique(np.vstack([self.axes.places[self.axes.main], self.sample.y]), axis=1).T)
+
+    @property
+    def is_saturated(self) -> bool:
+        """Rows that are repeated, y and all, look free of noise, and the evidence would interpolate them."""
+        dof = self.dof / len(self.eta)
+        is_possible = (
+            len(self.sample.y) < 20 * dof
+        )  # counting the distinct rows of a large table takes a while
+        return is_possible and dof > TUNING.saturated * self._distinct_rows
 
     def _linearise(self) -> None:
         sample, dof = self.sample, self.dof
@@ -110,23 +125,23 @@ class Backfit(Blocks):
             self.runtime.run([(*arguments, rows) for rows in row_parts(len(self.sample.y))]), axis=0
         )
 
-    def left_out_gain(self, block: Block) -> float:
-        """What the term adds to the log likelihood of rows that it has not seen, with the others held still."""
-        assert block.choice is not None
-        choice = block.choice
-        leverage = (
-            self.weight / self.sample.repeats * self._total(block, choice.spectrum.variances(choice.ratio))
-        )
+    def left_out_gains(self, block: Block, choice: Choice) -> Floats:
+        """What the term, so fitted, adds to each row's log likelihood if it is left out, others held."""
+        spectrum, weight = choice.spectrum, self.weight
+        leverage = weight / self.sample.repeats * self._total(block, spectrum.variances(choice.ratio))
         leverage *= choice.dof / np.sum(
             leverage * self.sample.repeats
         )  # it is less between knots than at them
-        values = self._total(block, block.values)
-        values -= np.sum(self.weight * values, axis=1, keepdims=True) / self.weight.sum(axis=1, keepdims=True)
-        without, left_out = (
-            self.residual + self.weight * values,
-            self.residual / (1 - np.minimum(leverage, 0.9)),
+
+        def centred(values: Floats) -> Floats:
+            fitted = weight * self._total(block, values)
+            return fitted - weight * (fitted.sum(axis=1) / weight.sum(axis=1))[:, None]
+
+        without = self.residual + centred(block.values)
+        left_out = (without - centred(spectrum.option.basis.values(choice.coef))) / (
+            1 - np.minimum(leverage, 0.9)
         )
-        return float(np.sum((without**2 - left_out**2) / self.weight)) / (2 * self.dispersion)
+        return np.sum((without**2 - left_out**2) / weight, axis=0) / (2 * self.dispersion)
 
     def sharpen(self, block: Block, steps: Iterable[int]) -> Floats:
         (number,), output = block.candidate.axes, int(np.argmax(np.ptp(block.values, axis=1)))
@@ -160,10 +175,13 @@ class Backfit(Blocks):
         for block in blocks:
             check_cancelled()
             sums = self.residual_sums(block)
-            choice = self.best_choice(block, sums, expected, every_kernel)
-            self.set_choice(
-                block, choice if block.is_kept or choice.score > charges(block.features) else None
-            )
+            options = block.options
+            if not every_kernel and block.choice is not None and block.choice.spectrum.option in options:
+                options = [block.choice.spectrum.option]
+            choice = self.best_choice(block, sums, expected, options)
+            charge = charges(block.features)
+            stays = block.is_kept or choice.score > charge or self._gain_on_rows(block) > charge
+            self.set_choice(block, choice if stays else None)
             self._update(block, sums)
         change = (residual - self.residual) / self.weight
         if (step := self._safe_step(change, residual)) < 1:
@@ -176,6 +194,20 @@ class Backfit(Blocks):
         moved = float(np.vdot(self.weight * change, change))
         self._linearise()
         return moved / self.dispersion
+
+    def _gain_on_rows(self, block: Block) -> float:
+        """A cautious log evidence from the loss itself. The quadratic is blind to a term that separates classes."""
+        if self.loss.link == "identity" or block.choice is None:
+            return -np.inf
+        values, y = self._total(block, block.values), self.sample.y
+        values -= values.mean(axis=1, keepdims=True)
+        if np.mean(values**2) < 1:
+            return -np.inf
+        rise = self.loss.deviance(y, by_row(self.eta - values)) - self.loss.deviance(y, by_row(self.eta))
+        return (
+            self.sample.weight @ rise / (2 * self.dispersion * self.discount(block.features))
+            - 2 * block.choice.dof
+        )
 
     def _update(self, block: Block, residual_sums: Floats) -> None:
         """Give the block its component's values. The intercept, and any random intercepts, move to suit them."""

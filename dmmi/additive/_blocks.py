@@ -1,7 +1,7 @@
 """The terms under trial, and the choice of each one's kernel and variance from its partial residual."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -221,11 +221,9 @@ class Blocks(ABC):
         return Expectations(priors, max(0.0, np.log(odds)))
 
     def best_choice(
-        self, block: Block, residual_sums: Floats, expected: Expectations, every_kernel: bool = True
+        self, block: Block, residual_sums: Floats, expected: Expectations, options: Sequence[Option]
     ) -> Choice:
-        sums, options, features = block.partial_sums(residual_sums), block.options, block.features
-        if not every_kernel and block.choice is not None and block.choice.spectrum.option in options:
-            options = [block.choice.spectrum.option]
+        sums, features = block.partial_sums(residual_sums), block.features
         prior, dispersion = (
             expected.ratios[0 if block.is_kept else len(features)],
             self.dispersion * self.discount(features),

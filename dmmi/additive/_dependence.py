@@ -17,6 +17,7 @@ from dmmi.additive._backfit import Backfit
 from dmmi.additive._priors import Priors
 from dmmi.additive._rows import Observed
 from dmmi.additive._settings import Settings
+from dmmi.additive.tuning import TUNING
 from dmmi.data.table import Chunk, Feature, Table
 from dmmi.terms import read_functions
 
@@ -65,24 +66,23 @@ def blocks_of(sample: Observed, settings: Settings) -> Ints | None:
 
 
 def discounts(fit: Backfit, priors: Priors, blocks: Ints) -> Floats:
-    """For each feature, from its partial residual along a few smooth functions."""
-    rows = np.arange(len(blocks))
-    by_block = csr_array((np.ones(len(rows)), (blocks, rows)))
+    """For each feature, the larger of two measures: how its slopes vary by block, and how its repeats agree."""
+    by_block = csr_array((np.ones(len(blocks)), (blocks, np.arange(len(blocks)))))
     found = np.ones(len(fit.axes.features))
-    for (position, *others), block in fit.blocks.items():
+    for (position, *others), term in fit.blocks.items():
         if others or position in fit.settings.random:
             continue
-        number = fit.axes.coarse(position, 20)
+        dof = 0.0 if term.choice is None else term.choice.dof
+        found[position] = _excess(*_scatter_of_repeats(fit, fit.sample.X[:, position], blocks, dof))
+        if priors.is_unordered(position) and len(fit.axes.marginal(position).axis.knots) > TUNING.kept_levels:
+            continue  # a few functions say nothing of so many levels
+        number = fit.axes.coarse(position, TUNING.pair_resolutions[0].knots)
         probes = read_functions(priors.factors(number, "gentle").values[:_PROBES], fit.axes.places[number])
-        probes = np.vstack([np.ones(len(rows)), probes])
-        observed, expected = 0.0, 0.0
-        for residual, weight, values in zip(fit.residual, fit.weight, block.values, strict=True):
-            partial = residual + weight * block.layout.total(fit.axes.places, values)
-            scatter, freedom = _scatter(probes, partial, weight, fit.sample.repeats, by_block)
-            observed, expected = observed + scatter, expected + freedom
-        dof = 0.0 if block.choice is None else block.choice.dof
-        repeated = _scatter_of_repeats(fit, fit.sample.X[:, position], blocks, dof)
-        found[position] = max(_excess(observed, expected), _excess(*repeated))
+        probes, scatters = np.vstack([np.ones(len(blocks)), probes]), []
+        for residual, weight, values in zip(fit.residual, fit.weight, term.values, strict=True):
+            partial = residual + weight * term.layout.total(fit.axes.places, values)
+            scatters.append(_scatter(probes, partial, weight, fit.sample.repeats, by_block))
+        found[position] = max(found[position], _excess(*np.sum(scatters, axis=0)))
     return found
 
 

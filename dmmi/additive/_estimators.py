@@ -7,6 +7,7 @@ from typing import Any
 from dmmi._parameters import check_choice, check_coverage, is_number, refuse
 from dmmi.additive._editing import EditingMixin
 from dmmi.additive._fit import fit_additive
+from dmmi.additive._limits import check_offset, check_size
 from dmmi.additive._model import AdditiveModel
 from dmmi.additive._parameters import check_parameters, settings_of
 from dmmi.data import Accepts
@@ -91,7 +92,10 @@ class _Additive(EffectsMixin, OffsetEstimator):
         return self.cv is not None
 
     def _fit_model(self, table: Table) -> tuple[AdditiveModel, HeldOut | None]:
-        return fit_additive(table, settings_of(self, table, self._loss_for(table)))
+        settings = settings_of(self, table, self._loss_for(table))
+        check_size(table, settings)
+        check_offset(table, settings)
+        return fit_additive(table, settings)
 
     def _expose(self, model: AdditiveModel) -> None:
         self.terms_ = [tuple(self._labels[feature] for feature in term) for term in model.terms]

@@ -44,10 +44,14 @@ class RatioPrior:
     highest: float = np.inf
     plausible: float = np.inf
 
-    def log_density(self, log_ratios: Floats) -> Floats:
+    def pull(self, log_ratios: Floats) -> Floats:
+        """Minus the log density."""
+        return self.precision * (log_ratios - self.centre) ** 2 / 2
+
+    def restraint(self, log_ratios: Floats) -> Floats:
+        """More of the same, which holds the variance back but says nothing against the term itself."""
         excess = np.maximum(log_ratios - self.plausible, 0)
-        squares = self.precision * (log_ratios - self.centre) ** 2 + TUNING.caution * excess**2
-        return np.where(log_ratios > self.highest, -np.inf, -squares / 2)
+        return np.where(log_ratios > self.highest, np.inf, TUNING.caution * excess**2 / 2)
 
 
 def pooled_priors(components: Sequence[Component]) -> dict[int, RatioPrior]:
@@ -55,7 +59,7 @@ def pooled_priors(components: Sequence[Component]) -> dict[int, RatioPrior]:
     priors = {}
     for order in range(4):
         ratios = [c.ratio for c in components if len(c.features) == order and not c.is_kept]
-        precision = TUNING.pooling[order > 1] * (1 - 2 / max(len(ratios), 2))
+        precision = TUNING.pooling * (1 - 2 / max(len(ratios), 2))
         priors[order] = RatioPrior(float(np.median(np.log(ratios or [1.0]))), precision)
     return priors
 
@@ -86,7 +90,7 @@ class Spectrum:
         self._means = basis.project(mass) / self._totals
         self._directions, fixed_logdet, self._fixed_dof = None, 0.0, 0.0
         if isinstance(basis, Indicators):
-            self._eigenvalues, self._overlap = basis.project(mass), np.zeros(1)
+            self._eigenvalues, self._overlap = basis.project(cells.diagonal), np.zeros(1)
         else:
             root = np.sqrt(basis.variances)
             gram = cells.of_basis(basis)
@@ -123,8 +127,8 @@ class Spectrum:
         if self._directions is not None:
             q = (q[:, None] @ self._directions)[:, 0]
         squares = q * q / (2 * dispersion)
-        scores = self._gain @ squares[:, fixed:].ravel() - self._cost + prior.log_density(self._log_ratios)
-        best = int(scores.argmax())
+        scores = self._gain @ squares[:, fixed:].ravel() - self._cost - prior.pull(self._log_ratios)
+        best = int(np.argmax(scores - prior.restraint(self._log_ratios)))
         dof = self._gain[best] @ (self._eigenvalues - self._overlap).ravel() + self._fixed_dof
         return Choice(self, scores[best] + squares[:, :fixed].sum(), np.exp(self._log_ratios[best]), dof, q)
 

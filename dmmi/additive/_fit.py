@@ -15,7 +15,6 @@ from dmmi.additive._estimate import Estimate
 from dmmi.additive._held_out import validate
 from dmmi.additive._joint import Joint
 from dmmi.additive._level import levelled
-from dmmi.additive._limits import check_offset, check_size
 from dmmi.additive._model import AdditiveModel
 from dmmi.additive._priors import Priors
 from dmmi.additive._rows import Observed, Units, in_chunks
@@ -29,9 +28,7 @@ from dmmi.runtime import Rows
 
 
 def fit_additive(table: Table, settings: Settings) -> tuple[AdditiveModel, HeldOut | None]:
-    check_size(table, settings)
     runtime, chunk = table.rows.runtime, table.sample(_sample_size(table))
-    check_offset(chunk, settings)
     features, settings = with_groups(table, chunk, settings)
     units, loss = Units.of(table, chunk, settings.loss, len(features) > len(table.features))
     sample, settings = units.observe(chunk), replace(settings, loss=loss)

@@ -82,13 +82,16 @@ def _link_covariance(point: Point, precision: Precision, places: Floats, weight:
             0, 1
         )
         covariance[tile] = np.einsum("nij,nkj->nik", spread, spread)
-    alone = curvature.distinct / (curvature.diagonal + precision.prior)
-    alone[:, curvature.joint] = 0.0
-    rest, own = (
-        design.squared().tables(alone).total(places).T,
+    alone, own = (
+        curvature.distinct / (curvature.diagonal + precision.prior),
         (slice(None), np.arange(outputs), np.arange(outputs)),
     )
+    alone[:, curvature.joint] = 0.0
+    is_absorbed = np.isin(np.arange(alone.shape[1]), curvature.absorbed)
+    if is_absorbed.any():
+        covariance[own] += design.tables(alone * is_absorbed).total(places).T
     # The other functions overlap the joint ones and each other, so their leverages do not simply add up.
+    rest = design.squared().tables(alone * ~is_absorbed).total(places).T
     covariance[own] += rest * np.maximum(1 - weight * covariance[own], 0) / (1 + weight * rest)
     return covariance
 

@@ -55,8 +55,8 @@ class Screen:
         self._tried |= {term: 1.3 * scores[term] + 1 for term in best}
         return best
 
-    def ban(self, term: Features) -> None:
-        self._tried[term] = np.inf
+    def ban(self, terms: Sequence[Features]) -> None:
+        self._tried |= dict.fromkeys(terms, np.inf)
 
     def _scores(self, leaders: Sequence[Features], partners: Sequence[int]) -> dict[Features, float]:
         """The best of the products of a leader and a partner. On a wide table, only strong leaders are tried."""

@@ -1,9 +1,10 @@
 """Refuses, before any solving, a fit that would not finish or could not mean what was asked."""
 
 import dask
+import numpy as np
 
 from dmmi.additive._settings import Settings
-from dmmi.data.table import Chunk, Table
+from dmmi.data.table import Table
 
 # Nanoseconds of one core for each row, fitted to benchmarks/additive_cluster.py.
 _ROW_COST, _FEATURE_COST = 6000.0, 900.0
@@ -33,11 +34,12 @@ def check_size(table: Table, settings: Settings) -> None:
         )
 
 
-def check_offset(sample: Chunk, settings: Settings) -> None:
-    if sample.offset is not None and settings.loss.link != "identity":
-        low, high = sample.offset.min(), sample.offset.max()
-        if high - low > _WIDEST_OFFSET:
+def check_offset(table: Table, settings: Settings) -> None:
+    if table.has_offset and settings.loss.link != "identity":
+        offset = table.sample(10_000, columns=[0]).offset
+        assert offset is not None
+        if np.ptp(offset) > _WIDEST_OFFSET:
             raise ValueError(
-                f"The offset runs from {low:g} to {high:g}, but it is added on the {settings.loss.link} scale. "
-                "For an exposure, give its log."
+                f"The offset runs from {offset.min():g} to {offset.max():g}, but it is added on the "
+                f"{settings.loss.link} scale. For an exposure, give its log."
             )

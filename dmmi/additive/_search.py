@@ -8,6 +8,7 @@ from dmmi.additive._blocks import Block, Blocks
 from dmmi.additive._dependence import blocks_of, discounts
 from dmmi.additive._interactions import Screen
 from dmmi.additive._joint import Joint
+from dmmi.additive._overfits import undo_overfits
 from dmmi.additive._priors import Priors
 from dmmi.additive._refinement import refine
 from dmmi.additive._rows import in_chunks
@@ -21,17 +22,19 @@ def search(fit: Backfit, priors: Priors) -> None:
     with fit.runtime.progress("Choosing terms", 1 + TUNING.rounds) as bar:
         _fit_main_effects(fit, priors)
         bar.update()
+        undo_overfits(fit)
         _settle_jointly(fit)
         if fit.settings.order > 1:
             _share_curves(fit, priors)
             screen = Screen(fit, priors)
             for _ in range(TUNING.rounds):
-                if not _add_interactions(fit, priors, screen):
+                if fit.is_saturated or not _add_interactions(fit, priors, screen):
                     break
                 bar.update()
             if any(len(block.features) > 1 for block in fit.active):
                 refine(fit, priors, mains(fit))
             fit.settle(list(fit.blocks.values()))
+        undo_overfits(fit)
         _discount(fit, priors, 1)
 
 
@@ -92,31 +95,14 @@ def _add_interactions(fit: Backfit, priors: Priors, screen: Screen) -> bool:
     tried = [fit.add(priors.candidate(term)) for term in screen.promising()]
     if tried:
         fit.settle(list(dict.fromkeys([*tried, *fit.blocks.values()])))
-    _check_by_leaving_out(fit, screen)
+    screen.ban(undo_overfits(fit))
     drop_idle_interactions(fit)
+    if fit.is_saturated:
+        return False
     if finer := refine(fit, priors, [block for block in fit.active if len(block.features) > 1]):
         fit.settle(list(dict.fromkeys([*finer, *fit.active])))
-        _check_by_leaving_out(fit, screen)
+        screen.ban(undo_overfits(fit))
     return bool(finer or {block.features for block in fit.active} - before)
-
-
-def _check_by_leaving_out(fit: Backfit, screen: Screen) -> None:
-    """Remove a new or newly refined interaction if it only fits rows one by one.
-
-    The evidence takes the noise to be even. Where it is not, a rough term gains much from the noisiest rows.
-    """
-    undone = False
-    for block in fit.active:
-        if len(block.features) == 1 or block.is_kept or block.is_checked:
-            continue
-        block.is_checked = True
-        if fit.left_out_gain(block) > TUNING.left_out_gain:
-            continue
-        undone = True
-        screen.ban(block.features)
-        fit.remove(block)
-    if undone:
-        fit.settle(fit.active)
 
 
 def drop_idle_interactions(fit: Blocks) -> None:

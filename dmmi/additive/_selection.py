@@ -17,7 +17,7 @@ from dmmi.additive._joint import Joint, Point
 from dmmi.additive._settings import Settings
 from dmmi.additive.tuning import TUNING
 
-_LARGE_TERM = 4.0  # its variance, on a log or logit scale
+_LARGE_TERM = 1.0  # its variance, on a log or logit scale
 _DOUBTFUL = 10.0  # of log evidence
 
 
@@ -115,12 +115,6 @@ class Evidence:
             distance = max(distance, then - now)
         return float(distance / dispersion + logdet) / 2
 
-    def alone(self, term: int) -> float:
-        """Roughly the log likelihood that the term adds if no other may move to make up for it."""
-        span, component = self._estimate.spans[term], self._estimate.components[term]
-        distance = np.sum(self.coef[:, span] ** 2 * self._precision.curvature.diagonal[:, span])
-        return float(distance / (2 * self._estimate.dispersion * component.discount))
-
     def of_all(self) -> list[float]:
         """NaN for a kept term, whose flat prior has no evidence."""
         return [np.nan if c.is_kept else self.of(n) for n, c in enumerate(self._estimate.components)]
@@ -151,11 +145,6 @@ def prune(
         margin = {n: free[n] - components[n].kernel_charge - charges(components[n].features) for n in free}
         # Backfitting has already weighed a large term on its whole Gram matrix, which is the better judge.
         margin |= {n: max(margin[n], _DOUBTFUL) for n in inexact & margin.keys()}
-        # Among correlated features each may be dispensable, and yet their average is steadier than any one.
-        for n in (n for n in free if len(components[n].features) == 1):
-            margin[n] = max(
-                margin[n], min(free[n] - TUNING.lenient_charge, evidence.alone(n) - TUNING.shared_effect)
-            )
         weakest = min(margin, key=lambda n: (np.float32(margin[n]), -n))
         if not np.isclose(fresh := evidence.of(weakest), free[weakest]):  # dropping others has changed it
             free[weakest] = fresh

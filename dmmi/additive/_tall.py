@@ -86,7 +86,7 @@ class AllRows(Blocks):
         self.prepare(self.blocks.values())
         charges, expected = self.charges(), self.expectations()
         for features, block in self.blocks.items():
-            choice = self.best_choice(block, self.residual_sums(block), expected)
+            choice = self.best_choice(block, self.residual_sums(block), expected, block.options)
             if features not in before:
                 if choice.score > charges(features):
                     self.set_choice(block, choice, share=0.0)

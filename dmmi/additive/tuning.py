@@ -64,11 +64,9 @@ class Tuning:
     lenient_features: int = 120
     lenient_charge: float = -1.0
     """With at most so many features, main effects pay only this until their first joint fit."""
-    shared_effect: float = 4.0
-    """A main effect that correlated features could replace stays, if it gains this with them held still."""
 
     # The prior on a term's variance.
-    pooling: tuple[float, float] = (0.2, 0.2)
+    pooling: float = 0.2
     """The precision with which its log is pulled to the median of its order."""
     plausible: tuple[float, float] = (1.0, 0.3)
     caution: float = 2.0
@@ -88,8 +86,12 @@ class Tuning:
     """How far under its charge a candidate's screening score may be."""
     beaten: float = 15.0
     """An interaction's kernel that is this far behind the best one is not tried again."""
-    left_out_gain: float = -1.0
-    """The leave-one-out log likelihood that an interaction must add. It may be a little under zero by chance."""
+    left_out_slack: float = 1.0
+    """How far a term's leave-one-out log likelihood may be under a plainer one's, or under none's."""
+    left_out_scatter: float = 1.5
+    """How many standard errors of uneven noise are first taken off it."""
+    saturated: float = 0.45
+    """No interaction is added or refined once the degrees of freedom pass this share of the distinct rows."""
     sweeps: int = 6
     settled: float = 0.03
     """Sweeps stop when one moves the fit by under so many squared standard errors a degree of freedom."""
