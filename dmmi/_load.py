@@ -52,9 +52,10 @@ def load(
     names = set() if cls is None else cls().get_params().keys()
     if cls is None or not saved.parameters.keys() <= names:
         raise ValueError(f"The {saved.estimator} in {place} comes from a newer dmmi: upgrade to load it.")
-    # Not their defaults, which may differ from what the model's version did.
-    added = {name: value for name, value in cls._added_parameters.items() if name in names}
-    saved = replace(saved, parameters=added | saved.parameters)
+    # A parameter added since the save does as that version did, whatever its default is now.
+    lacking = names - saved.parameters.keys()
+    added = {name: value for name, value in cls._added_parameters.items() if name in lacking}
+    saved = replace(saved, parameters=saved.parameters | added)
     estimator = cls(**saved.parameters)
     estimator._restore(saved, {name: f for name, f in functions.items() if f is not None}, str(place))
     return estimator
