@@ -1,21 +1,33 @@
 site_name: dmmi
-site_description: Readable regression, on a laptop or a Dask cluster
+site_description: Predictive models that a person can read, on a laptop or a Dask cluster
 
 nav:
   - index.md
-  - Models:
-      - which-model.md
+  - Additive models:
       - additive.md
+      - knowledge.md
+      - from-mgcv-and-ebm.md
       - additive-method.md
+  - Studies:
+      - studies/insurance.md
+      - studies/scorecard.md
+      - studies/storms.md
+  - Other models:
+      - which-model.md
       - monotone.md
       - monotone-method.md
+      - lasso.md
+      - lasso-method.md
       - near-net.md
       - isotonic.md
   - Data and results:
       - input.md
       - xarray.md
+      - warnings.md
+      - scikit-learn.md
       - reports.md
       - intervals.md
+      - production.md
       - storage.md
   - Large fits:
       - clusters.md
@@ -23,10 +35,18 @@ nav:
       - cache.md
   - Benchmarks:
       - benchmarks/additive.md
-      - benchmarks/additive_synthetic.md
+      - benchmarks/additive_speed.md
+      - benchmarks/additive_bands.md
+      - benchmarks/additive_monotone.md
+      - benchmarks/additive_cluster.md
+      - benchmarks/export.md
+      - benchmarks/false_alarms.md
+      - benchmarks/monotone.md
+      - benchmarks/monotone_losses.md
+      - benchmarks/lasso.md
+      - benchmarks/lasso_synthetic.md
       - benchmarks/shrunk_paper.md
       - benchmarks/shrunk_speed.md
-      - benchmarks/monotone.md
       - benchmarks/near_net.md
       - benchmarks/isotonic.md
       - benchmarks/intervals.md
@@ -37,6 +57,8 @@ nav:
   - Reference:
       - api.md
       - limits.md
+      - glossary.md
+      - format.md
       - contributing.md
 
 theme:
