@@ -13,6 +13,12 @@ ONE_OUTPUT = (*REGRESSION_LOSSES, "two_classes")
 TARGETS = (*ONE_OUTPUT, "three_classes")
 
 
+def slow_except(name, values, *quick):
+    """Parametrize a test over `values`, of which only these are in the quick suite."""
+    cases = [pytest.param(value, marks=() if value in quick else pytest.mark.slow) for value in values]
+    return pytest.mark.parametrize(name, cases)
+
+
 def make(target, **parameters):
     """The estimator for one of `TARGETS`."""
     if target.endswith("classes"):

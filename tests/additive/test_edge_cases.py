@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from dmmi import AdditiveClassifier, AdditiveRegressor
 from dmmi.exceptions import EmptyModelWarning, ExtrapolationWarning, LimitWarning, UnseenValueWarning
-from tests.additive.tables import TARGETS, draw, error, link, make, mixed_table
+from tests.additive.tables import TARGETS, draw, error, link, make, mixed_table, slow_except
 
 pytestmark = pytest.mark.filterwarnings("ignore::dmmi.exceptions.EmptyModelWarning")
 
@@ -45,14 +45,14 @@ def test_the_order_of_the_columns_matters_only_as_much_as_the_solvers_tolerance(
 
 
 @pytest.mark.parametrize(("factor", "shift"), [(1e-20, 0), (1e20, 0), (1, 1e8)])
-@pytest.mark.parametrize("loss", ["squared_error", "huber", "quantile"])
+@slow_except("loss", ["squared_error", "huber", "quantile"], "squared_error")
 def test_ys_unit_changes_nothing(loss, factor, shift):
     model, moved = AdditiveRegressor(loss).fit(X, y), AdditiveRegressor(loss).fit(X, factor * y + shift)
     assert_allclose((np.array(moved.predict_band(X)) - shift) / factor, model.predict_band(X), atol=1e-4)
 
 
 @pytest.mark.parametrize("factor", [1e-6, 1e9])
-@pytest.mark.parametrize("loss", ["gamma", "tweedie"])
+@slow_except("loss", ["gamma", "tweedie"], "gamma")
 def test_a_costs_currency_changes_nothing(loss, factor):
     X, y = mixed_table(loss, 200)
     model, moved = AdditiveRegressor(loss).fit(X, y), AdditiveRegressor(loss).fit(X, factor * y)
@@ -137,6 +137,7 @@ def test_an_unseen_level_contributes_zero_with_one_warning(plain):
     assert_array_equal(parts["colour"], 0.0)
 
 
+@pytest.mark.slow
 def test_levels_left_out_of_interactions_are_named():
     rng = np.random.default_rng(0)
     shop = rng.integers(100, size=3000)
@@ -222,7 +223,7 @@ def test_labels_of_any_type(names):
 @pytest.mark.filterwarnings("ignore::dmmi.exceptions.DataWarning")
 @pytest.mark.parametrize("keep", [None, ["a"]])
 @pytest.mark.parametrize("n_rows", [3, 6, 15])
-@pytest.mark.parametrize("target", TARGETS)
+@slow_except("target", TARGETS, "squared_error", "poisson", "two_classes")
 def test_a_handful_of_rows(target, n_rows, keep):
     X, y = mixed_table(target, n_rows, seed=n_rows)
     y[:3] = np.minimum([0, 1, 2], 1 + (target == "three_classes")) if "classes" in target else y[:3] + 1
@@ -243,7 +244,7 @@ def test_eight_rows_on_a_line():
 
 
 @pytest.mark.parametrize("loss", ["huber", "quantile"])
-@pytest.mark.parametrize("outlier", [1e2, 1e4, 1e9])
+@slow_except("outlier", [1e2, 1e4, 1e9], 1e9)
 def test_a_robust_loss_ignores_wild_values(plain, loss, outlier):
     wild = np.where(np.arange(len(y)) < 4, outlier, y)
     assert error(AdditiveRegressor(loss).fit(X, wild).predict(X), plain.predict(X)) < 0.03

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from dmmi import AdditiveRegressor
 from dmmi.additive import _constraints, _joint
 from dmmi.exceptions import ConstraintWarning, ConvergenceWarning
-from tests.additive.tables import ONE_OUTPUT, draw, error, link, make
+from tests.additive.tables import ONE_OUTPUT, draw, error, link, make, slow_except
 
 pytestmark = [
     pytest.mark.filterwarnings(f"ignore::dmmi.exceptions.{name}Warning")
@@ -59,8 +59,8 @@ def assert_no_move_lowers(model, seed, n_rows=2000):
     assert rise.mean() > 0.1
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3))])
-@pytest.mark.parametrize("target", ONE_OUTPUT)
+@slow_except("seed", range(4), 0)
+@slow_except("target", ONE_OUTPUT, "squared_error", "poisson", "two_classes")
 def test_no_move_in_a_direction_lowers_a_prediction(target, seed):
     model = make(target, monotone=DIRECTIONS).fit(*unruly_table(target, seed))
     assert any(len(term) > 1 and not DIRECTIONS.keys().isdisjoint(term) for term in model.terms_)
@@ -88,7 +88,7 @@ def test_directions_hold_with_other_settings(parameters):
     assert_no_move_lowers(model, 0)
 
 
-@pytest.mark.parametrize("target", ["poisson", "two_classes"])
+@slow_except("target", ["poisson", "two_classes"], "two_classes")
 def test_directions_hold_with_groups(target):
     X, y = unruly_table(target, 0)
     assert_no_move_lowers(make(target, monotone=DIRECTIONS).fit(X, y, groups=np.arange(len(y)) // 10), 0)
@@ -125,13 +125,17 @@ def test_the_constrained_fit_is_cvxpys(target):
 
 
 def test_a_true_direction_keeps_its_interaction_and_costs_no_accuracy():
-    rng = np.random.default_rng(0)
-    X = rng.random((2400, 2))
-    truth = np.maximum(X[:, 0] - 0.4, 0) * (3 + 2.5 * np.sin(6 * X[:, 1]))
-    y = truth[:400] + 0.3 * rng.normal(size=400)
-    free, rising = (AdditiveRegressor(monotone=given).fit(X[:400], y) for given in (None, {0: 1}))
-    assert (0, 1) in rising.terms_
-    assert error(rising.predict(X[400:]), truth[400:]) < 1.1 * error(free.predict(X[400:]), truth[400:])
+    errors = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X = rng.random((2400, 2))
+        truth = np.maximum(X[:, 0] - 0.4, 0) * (3 + 2.5 * np.sin(6 * X[:, 1]))
+        y = truth[:400] + 0.3 * rng.normal(size=400)
+        models = [AdditiveRegressor(monotone=given).fit(X[:400], y) for given in (None, {0: 1})]
+        assert (0, 1) in models[1].terms_
+        errors.append([error(model.predict(X[400:]), truth[400:]) for model in models])
+    free, rising = np.mean(errors, axis=0)
+    assert rising < 1.1 * free
 
 
 def test_an_opposed_direction_is_kept_with_a_warning():

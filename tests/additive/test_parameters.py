@@ -6,7 +6,7 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 from dmmi import AdditiveClassifier, AdditiveRegressor, Cyclic
-from dmmi.additive import _estimators, _joint
+from dmmi.additive import _backfit, _joint
 from dmmi.exceptions import ConvergenceWarning
 from tests.additive.tables import mixed_table
 
@@ -53,7 +53,7 @@ def test_a_fit_that_stops_short_warns(monkeypatch):
 
 @pytest.fixture
 def nothing_is_solved(monkeypatch):
-    monkeypatch.setattr(_estimators, "fit_additive", lambda *_: pytest.fail("The fit began."))
+    monkeypatch.setattr(_backfit.Backfit, "__init__", lambda *_: pytest.fail("The search began."))
 
 
 @pytest.mark.usefixtures("nothing_is_solved")

@@ -18,9 +18,9 @@ from sklearn.model_selection import GroupKFold, cross_validate
 
 import dmmi
 from dmmi.additive import _estimators
-from tests.additive.tables import TARGETS, draw, error, link, make, mixed_table
+from tests.additive.tables import TARGETS, draw, error, link, make, mixed_table, slow_except
 
-some_targets = pytest.mark.parametrize("target", ["squared_error", "poisson", "three_classes"])
+some_targets = slow_except("target", ["squared_error", "poisson", "three_classes"], "poisson")
 
 
 def assert_alike(model, expected, X):
@@ -37,7 +37,7 @@ def test_threads_change_nothing(target):
     assert_array_equal(three.predict_band(X), one.predict_band(X))
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@slow_except("target", TARGETS, "squared_error")
 def test_the_order_of_the_rows_changes_nothing(target):
     X, y = mixed_table(target, 200)
     model, expected = make(target).fit(X[::-1], y[::-1]), make(target).fit(X, y)
@@ -142,7 +142,7 @@ def results(model, X):
     return found + ([] if hasattr(model, "classes_") else [model.predict_interval(X)])
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@slow_except("target", TARGETS, "poisson")
 def test_a_saved_model_keeps_its_bands_and_its_names(target, tmp_path):
     X, y = mixed_table(target, 200)
     X = X.rename(columns=NAMES)

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from sklearn.linear_model import LinearRegression
 
 from dmmi import AdditiveClassifier, AdditiveRegressor
-from tests.additive.tables import TARGETS, draw, error, make, mixed_table, real_table
+from tests.additive.tables import TARGETS, draw, error, make, mixed_table, real_table, slow_except
 
 slow = pytest.mark.slow
 
@@ -19,7 +19,7 @@ def held_out_error(X, truth, n_rows, noise, rng, **parameters):
 
 
 @pytest.mark.parametrize("extrapolate", [False, True])
-@pytest.mark.parametrize("seed", range(3))
+@slow_except("seed", range(3), 0)
 @pytest.mark.parametrize(("correlation", "n_rows"), [(0.995, 300), (0.9998, 2000)])
 def test_the_difference_of_two_nearly_equal_features(correlation, n_rows, seed, extrapolate):
     rng = np.random.default_rng(seed)
@@ -109,7 +109,7 @@ def test_five_seeds_give_one_model_of_the_credit_data():
         assert_array_equal(other.predict_proba(X), first.predict_proba(X))
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=slow) for seed in range(1, 6))])
+@slow_except("seed", range(6), 0)
 def test_a_multiplicative_rate_has_no_pairs(seed):
     rng, n_rows = np.random.default_rng(seed), 20_000
     X = pd.DataFrame({"age": rng.integers(18, 85, n_rows), "power": rng.gamma(6, 15, n_rows)})

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn.utils.class_weight import compute_sample_weight
 
 from dmmi import AdditiveClassifier, AdditiveRegressor
-from tests.additive.tables import LOG_LINK_LOSSES, TARGETS, draw, error, link, make, mixed_table
+from tests.additive.tables import LOG_LINK_LOSSES, TARGETS, draw, error, link, make, mixed_table, slow_except
 
 
 def assert_same_model(first, second, X, **options):
@@ -17,7 +17,7 @@ def assert_same_model(first, second, X, **options):
     assert_allclose(first.predict_band(X, **options), second.predict_band(X, **options), rtol=1e-3, atol=1e-4)
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@slow_except("target", TARGETS, "squared_error", "poisson", "two_classes")
 def test_the_unit_of_relative_weights_changes_nothing(target):
     X, y = mixed_table(target, 250)
     weight = np.random.default_rng(1).integers(1, 4, len(y))
@@ -30,7 +30,7 @@ def test_equal_relative_weights_are_no_weights(target):
     assert_same_model(make(target).fit(X, y, np.full(len(y), 5)), make(target).fit(X, y), X)
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@slow_except("target", TARGETS, "squared_error", "two_classes")
 def test_counts_are_repeated_rows(target):
     X, y = mixed_table(target, 150)
     counts = np.random.default_rng(1).integers(1, 4, len(y))
