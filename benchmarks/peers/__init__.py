@@ -4,14 +4,16 @@ import warnings
 from functools import partial
 from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
+from benchmarks import _tall_table
 from benchmarks._measure import cpu_timed, installed_version
 from benchmarks._problems import Problem
 from benchmarks.peers import _boosting, _glms, _mgcv
 from benchmarks.peers._record import read_record
 
-__all__ = ["measure", "read_record"]
+__all__ = ["measure", "measure_on_tall_table", "read_record"]
 
 
 def _ssam(problem: Problem) -> _boosting.Predict:
@@ -48,3 +50,15 @@ def measure(peer: str, problem: Problem, quick: bool = False) -> dict[str, Any]:
         predict, seconds = cpu_timed(lambda: fit(problem))
         loss = problem.test_loss(predict(problem.X_test))
     return {"loss": loss, "seconds": round(seconds, 3), "version": f"{package} {installed_version(package)}"}
+
+
+def measure_on_tall_table(n_rows: int) -> dict[str, Any]:
+    """XGBoost's scores, CPU seconds and version. It stops early on the last tenth of the rows."""
+    from xgboost import XGBClassifier
+
+    X, y = map(np.concatenate, zip(*_tall_table.chunks(n_rows), strict=True))
+    model = XGBClassifier(n_estimators=3000, learning_rate=0.1, early_stopping_rounds=20, n_jobs=1)
+    cut = n_rows * 9 // 10
+    _, seconds = cpu_timed(lambda: model.fit(X[:cut], y[:cut], eval_set=[(X[cut:], y[cut:])], verbose=False))
+    scores = _tall_table.scores(model.predict(_tall_table.new_rows(), output_margin=True))
+    return scores | {"seconds": round(seconds, 3), "version": f"xgboost {installed_version('xgboost')}"}

@@ -10,12 +10,15 @@ from typing import Any
 
 from benchmarks._curves import SCENARIOS, Scenario
 from benchmarks._suites import SUITES, Suite
-from benchmarks.peers import _mgcv, measure
+from benchmarks._tall_table import HEIGHTS
+from benchmarks.peers import _mgcv, measure, measure_on_tall_table
 from benchmarks.peers._record import RECORD, Key, add_to_record, read_record
 
 # The default EBM takes minutes on each of these, and over half an hour on the last.
-_SLOW_FOR_EBM = ("compas", "telco", "wine", "bank", "bike", "cpu_act", "spambase", "satimage", "california")
-_SLOW_FOR_EBM += ("adult", "protein")
+_SLOW_FOR_EBM = (
+    "compas", "telco", "wine", "bank", "bike", "cpu_act",
+    "spambase", "satimage", "california", "adult", "protein",
+)  # fmt: skip
 
 
 def _on_table(suite: Suite, table: str, peer: str, data: Path) -> dict[str, Any]:
@@ -28,12 +31,13 @@ def _on_curves(scenario: Scenario) -> dict[str, Any]:
     return {"curves": _mgcv.gam_bands(scenario), "version": f"mgcv {_mgcv.version()}"}
 
 
-def _cost(key: Key) -> int:
-    """A rank: the quick peers, the lasso, and then EBM from its small tables to its slowest."""
-    _, table, peer = key
+def _turn(key: Key) -> int:
+    """First the quick peers, then the lasso, EBM on small tables, the tall table, and EBM on large ones."""
+    suite, table, peer = key
+    is_large = table in _SLOW_FOR_EBM
     if peer == "EBM":
-        return 2 + _SLOW_FOR_EBM.index(table) + 1 if table in _SLOW_FOR_EBM else 2
-    return int(peer == "SSAM" and table in _SLOW_FOR_EBM)
+        return 4 + _SLOW_FOR_EBM.index(table) if is_large else 2
+    return 3 if suite == "tall" else int(peer == "SSAM" and is_large)
 
 
 def _jobs(data: Path) -> dict[Key, Callable[[], dict[str, Any]]]:
@@ -44,7 +48,8 @@ def _jobs(data: Path) -> dict[Key, Callable[[], dict[str, Any]]]:
         for peer in suite.peers
     }
     jobs |= {("bands", scenario.name, "mgcv"): partial(_on_curves, scenario) for scenario in SCENARIOS}
-    return {key: jobs[key] for key in sorted(jobs, key=_cost)}
+    jobs |= {("tall", str(n_rows), "XGBoost"): partial(measure_on_tall_table, n_rows) for n_rows in HEIGHTS}
+    return {key: jobs[key] for key in sorted(jobs, key=_turn)}
 
 
 def main() -> int:
