@@ -12,7 +12,10 @@ _MEAN_YEAR = 365.2425
 
 
 class Arithmetic(Protocol):
-    """Writes operations on values that have +, −, × and ÷ of their own."""
+    """Writes operations on values that have +, −, × and ÷ of their own.
+
+    Name with `let` a right operand of the same operation: older sqlglot writes a − (b − c) as a − b − c.
+    """
 
     def number(self, value: float) -> Any:
         """A constant that keeps every digit."""
@@ -54,6 +57,6 @@ def _share_of_year(seconds: Any, write: Arithmetic) -> Any:
     day = write.let(write.floor(seconds / _DAY))
     # A year starts within two days of a multiple of the mean year, so the guess is right or one too many.
     guess = write.let(write.floor((day + (_DAYS_BEFORE_1970 + 2)) / _MEAN_YEAR))
-    years = write.let(guess + write.floor((day - first_day(guess)) / 366.0))
+    years = write.let(guess + write.floor((day - write.let(first_day(guess))) / 366.0))
     first = write.let(first_day(years) * _DAY)
     return (seconds - first) / (first_day(years + 1.0) * _DAY - first)

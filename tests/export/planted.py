@@ -114,7 +114,7 @@ class PlantedModel:
     def predict_link(self, X):
         if len(self.sums) > 1:
             return np.column_stack([total.total(X) for total in self.sums])
-        return self.sums[0].total(X).clip(*self.bounds or (None, None))
+        return self.sums[0].total(X).clip(*self.bounds or (-np.inf, np.inf))
 
     def predict(self, X):
         return self.loss.mean(self.predict_link(X))

@@ -76,7 +76,7 @@ def test_levels_of_each_type_are_told_apart(levels, engine):
 @cache
 def many_levels_case():
     rng = np.random.default_rng(0)
-    texts = ["".join(rng.choice(list("aAbZ _ä€😀"), 3)) for _ in range(600)]
+    texts = ["".join(rng.choice(list("aAZ \n_ä€😀"), 3)) for _ in range(600)]
     X = pd.DataFrame({"text": texts, "number": pd.Categorical(rng.integers(-200, 200, 600))})
     return Case(fitted(X[:300], terms=[(0,), (1,)]), X)
 
@@ -127,7 +127,7 @@ def test_duckdb_reads_its_other_types_from_a_view_in_a_schema():
 
 def test_sqlite_reads_each_form_of_a_date_and_empty_text_as_a_gap():
     texts = ["2024-03-31", "2024-03-31T00:00:01Z", "2024-03-31 02:00:01.9997+02:00", "2024-03-31 00:00:03.25"]
-    X = pd.DataFrame({"x0": pd.to_datetime(texts, format="ISO8601", utc=True), "x1": [np.nan, 0, 1, 2]})
+    X = pd.DataFrame({"x0": [pd.to_datetime(text, utc=True) for text in texts], "x1": [np.nan, 0, 1, 2]})
     model = fitted(X, terms=[(0,), (1,)])
     with closing(sqlite3.connect(":memory:")) as database:
         database.execute("CREATE TABLE t (x0, x1)")

@@ -187,7 +187,12 @@ class SQLite(Dialect):
         each = exp.Anonymous(
             this="JSON_EACH", expressions=[last.select(packed, copy=False).subquery(copy=False)]
         )
-        parts = [self.fill(f"JSON_EXTRACT(dmmi_results.value, '$[{k}]')") for k in range(len(results))]
+        # By name, since some versions of sqlglot would write the operator ->, which gives text.
+        row, paths = (
+            exp.column("value", "dmmi_results"),
+            (exp.convert(f"$[{k}]") for k in range(len(results))),
+        )
+        parts = [exp.Anonymous(this="JSON_EXTRACT", expressions=[row.copy(), path]) for path in paths]
         query = query.select(*_named(dict(zip(results, parts, strict=True))), copy=False)
         return query.join(
             exp.alias_(exp.Table(this=each), "dmmi_results", table=True), join_type="cross", copy=False

@@ -26,7 +26,9 @@ def write_sql(plan: Plan, table: Any, dialect: Any) -> str:
         raise refuse("dialect", dialect, '"duckdb", "postgres" or "sqlite"')
     source, query = _table(table), _Query(plan, DIALECTS[dialect.lower()])
     select = query.steps.select(source, query.results())
-    return select.sql(query.dialect.name, pretty=True, copy=False)
+    # Some versions of sqlglot would indent the second line of a name.
+    pretty = not any("\n" in name.this for name in select.find_all(exp.Identifier))
+    return select.sql(query.dialect.name, pretty=pretty, copy=False)
 
 
 def _table(table: Any) -> Expression:
