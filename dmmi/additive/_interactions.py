@@ -77,9 +77,13 @@ class Screen:
 
     def _probes(self, terms: Sequence[Features], width: int) -> Probes:
         axes, knots = self._fit.axes, TUNING.pair_resolutions[0].knots
-        numbers = [[axes.coarse(position, knots) for position in term] for term in terms]
+        is_wide = self._priors.is_wide  # then the main effects' own functions save making new ones
+        numbers = [[axes.main[j] if is_wide else axes.coarse(j, knots) for j in term] for term in terms]
         bases = []
         for own in numbers:
-            factors = [self._priors.factors(number, "rough", own_shape=True) for number in own]
+            factors = [
+                self._priors.factors(number, "smooth" if is_wide else "rough", own_shape=True)
+                for number in own
+            ]
             bases.append(product_basis([axes.marginals[number] for number in own], factors, width, "rough"))
         return Probes(bases, numbers, width)

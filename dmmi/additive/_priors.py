@@ -40,6 +40,7 @@ class Priors:
         self._axes, self._settings = axes, settings
         self._factors: dict[tuple[int, str, bool], Factors] = {}
         self._main_options: dict[tuple[int, str], Option] = {}
+        self.is_wide = len(axes.features) > TUNING.wide_features
         self.curves: dict[int, Term] = {}
         """Fitted main effects. A feature's interactions are likely to follow its own shape."""
 
@@ -110,6 +111,8 @@ class Priors:
                 True,
             )
         charges = {"linear": 0.0, "silky": 0.0, "gentle": 0.0, "smooth": 0.0}
+        if self.is_wide and not resolution and self._settings.shapes[position] != "smooth":
+            del charges["silky"], charges["gentle"]
         if resolution or axis.discrete:
             charges |= {"rough": TUNING.rough_charge, "rougher": TUNING.rough_charge}
             if np.median(marginal.rows[: axis.missing]) >= 3 and self._axes.is_on_knots(number):

@@ -19,10 +19,14 @@ def refine(fit: Blocks, priors: Priors, blocks: Sequence[Block]) -> list[Block]:
     fit.prepare(blocks)
     finer = []
     for block in blocks:
-        candidate = block.candidate
-        if not candidate.is_finest and _strains(fit, block):
+        candidate, strains = block.candidate, _strains(fit, block)
+        if not candidate.is_finest and strains:
             candidate = priors.finer(candidate, block.choice and block.choice.spectrum.option.kernel)
-        if len(block.features) == 1 and priors.may_have_details(block.features[0]):
+        if (
+            (strains or block.choice)
+            and len(block.features) == 1
+            and priors.may_have_details(block.features[0])
+        ):
             candidate = _with_details(fit, priors, block, candidate)
         if candidate is not block.candidate:
             finer.append(candidate)

@@ -50,7 +50,7 @@ def _fit_main_effects(fit: Backfit, priors: Priors) -> None:
     blocks = [
         fit.add(candidate) for candidate in fit.runtime.run([(priors.candidate, term) for term in terms])
     ]
-    fit.is_lenient = len(blocks) <= TUNING.lenient_features
+    fit.is_lenient = not priors.is_wide
     start_jointly(fit, priors, blocks)
     for term in dict.fromkeys([*settings.surfaces, *settings.keep]):
         if len(term) > 1 and set(term) <= set(varying):

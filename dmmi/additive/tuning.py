@@ -26,6 +26,8 @@ class Tuning:
     """and then for at most so many rounds on all rows."""
 
     # Knots and kernels.
+    wide_features: int = 120
+    """With more features, most are idle, and each starts with fewer kernels."""
     main_knots: tuple[int, int] = (24, 128)
     """A curve has 2√n knots, within these bounds."""
     recurring_knots: int = 300
@@ -61,9 +63,8 @@ class Tuning:
     values_charge: float = 3.0
     detail_charge: float = 5.0
     """For each step, bend or lone value that a curve adds to its kernel."""
-    lenient_features: int = 120
     lenient_charge: float = -1.0
-    """With at most so many features, main effects pay only this until their first joint fit."""
+    """Unless the table is wide, main effects pay only this until their first joint fit."""
 
     # The prior on a term's variance.
     pooling: float = 0.2

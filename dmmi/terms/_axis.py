@@ -12,6 +12,8 @@ from dmmi._records import record
 from dmmi._types import Bools, Floats, Ints
 from dmmi.terms._cycle import Cycle
 
+_TILE_ROWS = 512
+
 
 @record("axis")
 class Axis:
@@ -70,23 +72,27 @@ class Axes:
 
 @compiled
 def _place(X: Floats, columns: Ints, starts: Ints, knots: Floats, discrete: Bools, places: Floats) -> None:
-    for first in range(0, len(X), 512):
+    values, lows = np.empty(_TILE_ROWS), np.empty(_TILE_ROWS, np.uint64)
+    for first in range(0, len(X), _TILE_ROWS):
+        count = min(_TILE_ROWS, len(X) - first)
         for axis in range(len(columns)):
-            own = knots[starts[axis] : starts[axis + 1]]
-            missing, unseen = len(own), len(own) + 1
-            for i in range(first, min(first + 512, len(X))):
-                x = X[i, columns[axis]]
+            own, out = knots[starts[axis] : starts[axis + 1]], places[axis][first:]
+            missing, unseen, span = len(own), len(own) + 1, len(own)
+            for i in range(count):
+                values[i], lows[i] = X[first + i, columns[axis]], 0
+            # A binary search without branches, a step at a time for all rows, so that no row waits for memory.
+            while span > 1:
+                half = np.uint64(span // 2)
+                for i in range(count):
+                    lows[i] += half * np.uint64(own[lows[i] + half] <= values[i])
+                span -= span // 2
+            for i in range(count):
+                x, low = values[i], np.int64(lows[i])
                 if np.isnan(x) or len(own) == 0:
-                    places[axis, i] = missing if np.isnan(x) else unseen
-                    continue
-                low, span = 0, len(own)
-                while span > 1:  # a search without branches, which random values would mispredict
-                    half = span // 2
-                    low += half * (own[low + half] <= x)
-                    span -= half
-                if discrete[axis]:
-                    places[axis, i] = low if own[low] == x else unseen
+                    out[i] = missing if np.isnan(x) else unseen
+                elif discrete[axis]:
+                    out[i] = low if own[low] == x else unseen
                 elif x <= own[low] or low == len(own) - 1:
-                    places[axis, i] = low
+                    out[i] = low
                 else:  # halved, so that no difference overflows
-                    places[axis, i] = low + (x / 2 - own[low] / 2) / (own[low + 1] / 2 - own[low] / 2)
+                    out[i] = low + (x / 2 - own[low] / 2) / (own[low + 1] / 2 - own[low] / 2)
