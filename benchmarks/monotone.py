@@ -1,65 +1,70 @@
 """`MMIRegressor` beside monotone boosting and linear regression: error, features found, time and memory."""
 
+import io
 import itertools
+import json
 import os
+import subprocess
+import sys
+import tarfile
+import tempfile
 import warnings
-from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.linear_model import LinearRegression
 
-from benchmarks._harness import Benchmark, Split, benchmark, geometric_mean, in_fresh_process, timed
+import dmmi
+from benchmarks._harness import Benchmark, Split, benchmark, geometric_mean, in_fresh_process
+from benchmarks._measure import cpu_timed
+from benchmarks._monotone_peers import Predict, hist_boosting, linear, recorded, xgboost
 from benchmarks._monotone_tables import more_tables
-from dmmi import MMIRegressor
 from dmmi.datasets import make_monotone
 
 _LINKS = ("softplus", "min", "sigmoid")
 _TEST_ROWS = 2000
-_THREADS = os.cpu_count()
+_PEERS = {"XGBoost": xgboost, "HistGB": hist_boosting, "Linear": linear}
+_REPOSITORY, _FIRST_RELEASE = Path(__file__).parents[1], "1d5a6c5"
 
-Predict = Callable[[Any], np.ndarray]
+# Runs under either version of dmmi. It prints each table's CPU seconds and its two test errors.
+_DEFAULT_FITS = """
+import json, sys, time, warnings
+import pandas as pd
+from dmmi import MMIRegressor
 
-
-def _mmi(X: Any, y: np.ndarray, directions: Any) -> MMIRegressor:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The data clearly contradict")
-        return MMIRegressor(directions=directions, verbose=False).fit(X, y)
-
-
-def _hist(X: Any, y: np.ndarray, directions: Sequence[int]) -> Predict:
-    return HistGradientBoostingRegressor(monotonic_cst=directions, random_state=0).fit(X, y).predict
-
-
-def _xgboost(X: Any, y: np.ndarray, directions: Sequence[int]) -> Predict:
-    import xgboost
-
-    settings = {"max_depth": 3, "eta": 0.05, "monotone_constraints": tuple(directions), "nthread": _THREADS}
-    rows = xgboost.DMatrix(np.asarray(X), y)
-    rounds = len(xgboost.cv(settings, rows, 5000, nfold=5, early_stopping_rounds=50, seed=0))
-    booster = xgboost.train(settings, rows, rounds)
-    return lambda new: booster.predict(xgboost.DMatrix(np.asarray(new)))
+warnings.simplefilter("ignore")
+tables, results = pd.read_pickle(sys.argv[1]), {}
+for name, (X, y, X_test, y_test, directions) in tables.items():
+    model = MMIRegressor(directions=directions, scheduler="sync", verbose=False)
+    small = ((model.fit(X[:200], y[:200]).predict(X_test) - y_test) ** 2).mean()  # also loads the kernels
+    start = time.process_time()
+    model.fit(X, y)
+    results[name] = [time.process_time() - start, small, ((model.predict(X_test) - y_test) ** 2).mean()]
+print(json.dumps(results))
+"""
 
 
-def _linear(X: Any, y: np.ndarray, directions: Sequence[int]) -> Predict:
-    return LinearRegression().fit(X, y).predict
+def _mmi(X: Any, y: np.ndarray, directions: Any) -> dmmi.MMIRegressor:
+    return dmmi.MMIRegressor(directions=directions, scheduler="sync", verbose=False).fit(X, y)
 
 
-_PEERS = {"XGBoost": _xgboost, "HistGB": _hist, "Linear": _linear}
-
-
-def _grid_cell(link: str, distribution: str, d: int, s: int, n: int, seed: int) -> dict[str, Any]:
+def _grid_cell(
+    bench: Benchmark, link: str, distribution: str, d: int, s: int, n: int, seed: int
+) -> dict[str, Any]:
     data = make_monotone(link, n + _TEST_ROWS, d, s, distribution, random_state=seed)
     X, y = data.X[:n], data.y[:n]
 
     def error(predict: Predict) -> float:
         return float(np.mean((predict(data.X[n:]) - data.signal[n:]) ** 2) / data.signal[n:].var())
 
+    def peer_error(peer: str) -> float:
+        key = f"normal/{link}/{distribution}/{d}/{n}/{peer}"
+        return recorded(bench.output, key, lambda: error(_PEERS[peer](X, y, [1] * d)))
+
     model = _mmi(X, y, "auto")
     # Cross-validated XGBoost takes minutes on the wide problems. It runs on one of them under "Time".
-    errors = {name: error(fit(X, y, [1] * d)) for name, fit in _PEERS.items() if d <= 20 or name != "XGBoost"}
+    errors = {peer: peer_error(peer) for peer in _PEERS if d <= 20 or peer != "XGBoost"}
     return {
         "Link": link,
         "Features": distribution,
@@ -84,7 +89,9 @@ def grid(bench: Benchmark) -> None:
     shapes, sizes = bench.size(([(20, 4), (1000, 6)], [500, 4000]), quick=([(5, 2)], [100]))
     kinds = bench.size(list(itertools.product(_LINKS, ("beta", "gaussian"))), quick=[("min", "beta")])
     cells = itertools.product(kinds, shapes, sizes)
-    results = pd.DataFrame(_grid_cell(*kind, *shape, n, seed) for seed, (kind, shape, n) in enumerate(cells))
+    results = pd.DataFrame(
+        _grid_cell(bench, *kind, *shape, n, seed) for seed, (kind, shape, n) in enumerate(cells)
+    )
     bench.table(results)
     bench.target(
         "Synthetic error below boosting's, median", results["Times lower"].median(), at_least=20, unit="times"
@@ -97,13 +104,20 @@ def grid(bench: Benchmark) -> None:
     bench.target(what, 100 * exact.mean(), at_least=90, unit="%")
 
 
-def _table_row(name: str, split: Split) -> dict[str, Any]:
-    X, y, directions = split.X_train, split.y_train, list((split.directions or {}).values())
-    model, seconds = timed(lambda: _mmi(X, y, directions))
-    predictors = {"dmmi": model.predict} | {peer: fit(X, y, directions) for peer, fit in _PEERS.items()}
-    errors = {
-        who: split.test_mse(predict(split.X_test)) / split.y_test.var() for who, predict in predictors.items()
-    }
+def _table_row(bench: Benchmark, name: str, split: Split) -> dict[str, Any]:
+    X, y, directions = split.X_train, split.y_train, split.directions or {}
+
+    def error(predict: Predict) -> float:
+        return split.test_mse(predict(split.X_test)) / split.y_test.var()
+
+    def peer_error(peer: str) -> float:
+        key = f"table/{name}/{len(y)}/{peer}"
+        return recorded(bench.output, key, lambda: error(_PEERS[peer](X, y, list(directions.values()))))
+
+    model, seconds = cpu_timed(lambda: _mmi(X, y, directions))
+    additive = dmmi.AdditiveRegressor(monotone=directions, scheduler="sync", verbose=False).fit(X, y)
+    errors = {"dmmi": error(model.predict), "Additive": error(additive.predict)}
+    errors |= {peer: peer_error(peer) for peer in _PEERS}
     return {
         "Table": name,
         "Rows": len(y),
@@ -116,13 +130,14 @@ def _table_row(name: str, split: Split) -> dict[str, Any]:
 
 
 def _compare(bench: Benchmark, tables: dict[str, Split]) -> float:
-    results = pd.DataFrame(_table_row(name, split) for name, split in tables.items())
+    results = pd.DataFrame(_table_row(bench, name, split) for name, split in tables.items())
     bench.table(results)
-    ratios = {peer: geometric_mean(results["dmmi"] / results[peer]) for peer in _PEERS}
+    ratios = {peer: geometric_mean(results["dmmi"] / results[peer]) for peer in ("Additive", *_PEERS)}
     losses = results.loc[results["dmmi / XGBoost"] > 1, "Table"]
     bench.text(
         f"Geometric mean of dmmi's error over {', '.join(f'{peer}: {r:.3f}' for peer, r in ratios.items())}. "
-        f"Median over XGBoost: {results['dmmi / XGBoost'].median():.3f}. "
+        f"Median over XGBoost: {results['dmmi / XGBoost'].median():.3f}, and over Additive: "
+        f"{(results['dmmi'] / results['Additive']).median():.3f}. "
         f"Worse than XGBoost on: {', '.join(losses) or 'none'}."
     )
     return ratios["XGBoost"]
@@ -134,7 +149,8 @@ def real_tables(bench: Benchmark) -> None:
         "Real tables, first 200 training rows",
         """Test MSE over the test variance. Every method but linear regression is given the directions, which
         are model-labelled. XGBoost has depth 3, a learning rate of 0.05, and rounds chosen by 5-fold
-        cross-validation with a patience of 50. HistGB is scikit-learn's, with its defaults.""",
+        cross-validation with a patience of 50. HistGB is scikit-learn's, with its defaults. Additive is
+        `AdditiveRegressor(monotone=...)`. Seconds are dmmi's CPU time on one thread.""",
     )
     small = _compare(bench, {name: split.first(200) for name, split in tables.items()})
     bench.target("Real tables at 200 rows, test MSE over XGBoost's", small, at_most=0.85)
@@ -152,22 +168,63 @@ def real_tables(bench: Benchmark) -> None:
         _compare(bench, more_tables())
 
 
+def _default_fits(folder: Path, tables: Path) -> pd.DataFrame:
+    """With the dmmi that lies in `folder`."""
+    command, environment = (
+        [sys.executable, "-c", _DEFAULT_FITS, tables],
+        os.environ | {"PYTHONPATH": str(folder)},
+    )
+    printed = subprocess.check_output(command, cwd=folder, env=environment)
+    return pd.DataFrame(json.loads(printed), index=["seconds", "200 rows", "all rows"]).T
+
+
+def first_release(bench: Benchmark) -> None:
+    bench.section(
+        "Against the first release",
+        f"""Default fits of the first eight real tables by this dmmi and by commit {_FIRST_RELEASE}, one after
+        the other. Times are CPU seconds on one thread, with all training rows.""",
+    )
+    if bench.quick:
+        bench.text("A quick run leaves this out, since the first release would have to be compiled.")
+        return
+    splits = bench.tables("monotone")
+    plain = {name: (s.X_train, s.y_train, s.X_test, s.y_test, s.directions) for name, s in splits.items()}
+    archive = subprocess.check_output(["git", "archive", _FIRST_RELEASE, "dmmi"], cwd=_REPOSITORY)
+    with tempfile.TemporaryDirectory() as name, tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        folder = Path(name)
+        files.extractall(folder, filter="data")
+        pd.to_pickle(plain, folder / "tables.pkl")
+        old, new = (_default_fits(version, folder / "tables.pkl") for version in (folder, _REPOSITORY))
+    results = pd.DataFrame({"Seconds then": old["seconds"], "Seconds now": new["seconds"]})
+    results["Times faster"] = old["seconds"] / new["seconds"]
+    for size in ("200 rows", "all rows"):
+        ratios = results[f"Test MSE now over then, {size}"] = new[size] / old[size]
+        bench.target(
+            f"Test MSE over the first release's, {size}", geometric_mean(ratios), at_most=1, digits=4
+        )
+    bench.table(results.rename_axis("Table"))
+    bench.text(f"The geometric mean of the speed-ups is {geometric_mean(results['Times faster']):.2f}.")
+    faster = old["seconds"].sum() / new["seconds"].sum()
+    bench.target("Default fits faster than the first release's, in all", faster, at_least=3, unit="times")
+
+
 def _fit_wide(n: int, d: int) -> float:
     data = make_monotone("sigmoid", n, d, 6, "gaussian")
     _mmi(data.X[:50, data.features], data.y[:50], "auto")  # loads the compiled kernels
-    return timed(lambda: _mmi(data.X, data.y, "auto"))[1]
+    return cpu_timed(lambda: _mmi(data.X, data.y, "auto"))[1]
 
 
 def speed(bench: Benchmark) -> None:
     n, d = bench.size((4000, 1000), quick=(80, 8))
     bench.section(
         "Time",
-        f"""Whole default fits, cross-validation included, on the sigmoid link with Gaussian features. Both
-        libraries use {_THREADS} threads. Memory is the peak of a new process, imports and data included.""",
+        """Whole default fits, cross-validation included, on the sigmoid link with Gaussian features, in CPU
+        seconds on one thread. Memory is the peak of a new process, imports and data included.""",
     )
     data = make_monotone("sigmoid", n, d, 6, "gaussian")
     seconds, gigabytes = in_fresh_process(_fit_wide, n, d)
-    peer = timed(lambda: _xgboost(data.X, data.y, [1] * d))[1]
+    key = f"seconds/{d}/{n}/XGBoost"
+    peer = recorded(bench.output, key, lambda: cpu_timed(lambda: xgboost(data.X, data.y, [1] * d))[1])
     rows = [{"Method": "dmmi", "Rows": n, "d": d, "Seconds": seconds}]
     rows.append({"Method": "XGBoost", "Rows": n, "d": d, "Seconds": peer})
     for size in bench.size((10_000, 100_000), quick=(50, 100)):
@@ -180,7 +237,8 @@ def speed(bench: Benchmark) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (grid, real_tables, speed)}
+    warnings.simplefilter("ignore", UserWarning)  # some model-labelled directions are contradicted
+    parts = {part.__name__: part for part in (grid, real_tables, first_release, speed)}
     with benchmark("monotone", "The default monotone model", ["xgboost"], list(parts)) as bench:
         bench.run_parts(parts)
 

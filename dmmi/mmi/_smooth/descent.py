@@ -65,7 +65,9 @@ def start(
     if response.loss.is_quadratic:
         equations = design.equations(state, parameters)
     else:
-        loss = response.refitted(rows, standard_predictions(pilot, rows.X), state.freedom)
+        loss = response.refitted(
+            rows, standard_predictions(pilot, rows.X), task.problem.weight_unit, state.freedom
+        )
         state, working = replace(state, loss=loss), Design(_working_task(task, loss, pilot), calibrations)
         equations = working.equations(replace(state, loss=SquaredError()), parameters)
     prior, zero, order = Prior(state, parameters), parameters.pack(state), parameters.order(state)

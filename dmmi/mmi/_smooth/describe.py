@@ -90,7 +90,7 @@ def _response(table: Table, sample: Chunk, loss: Loss, are_counts: bool, weight_
     response = Response(loss, units, squares_weights=not (are_counts or loss.is_quadratic))
     if loss.dispersion == "at least one":  # for the user's own weights, which may be exposures
         response = replace(response, nominal_dispersion=weight_unit * table.weight_scale)
-    return replace(response, loss=response.refitted(sample, np.zeros(len(sample.y))))
+    return replace(response, loss=response.refitted(sample, np.zeros(len(sample.y)), weight_unit))
 
 
 def _collinear(problem: Problem, sample: Chunk) -> Ints:
