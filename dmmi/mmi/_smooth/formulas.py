@@ -46,12 +46,12 @@ def _best_constant(task: Task) -> float:
     for _ in range(1 if response.loss.is_quadratic else _NEWTON_STEPS):
         total, weight = task.rows.sum(_working_total, response, value)
         value = total / weight
-    return float(response.units.unstandardise(value))
+    return float(response.units.unstandardise(np.array(value)))
 
 
 def _working_total(chunk: Chunk, response: Response, value: float) -> tuple[float, float]:
     rows = response.working(chunk, response.loss, np.full(len(chunk.y), value))
-    return rows.weight @ rows.y, rows.weight.sum()
+    return float(rows.weight @ rows.y), float(rows.weight.sum())
 
 
 def _spline_formula(task: Task, state: State, extrapolate: bool) -> Formula:

@@ -100,7 +100,7 @@ class Prior:
         }
         # Each curve is drawn to the weights that suit all of them together. Effects have variance 1.
         curves = [found[j] for j in found if not calibrations[j].basis.axis.discrete]
-        freedom, rough = np.sum([np.zeros((2, 2)), *curves], axis=0)
+        freedom, rough = np.reshape(curves, (-1, 2, 2)).sum(axis=0)
         pooled = _update(freedom, rough, np.array(TUNING.calibration_smoothing))
         for j, (freedom, rough) in found.items():
             calibration = calibrations[j]

@@ -66,7 +66,7 @@ class Problem:
         if self.has_levels[column]:
             knots, smoothing = _commonest_levels(x, sample.weight, len(feature.levels)), np.ones(1)
         else:
-            inner = _knots(x, sample.weight, self.n_knots)[1:-1] if bends else []
+            inner = _knots(x, sample.weight, self.n_knots)[1:-1] if bends else np.empty(0)
             knots = np.union1d([feature.low, feature.high], inner)
         axis = Axis(int(column), knots, discrete=bool(self.has_levels[column]))
         base = _base(knots, self.centre[column], self.spread[column], bends)

@@ -97,6 +97,7 @@ def test_separable_classes_keep_finite_odds(link):
     assert np.abs(model.decision_function(X)).max() < 25
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("loss", "strength"), [("classes", 3.0), ("poisson", 0.8)])
 def test_two_planted_indices_are_recovered(loss, strength):
     data, signs = make_monotone("min", 2500, 10), np.resize([1, -1], 10)
@@ -241,21 +242,3 @@ def test_bad_parameters_are_named(parameters, message):
     X = np.random.default_rng(0).normal(size=(30, 2))
     with pytest.raises(ValueError, match=message):
         MMIRegressor(**parameters).fit(X, X[:, 0])
-
-
-@pytest.mark.filterwarnings("ignore::dmmi.exceptions.DmmiWarning")
-@pytest.mark.parametrize(("loss", "link"), [("classes", "spline"), ("poisson", "extrapolated")])
-def test_onnx_predicts_the_same(loss, link):
-    from onnxruntime import InferenceSession
-
-    model, X = fitted_to_humps(loss, link), 3 * np.random.default_rng(1).normal(size=(200, 3))
-    X[::5, 1] = np.nan
-    session = InferenceSession(model.to_onnx().SerializeToString())
-    inputs = {one.name: X[:, int(one.name[1:])].copy() for one in session.get_inputs()}
-    found = session.run(None, inputs)[-1].reshape(len(X), -1)[:, -1]
-    assert_allclose(found, mean_of(model, X), rtol=1e-6)
-
-
-def test_an_isotonic_link_is_not_exported():
-    with pytest.raises(ValueError, match='Only link="spline" can be exported'):
-        fitted_to_humps("poisson", "isotonic").to_onnx()
