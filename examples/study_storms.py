@@ -56,6 +56,6 @@ latitude = path["latitude"]
 axes.fill_between(latitude, *model.predict_interval(path), color="0.88", label="90% interval for one storm")
 axes.fill_between(latitude, *model.predict_band(path), alpha=0.4, label="95% band for the mean")
 axes.plot(latitude, model.predict(path), label="Mean")
-axes.set(xlabel="Latitude, along 65° W", ylabel="Wind, knots", ylim=(0, 150))
+axes.set(xlabel="Latitude, along 65° W", ylabel="Wind, knots", ylim=(0, 180))
 axes.legend(loc="upper right", fontsize="small")
 figure.savefig("storms-bands.png", dpi=90)
