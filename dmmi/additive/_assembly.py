@@ -1,6 +1,7 @@
 """From the posterior mode to a model in the user's units, with centred terms, strongest first."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg import rq
@@ -37,79 +38,98 @@ def _moments(chunk: Placed, tables: Tables) -> tuple[Floats, Floats]:
     return sum_rows(layout, chunk.places, weight[None]), squares
 
 
+@dataclass(frozen=True)
+class _Shown:
+    """A term that the model shows, and where the training rows lie on it."""
+
+    component: Component
+    span: slice
+    evidence: float
+    share: Floats
+    """Of the weight, on each cell."""
+    mean: Floats
+    """For each output."""
+    spread: float
+
+    @property
+    def thinned(self) -> set[int]:
+        """Its features whose rare levels share the unseen slot."""
+        axes = enumerate(self.component.basis.axes)
+        return {axis.feature for side, axis in axes if self.share.take(axis.unseen, side).any()}
+
+    @property
+    def is_centred(self) -> bool:
+        """The unseen slot stays zero, so centring would change the fit of any rows that are there."""
+        return not self.thinned
+
+
+def _shown_terms(joint: Joint, point: Point, evidence: list[float], settings: Settings) -> list[_Shown]:
+    """Strongest first, without the groups' intercepts, and without terms that a constraint has flattened."""
+    estimate, design, shown = point.estimate, point.design, []
+    sums, squares = joint.rows.sum(_moments, design.tables(estimate.coef))
+    total = sums[0, 0]
+    for n, (component, cells) in enumerate(zip(estimate.components, design.cells(sums), strict=True)):
+        mean = component.values @ cells[0] / total
+        spread = float(np.sqrt(np.maximum(squares[:, n] / total - mean**2, 0).mean()))
+        is_flat = spread <= _FLAT * np.sqrt(estimate.dispersion / total) and not component.is_kept
+        if not (is_flat or settings.is_hidden(component.features)):
+            share = cells[0].reshape(design.layout.shapes[n]) / total
+            shown.append(_Shown(component, estimate.spans[n], evidence[n], share, mean, spread))
+    return sorted(shown, key=lambda term: -np.float32(term.spread))
+
+
 def assemble(
     joint: Joint, point: Point, precision: Precision, evidence: list[float], settings: Settings
 ) -> AdditiveModel:
     """Any groups' intercepts are left out, and nothing yet makes up for them."""
-    estimate, design, units = point.estimate, point.design, joint.units
-    sums, squares = joint.rows.sum(_moments, design.tables(estimate.coef))
-    shares = [own[0] / sums[0, 0] for own in design.cells(sums)]
-    means = np.array([c.values @ share for c, share in zip(estimate.components, shares, strict=True)])
-    spreads = np.sqrt(
-        np.maximum(squares / sums[0, 0] - means.reshape(-1, len(squares)).T ** 2, 0).mean(axis=0)
-    )
-    least = _FLAT * np.sqrt(estimate.dispersion / sums[0, 0])
-    shown = [
-        n
-        for n in np.argsort(-spreads.astype(np.float32), kind="stable").tolist()
-        if not settings.is_hidden(estimate.components[n].features)
-        and (spreads[n] > least or estimate.components[n].is_kept)
-    ]
-    intercept, terms, posteriors, notes = estimate.intercept.copy(), [], [], []
-    thinned: set[int] = set()
-    joint_rows: list[Ints] = [np.zeros(1, np.int64)]
-    for n in shown:
-        component, span = estimate.components[n], estimate.spans[n]
-        share = shares[n].reshape([axis.size for axis in component.basis.axes])
-        # Rows of rare levels share the unseen slot, which stays zero. Centring would change their fit.
-        rare = {
-            axis.feature
-            for side, axis in enumerate(component.basis.axes)
-            if share.take(axis.unseen, side).any()
-        }
-        thinned, is_centred = thinned | rare, not rare
-        intercept += means[n] * is_centred
-        edges = _edge_weights(component, share, settings)
-        terms.append(
-            [
-                _term(component, values * units.scale, edges)
-                for values in component.values - means[n][:, None] * is_centred
-            ]
+    estimate, units, shown = point.estimate, joint.units, _shown_terms(joint, point, evidence, settings)
+    sums = []
+    for output, intercept in enumerate(estimate.intercept):
+        terms = []
+        for term in shown:
+            mean = term.mean[output] * term.is_centred
+            intercept += mean
+            values = units.scale * (term.component.values[output] - mean)
+            terms.append(_term(term.component, values, _edge_weights(term.component, term.share, settings)))
+        sums.append(
+            TermSum(float(units.centre + units.scale * intercept), tuple(repaired(terms, settings.monotone)))
         )
-        rows = np.arange(*precision.curvature.joint.searchsorted([span.start, span.stop]))
-        first = sum(map(len, joint_rows))
-        posterior = _term_posterior(component, span, rows, first, precision, share * is_centred, edges)
-        posteriors.append(replace(posterior, unseen_variance=float(spreads[n] ** 2 / estimate.dispersion)))
-        joint_rows.append(rows)
-        notes.append(
-            TermNotes(_shape(component, precision.dof[span]), float(precision.dof[span].sum()), evidence[n])
-        )
-    outputs = [
-        TermSum(
-            float(units.centre + units.scale * own), tuple(repaired([t[k] for t in terms], settings.monotone))
-        )
-        for k, own in enumerate(intercept)
-    ]
-    importances = units.scale * spreads[shown]
-    features = [estimate.components[n].features for n in shown]
+    importances = units.scale * np.array([term.spread for term in shown])
+    features, dofs = [term.component.features for term in shown], [precision.dof[term.span] for term in shown]
     scale = float(units.scale * np.sqrt(estimate.dispersion))
-    with np.errstate(over="ignore"):
-        dispersion = float(np.float64(scale) ** 2 / units.weight_factor)
     return AdditiveModel(
         loss=estimate.loss.rescaled(units.scale),
-        sums=tuple(outputs),
+        sums=tuple(sums),
         term_importances=importances,
         feature_importances=share_among_features(features, importances, [True] * len(settings.monotone)),
-        notes=tuple(notes),
-        masses=tuple(shares[n].reshape(design.layout.shapes[n]).astype(np.float32) for n in shown),
-        posterior=Posterior(
-            tuple(posteriors), _packed(precision, joint_rows, posteriors), len(outputs), scale
+        notes=tuple(
+            TermNotes(_shape(term.component, dof), float(dof.sum()), term.evidence)
+            for term, dof in zip(shown, dofs, strict=True)
         ),
+        masses=tuple(term.share.astype(np.float32) for term in shown),
+        posterior=_posterior(shown, precision, estimate.dispersion, scale, settings),
         monotone=settings.monotone,
-        dispersion=dispersion,
+        dispersion=scale * scale / units.weight_factor,
         score=None,
-        thinned=tuple(sorted(thinned)),
+        thinned=tuple(sorted({feature for term in shown for feature in term.thinned})),
         group_sd=float(units.scale * np.sqrt(group_variance(estimate, settings))),
+    )
+
+
+def _posterior(
+    shown: list[_Shown], precision: Precision, dispersion: float, scale: float, settings: Settings
+) -> Posterior:
+    terms, joint_rows = [], [np.zeros(1, np.int64)]
+    for term in shown:
+        rows = np.arange(*precision.curvature.joint.searchsorted([term.span.start, term.span.stop]))
+        edges, first = _edge_weights(term.component, term.share, settings), sum(map(len, joint_rows))
+        own = _term_posterior(
+            term.component, term.span, rows, first, precision, term.share * term.is_centred, edges
+        )
+        terms.append(replace(own, unseen_variance=term.spread**2 / dispersion))
+        joint_rows.append(rows)
+    return Posterior(
+        tuple(terms), _packed(precision, joint_rows, terms), len(precision.curvature.diagonal), scale
     )
 
 
@@ -174,7 +194,7 @@ def _term_posterior(
 
 def _compact(basis: Basis) -> Basis:
     """Single precision is ample for a standard error, and halves a saved model."""
-    factors = tuple(own.astype(np.float32) for own in basis.factors)
+    factors: Any = tuple(own.astype(np.float32) for own in basis.factors)
     return replace(
         basis,
         factors=factors,

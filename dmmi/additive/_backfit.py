@@ -196,7 +196,7 @@ class Backfit(Blocks):
         return moved / self.dispersion
 
     def _gain_on_rows(self, block: Block) -> float:
-        """A cautious log evidence from the loss itself. The quadratic is blind to a term that separates classes."""
+        """A cautious log evidence from the loss itself, since the quadratic misses separated classes."""
         if self.loss.link == "identity" or block.choice is None:
             return -np.inf
         values, y = self._total(block, block.values), self.sample.y
@@ -204,13 +204,13 @@ class Backfit(Blocks):
         if np.mean(values**2) < 1:
             return -np.inf
         rise = self.loss.deviance(y, by_row(self.eta - values)) - self.loss.deviance(y, by_row(self.eta))
-        return (
+        return float(
             self.sample.weight @ rise / (2 * self.dispersion * self.discount(block.features))
             - 2 * block.choice.dof
         )
 
     def _update(self, block: Block, residual_sums: Floats) -> None:
-        """Give the block its component's values. The intercept, and any random intercepts, move to suit them."""
+        """Give the block its component's values. The intercepts, fixed and random, move to suit them."""
         values = np.zeros_like(block.values) if block.component is None else block.component.values
         change, block.values = values - block.values, values
         if not change.any():
@@ -228,7 +228,7 @@ class Backfit(Blocks):
             self.residual[output] -= moved
 
     def _eliminate_groups(self) -> None:
-        """Let every visit move the random intercepts too, or a trait of the groups would compete with them."""
+        """Let every visit move the random intercepts too, or a group's traits would compete with them."""
         random = self.blocks.get(self.settings.random)
         if random is None or random.choice is None:
             return
@@ -239,7 +239,7 @@ class Backfit(Blocks):
             )
 
     def _safe_step(self, change: Floats, residual: Floats) -> float:
-        """The longest of the steps 1, ½, ¼, ... over which the loss curves not much more than the quadratic."""
+        """The longest of the steps 1, ½, ¼, ... over which the loss is not far above the quadratic."""
         if self.loss.is_quadratic:
             return 1.0
         y, weight, step = self.sample.y, self.sample.weight, 1.0

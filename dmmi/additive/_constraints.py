@@ -60,7 +60,7 @@ def _projected_step(
 
 
 def opposed_features(point: Point, precision: Precision, directions: Ints) -> tuple[int, ...]:
-    """The features whose free main effect clearly goes against their direction, from end to end of the data."""
+    """The features whose free main effect has a trend that clearly goes against their direction."""
     estimate: Estimate = point.estimate
     joint, opposed = precision.curvature.joint, []
     for component, span in zip(estimate.components, estimate.spans, strict=True):

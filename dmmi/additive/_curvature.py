@@ -34,7 +34,7 @@ class Curvature:
     cross: Floats
     """(absorbed, joint)."""
     distinct: Floats
-    """For each other function: the share of its diagonal's degrees of freedom that its term's others leave it."""
+    """The diagonal counts twice what a term's functions have in common. This is the share that is left."""
 
     @staticmethod
     def of(rows: Rows[Linearised], design: Design, estimate: Estimate, n_rows: int) -> "Curvature":

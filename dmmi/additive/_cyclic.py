@@ -64,7 +64,7 @@ def cycle_of(shape: Cyclic, feature: Feature) -> Cycle:
 
 
 def _clock(feature: Feature) -> tuple[Floats, Floats]:
-    """When the feature's time zone changes its offset from UTC, and the offsets. The years are `_CLOCK_YEARS`."""
+    """When the feature's time zone changes its offset from UTC within `_CLOCK_YEARS`, and the offsets."""
     if feature.zone is None:
         return np.empty(0), np.zeros(1)
 

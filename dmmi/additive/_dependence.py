@@ -66,7 +66,7 @@ def blocks_of(sample: Observed, settings: Settings) -> Ints | None:
 
 
 def discounts(fit: Backfit, priors: Priors, blocks: Ints) -> Floats:
-    """For each feature, the larger of two measures: how its slopes vary by block, and how its repeats agree."""
+    """For each feature, the larger of two measures: of its slopes by block, and of its repeated values."""
     by_block = csr_array((np.ones(len(blocks)), (blocks, np.arange(len(blocks)))))
     found = np.ones(len(fit.axes.features))
     for (position, *others), term in fit.blocks.items():

@@ -37,7 +37,7 @@ class Component:
         """Each coefficient's prior precision, times the dispersion."""
         return 1 / self.basis.prior_variances(self.ratio)
 
-    @property
+    @cached_property
     def values(self) -> Floats:
         """(outputs, cells)."""
         return self.basis.values(self.coef)

@@ -60,7 +60,7 @@ def fit_additive(table: Table, settings: Settings) -> tuple[AdditiveModel, HeldO
 
 
 def _sample_size(table: Table) -> int:
-    """All rows if they are few enough. Otherwise a small sample will do, since all rows have their say later."""
+    """All rows if they are few enough. Otherwise a small sample will do, since all rows count later."""
     most = int(np.clip(TUNING.sample_cells // len(table.features), 2000, TUNING.whole_rows))
     return most if table.n_rows <= most else min(most, TUNING.sample_rows)
 

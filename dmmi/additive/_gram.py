@@ -84,7 +84,7 @@ class CellGram:
 
 @lru_cache(maxsize=64)
 def _neighbourhoods(shape: tuple[int, ...]) -> tuple[Ints, Ints]:
-    """For each cell and each neighbour: its flat place among the moments (−1 if off the table), and the cells."""
+    """For each cell and neighbour: their flat place among the moments, or −1; and the neighbour's cell."""
     moments, cells, inside = np.zeros((1, 1), np.intp), np.zeros((1, 1), np.intp), np.ones((1, 1), bool)
     for length in shape:
         size = (length + 1) // 2

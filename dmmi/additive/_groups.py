@@ -1,4 +1,4 @@
-"""Random intercepts during backfitting. They are integrated out of each term's visit, and follow its change."""
+"""Random intercepts during backfitting: integrated out of each term's visit, and moved with it."""
 
 import numpy as np
 from scipy.sparse import csr_array

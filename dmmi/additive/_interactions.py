@@ -59,7 +59,7 @@ class Screen:
         self._tried |= dict.fromkeys(terms, np.inf)
 
     def _scores(self, leaders: Sequence[Features], partners: Sequence[int]) -> dict[Features, float]:
-        """The best of the products of a leader and a partner. On a wide table, only strong leaders are tried."""
+        """The best products of a leader and a partner. On a wide table, only strong leaders are tried."""
         fit = self._fit
         work = TUNING.screening_work / (len(fit.axes.sample.y) * len(fit.intercept) * len(partners))
         width = int(np.clip(np.sqrt(work / len(leaders)), 2, 8))

@@ -82,7 +82,7 @@ class Joint:
         tolerance: float,
         step_of: Callable[[Point], Floats] | None = None,
     ) -> tuple[Point, bool]:
-        """The mode, and whether it was reached: a further step would be under `tolerance` squared standard errors.
+        """The mode, and whether it was reached to within `tolerance` squared standard errors.
 
         `step_of` replaces Newton's step, as under constraints.
         """

@@ -70,7 +70,7 @@ class Marginal:
 
     @cached_property
     def tamed(self) -> Floats:
-        """As `z`, but growing only as a logarithm past the bulk of the rows, so no line runs on to an outlier."""
+        """As `z`, but logarithmic past the bulk of the rows, so that no line runs on to an outlier."""
         low, high = np.interp([_TAIL, 1 - _TAIL], np.cumsum(self.share) - self.share / 2, self.z)
         reach = max((high - low) / 3, 1e-12)
         beyond = self.z - self.z.clip(low - reach, high + reach)
@@ -121,7 +121,8 @@ class Marginal:
 
         A `shape`, given at the knots, is added to the kernel as one more likely function.
         """
-        on_knots = _centred(sum(weight * self._part(p) for p, weight in KERNELS[kernel].items()), self.share)
+        parts = [weight * self._part(part) for part, weight in KERNELS[kernel].items()]
+        on_knots = _centred(np.sum(parts, axis=0), self.share)
         if shape is not None:
             on_knots += np.outer(shape, shape)
         slots = self.axis.missing + self.has_missing

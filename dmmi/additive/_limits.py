@@ -29,8 +29,8 @@ def check_size(table: Table, settings: Settings) -> None:
         gigabytes = table.n_rows * 8 * (n_features + 5) / 1e9
         raise ValueError(
             f"The fit of {table.n_rows:,} rows ({gigabytes:,.0f} GB in memory or spilled) would take about "
-            f"{hours:,.1f} hours on {slots} thread(s), and the limit is {limit:g}. Use more workers, or fewer "
-            'rows or features. dask.config.set({"dmmi.max-hours": ...}) raises the limit.'
+            f"{hours:,.1f} hours on {slots} thread(s), and the limit is {limit:g}. Use more workers, or "
+            'fewer rows or features. dask.config.set({"dmmi.max-hours": ...}) raises the limit.'
         )
 
 

@@ -18,7 +18,7 @@ class TermNotes:
     """What the summary says of a term."""
 
     shape: str
-    """"linear", "smooth", "piecewise", "steps", "rough", "values", "levels", "cyclic", "surface", "edited"."""
+    """One of linear, smooth, piecewise, steps, rough, values, levels, cyclic, surface and edited."""
     dof: float
     evidence: float
     """The log of the Bayes factor for the term, given all others. NaN for a kept or an edited one."""

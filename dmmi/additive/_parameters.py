@@ -132,11 +132,13 @@ def _directions(given: Any, table: Table, shapes: list[str], loss: Loss) -> Ints
             continue
         if loss.n_outputs > 1:
             raise ValueError(
-                f"monotone needs two classes, so that {feature.label!r} can raise the odds of one; y has {loss.n_outputs}."
+                f"monotone needs two classes, so that {feature.label!r} can raise the odds of one; "
+                f"y has {loss.n_outputs}."
             )
         if feature.kind == "levels":
             raise ValueError(
-                f"monotone names {feature.label!r}, whose levels have no order. Make it an ordered categorical."
+                f"monotone names {feature.label!r}, whose levels have no order. "
+                "Make it an ordered categorical."
             )
         if shapes[position] == "cyclic" or (shapes[position] == "levels" and not feature.has_levels):
             raise ValueError(

@@ -80,9 +80,9 @@ class Posterior:
     def factor(self) -> Floats:
         """(outputs, joint functions, columns)."""
         size = int(np.sqrt(2 * len(self.packed_factor)))
-        factor = np.zeros((size, size))
-        factor[np.triu_indices(size)] = self.packed_factor
-        factor = factor.reshape(self.n_outputs, -1, size)
+        upper = np.zeros((size, size))
+        upper[np.triu_indices(size)] = self.packed_factor
+        factor = upper.reshape(self.n_outputs, -1, size)
         # Only the differences between classes' scores mean anything.
         return factor - factor.mean(axis=0) if self.n_outputs > 1 else factor
 

@@ -89,7 +89,7 @@ class Priors:
         return self._interaction(features, resolution, _INTERACTION_KERNELS[:3])
 
     def finer(self, candidate: Candidate, kernel: str | None) -> Candidate:
-        """The next resolution. An interaction tries only its present kernel there, and the next rougher one."""
+        """The next resolution. An interaction tries its present kernel there, and the next rougher one."""
         if len(candidate.features) == 1 or kernel is None:
             return self.candidate(candidate.features, candidate.resolution + 1)
         first = _INTERACTION_KERNELS.index(kernel)

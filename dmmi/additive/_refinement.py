@@ -21,7 +21,7 @@ def refine(fit: Blocks, priors: Priors, blocks: Sequence[Block]) -> list[Block]:
     for block in blocks:
         candidate, strains = block.candidate, _strains(fit, block)
         if not candidate.is_finest and strains:
-            candidate = priors.finer(candidate, block.choice and block.choice.spectrum.option.kernel)
+            candidate = priors.finer(candidate, block.choice.spectrum.option.kernel if block.choice else None)
         if (
             (strains or block.choice)
             and len(block.features) == 1

@@ -26,7 +26,7 @@ class Settings:
     max_terms: int | None = None
     extrapolate: bool = False
     random: tuple[int, ...] = ()
-    """The column, if any, whose levels are the groups. Past the features, it is not part of the prediction."""
+    """The column, if any, whose levels are the groups. If it comes after the features, it is hidden."""
 
     def allows(self, term: Features) -> bool:
         if term in self.keep or term in self.surfaces:

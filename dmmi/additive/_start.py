@@ -30,7 +30,7 @@ def start_jointly(fit: Backfit, priors: Priors, mains: Sequence[Block]) -> None:
 
 
 def _ridge(lines: Floats, residual: Floats, weight: Floats, n_rows: float) -> Floats:
-    """The coefficients of `lines`, (features, rows), for a weighted residual, with the penalty by evidence."""
+    """The coefficients of `lines`, (features, rows), for a weighted residual. Evidence sets the penalty."""
     lines = lines - (lines @ weight / weight.sum())[:, None]
     fit = lines @ residual
     used = np.argsort(-np.abs(fit), kind="stable")[:_MOST_LINES]

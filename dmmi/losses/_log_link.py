@@ -25,7 +25,7 @@ class _LogLink(Loss):
 
     def start(self, y: Floats, weight: Floats, offset: Floats | float = 0.0) -> Floats:
         top = np.max(offset)
-        return np.log([max(weight @ y, 1e-300) / np.sum(weight * np.exp(offset - top))]) - top
+        return np.log([max(float(weight @ y), 1e-300) / np.sum(weight * np.exp(offset - top))]) - top
 
     def check_support(self, low: float, high: float) -> None:
         super().check_support(low, high)

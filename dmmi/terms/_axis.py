@@ -80,7 +80,7 @@ def _place(X: Floats, columns: Ints, starts: Ints, knots: Floats, discrete: Bool
             missing, unseen, span = len(own), len(own) + 1, len(own)
             for i in range(count):
                 values[i], lows[i] = X[first + i, columns[axis]], 0
-            # A binary search without branches, a step at a time for all rows, so that no row waits for memory.
+            # A binary search without branches, a step at a time for all rows, so that their loads overlap.
             while span > 1:
                 half = np.uint64(span // 2)
                 for i in range(count):
