@@ -9,7 +9,7 @@ from scipy.linalg import rq
 from dmmi._types import Floats, Ints
 from dmmi.additive._basis import Basis, Indicators
 from dmmi.additive._curvature import Precision
-from dmmi.additive._estimate import Component
+from dmmi.additive._estimate import Component, Estimate
 from dmmi.additive._joint import Joint, Point
 from dmmi.additive._level import group_variance
 from dmmi.additive._model import AdditiveModel, TermNotes
@@ -81,7 +81,7 @@ def _shown_terms(joint: Joint, point: Point, evidence: list[float], settings: Se
 def assemble(
     joint: Joint, point: Point, precision: Precision, evidence: list[float], settings: Settings
 ) -> AdditiveModel:
-    """Any groups' intercepts are left out, and nothing yet makes up for them."""
+    """Any groups' intercepts are left out, and `levelled` makes up for them afterwards."""
     estimate, units, shown = point.estimate, joint.units, _shown_terms(joint, point, evidence, settings)
     sums = []
     for output, intercept in enumerate(estimate.intercept):
@@ -106,8 +106,8 @@ def assemble(
             TermNotes(_shape(term.component, dof), float(dof.sum()), term.evidence)
             for term, dof in zip(shown, dofs, strict=True)
         ),
-        masses=tuple(term.share.astype(np.float32) for term in shown),
-        posterior=_posterior(shown, precision, estimate.dispersion, scale, settings),
+        masses=tuple(_mass(term, final) for term, final in zip(shown, sums[0].terms, strict=True)),
+        posterior=_posterior(shown, precision, estimate, scale, settings),
         monotone=settings.monotone,
         dispersion=scale * scale / units.weight_factor,
         score=None,
@@ -116,9 +116,21 @@ def assemble(
     )
 
 
+def _mass(term: _Shown, final: Term) -> Floats:
+    """The term's shares on its final axes, to which a monotone repair may have added knots."""
+    slots = [
+        np.append(after.knots.searchsorted(before.knots), [after.missing, after.unseen])
+        for before, after in zip(term.component.basis.axes, final.axes, strict=True)
+    ]
+    mass: Any = np.zeros(final.values.shape, np.float32)
+    mass[np.ix_(*slots)] = term.share
+    return mass
+
+
 def _posterior(
-    shown: list[_Shown], precision: Precision, dispersion: float, scale: float, settings: Settings
+    shown: list[_Shown], precision: Precision, estimate: Estimate, scale: float, settings: Settings
 ) -> Posterior:
+    widening = np.sqrt(max((component.discount for component in estimate.components), default=1.0))
     terms, joint_rows = [], [np.zeros(1, np.int64)]
     for term in shown:
         rows = np.arange(*precision.curvature.joint.searchsorted([term.span.start, term.span.stop]))
@@ -126,10 +138,13 @@ def _posterior(
         own = _term_posterior(
             term.component, term.span, rows, first, precision, term.share * term.is_centred, edges
         )
-        terms.append(replace(own, unseen_variance=term.spread**2 / dispersion))
+        terms.append(replace(own, unseen_variance=term.spread**2 / estimate.dispersion))
         joint_rows.append(rows)
     return Posterior(
-        tuple(terms), _packed(precision, joint_rows, terms), len(precision.curvature.diagonal), scale
+        tuple(terms),
+        _packed(precision, joint_rows, terms, widening),
+        len(precision.curvature.diagonal),
+        scale,
     )
 
 
@@ -203,14 +218,20 @@ def _compact(basis: Basis) -> Basis:
     )
 
 
-def _packed(precision: Precision, joint_rows: list[Ints], terms: list[TermPosterior]) -> Floats:
-    """The covariance's factor for the shown terms in their order, with the centred terms' intercept."""
+def _packed(
+    precision: Precision, joint_rows: list[Ints], terms: list[TermPosterior], widening: float
+) -> Floats:
+    """The covariance's factor for the shown terms in their order, with the centred terms' intercept.
+
+    Dependent rows multiply the intercept's standard error by `widening`.
+    """
     outputs = len(precision.curvature.diagonal)
     factor = precision.factor.reshape(outputs, len(precision.curvature.joint), -1)[
         :, np.concatenate(joint_rows)
     ]
     for term in terms:
         factor[:, 0] += term.means[: len(term.joint)] @ factor[:, term.joint]
+    factor[:, 0] *= widening
     factor = factor.reshape(-1, factor.shape[-1])
     upper = rq(factor, mode="r", check_finite=False)[:, -len(factor) :]
     return upper[np.triu_indices(len(upper))].astype(np.float32)

@@ -1,6 +1,6 @@
 """Each feature's axes: a fine one for its main effect, and coarser ones, on some of the same knots."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -28,8 +28,6 @@ def main_axis(
         return Axis(position, np.arange(float(len(feature.levels))), discrete=True)
     ends = [feature.low, feature.high] if cycle is None else [cycle.start, cycle.start + cycle.period]
     distinct, rows = tally(values if cycle is None else cycle.wrap(values), repeats, ends)
-    if shape == "levels":
-        return Axis(position, distinct, discrete=True)
     room = max(12, int(np.sqrt(_KNOTS_SQUARED / len(settings.shapes))))
     count = min(room, int(np.clip(2 * np.sqrt(n_rows), *TUNING.main_knots)))
     if shape == "linear":
@@ -57,8 +55,14 @@ class SampleAxes:
     """The axes that the search has asked for so far, each with the places of the sample's rows."""
 
     def __init__(
-        self, sample: Observed, features: Sequence[Feature], settings: Settings, n_rows: float
+        self,
+        sample: Observed,
+        features: Sequence[Feature],
+        settings: Settings,
+        n_rows: float,
+        levels: Mapping[int, Floats],
     ) -> None:
+        """`levels` holds every value of each number that is fitted as levels."""
         self.sample, self.features, self._settings = sample, features, settings
         self.marginals: list[Marginal] = []
         self.places = np.empty(
@@ -69,7 +73,11 @@ class SampleAxes:
         self._numbers: dict[tuple[int, bytes], int] = {}
         self._sizes: list[int] = []
         self.main = [
-            self.number(main_axis(position, feature, settings, sample.X[:, position], sample.repeats, n_rows))
+            self.number(
+                Axis(position, levels[position], discrete=True)
+                if position in levels
+                else main_axis(position, feature, settings, sample.X[:, position], sample.repeats, n_rows)
+            )
             for position, feature in enumerate(features)
         ]
         self.varying = [position for position in range(len(features)) if self._varies(position)]
@@ -97,8 +105,8 @@ class SampleAxes:
         return self.marginals[self.main[position]]
 
     def _varies(self, position: int) -> bool:
-        feature = self.features[position]
-        return (len(self.marginal(position).axis.knots) > 1 or feature.missing > 0) and feature.missing < 1
+        feature, axis = self.features[position], self.marginal(position).axis
+        return (len(axis.knots) > 1 + (axis.cycle is not None) or feature.missing > 0) and feature.missing < 1
 
     def add_knots(self, position: int, knots: Floats) -> None:
         axis = self.marginal(position).axis

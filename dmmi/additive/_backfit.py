@@ -4,7 +4,7 @@ Other losses than squared error are replaced by a quadratic at the start of each
 until they have drifted, since new ones mean diagonalising every term again.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from operator import attrgetter
@@ -36,6 +36,9 @@ class Backfit(Blocks):
         self.weight = np.zeros_like(self.eta)
         """The quadratic's weights."""
         self._groups: RandomIntercepts | None = None
+        self.measure_discounts: Callable[[], Floats] | None = None
+        """For rows that are not independent."""
+        self._discounted_at = np.inf
         self._linearise()
 
     @cached_property
@@ -158,6 +161,9 @@ class Backfit(Blocks):
     def settle(self, blocks: Sequence[Block]) -> None:
         """Let these blocks choose anew, and then bring the model's terms to rest."""
         for sweep in range(TUNING.sweeps * (1 if self.loss.is_quadratic else 2)):
+            # A discount is relative to the dispersion, and must be right before any term can exploit it.
+            if self.measure_discounts and (sweep < 2 or self.dispersion < 0.9 * self._discounted_at):
+                self.discounts, self._discounted_at = self.measure_discounts(), self.dispersion
             moved = self._sweep(blocks if sweep == 0 else self.active, every_kernel=sweep % 2 == 0)
             if moved < 1 + TUNING.settled * self.dof:
                 return

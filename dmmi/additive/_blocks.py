@@ -149,6 +149,9 @@ class Blocks(ABC):
         """A product of features is no more alike from row to row than the least alike of them."""
         return min(float(self.discounts[feature]) for feature in features)
 
+    def _doubt(self, features: Features) -> float:
+        return TUNING.discount_charge * (self.discount(features) > 1)
+
     def add(self, candidate: Candidate) -> Block:
         """A block for the candidate. It replaces any that the term has, and starts from that one's values."""
         layout, features = self.axes.layout([candidate.axes]), candidate.features
@@ -198,7 +201,13 @@ class Blocks(ABC):
             option, discount = choice.spectrum.option, self.discount(block.features)
             coef = share * choice.coef
             block.component = Component(
-                option.basis, choice.ratio, coef, option.charge, block.is_kept, discount, choice.dof
+                option.basis,
+                choice.ratio,
+                coef,
+                option.charge + self._doubt(block.features),
+                block.is_kept,
+                discount,
+                choice.dof,
             )
 
     def charges(self) -> Charges:
@@ -232,6 +241,7 @@ class Blocks(ABC):
         for place, option in enumerate(options):
             choice = block.spectrum(option).choose(sums, dispersion, prior)
             charge = expected.curve_charge if block.may_bend and option.kernel != "linear" else 0.0
+            charge += self._doubt(features)
             # Of equal kernels the first wins, by a margin that rounding cannot overturn.
             choices.append(replace(choice, score=choice.score - charge - 1e-5 * place))
         best = max(choices, key=lambda choice: choice.score)

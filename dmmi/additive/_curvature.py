@@ -34,7 +34,7 @@ class Curvature:
     cross: Floats
     """(absorbed, joint)."""
     distinct: Floats
-    """The diagonal counts twice what a term's functions have in common. This is the share that is left."""
+    """Scales the other functions' degrees of freedom, so that a term's total is at most backfitting's."""
 
     @staticmethod
     def of(rows: Rows[Linearised], design: Design, estimate: Estimate, n_rows: int) -> "Curvature":
@@ -96,9 +96,12 @@ def _joint_functions(estimate: Estimate, diagonal: Floats, n_rows: int) -> Ints:
         if isinstance(component.basis, Indicators):
             information[span] = 0.0
         else:  # every term has its first function there, so that none can go unseen
-            information[span.start] = max(information[span.start], 1.0)
+            information[span.start] = 1e29
     information[0] = np.inf
-    room = max(1, int(np.clip(np.sqrt(TUNING.joint_work / n_rows), *TUNING.joint_functions)) // len(diagonal))
+    room = max(
+        1 + len(estimate.components),
+        int(np.clip(np.sqrt(TUNING.joint_work / n_rows), *TUNING.joint_functions)) // len(diagonal),
+    )
     best = np.argsort(-np.minimum(information, 1e30).astype(np.float32), kind="stable")[:room]
     return np.sort(best[information[best] > TUNING.informed])
 

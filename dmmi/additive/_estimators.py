@@ -30,7 +30,7 @@ _SHARED_PARAMETERS = """order : 1, 2 or 3
         Terms that are not allowed.
     keep : as `terms`, optional
         Terms that stay whatever their evidence. Their line, or their levels if there are at most 12, are
-        not shrunk.
+        not shrunk. A kept surface is.
     shapes : dict, optional
         By feature: "linear", "smooth" (no steps or spikes), "levels" or `dmmi.Cyclic(period)`. By pair:
         "surface", which is one term that holds both main effects too, such as a map.

@@ -49,7 +49,7 @@ class RatioPrior:
         return self.precision * (log_ratios - self.centre) ** 2 / 2
 
     def restraint(self, log_ratios: Floats) -> Floats:
-        """More of the same, which holds the variance back but says nothing against the term itself."""
+        """A further penalty on log ρ. It helps to choose ρ, but is left out of the term's score."""
         excess = np.maximum(log_ratios - self.plausible, 0)
         return np.where(log_ratios > self.highest, np.inf, TUNING.caution * excess**2 / 2)
 

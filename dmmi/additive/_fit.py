@@ -5,13 +5,14 @@ from functools import partial
 
 import numpy as np
 
+from dmmi._types import Floats
 from dmmi.additive._assembly import assemble
 from dmmi.additive._axes import SampleAxes
 from dmmi.additive._backfit import Backfit
 from dmmi.additive._constraints import constrain, opposed_features
 from dmmi.additive._curvature import Precision
-from dmmi.additive._dependence import with_groups
 from dmmi.additive._estimate import Estimate
+from dmmi.additive._groups import with_groups
 from dmmi.additive._held_out import validate
 from dmmi.additive._joint import Joint
 from dmmi.additive._level import levelled
@@ -52,6 +53,9 @@ def fit_additive(table: Table, settings: Settings) -> tuple[AdditiveModel, HeldO
         opposed = opposed_features(point, precision, settings.monotone)
         if settings.monotone.any():
             point, precision, converged = constrain(joint, point, precision, settings.monotone, tolerance)
+            # What a direction keeps the model from fitting is noise to it, and weakens all evidence.
+            free, point = point.estimate.dispersion, joint.with_dispersion(point, precision)
+            evidence = [own * min(1.0, free / point.estimate.dispersion) for own in evidence]
         model = levelled(
             assemble(joint, point, precision, evidence, settings), point, settings, units, sample
         )
@@ -73,7 +77,24 @@ def _choose_terms(
     sample: Observed,
     rows: Rows[Observed],
 ) -> Estimate:
-    axes = SampleAxes(sample, features, settings, table.effective_rows if units.counts else table.n_rows)
+    # A sample may lack some values of a number that is fitted as levels.
+    numbers = [
+        j for j, feature in enumerate(features) if settings.shapes[j] == "levels" and not feature.has_levels
+    ]
+    levels = {j: rows.reduce(_distinct_values, _union, j) for j in numbers}
+    axes = SampleAxes(
+        sample, features, settings, table.effective_rows if units.counts else table.n_rows, levels
+    )
     fit, priors = Backfit(axes, units, settings, table.rows.runtime.local), Priors(axes, settings)
-    search(fit, priors)
-    return fit.estimate if len(sample.y) == table.n_rows else search_all_rows(fit, priors, table, rows)
+    banned = search(fit, priors)
+    return (
+        fit.estimate if len(sample.y) == table.n_rows else search_all_rows(fit, priors, banned, table, rows)
+    )
+
+
+def _distinct_values(rows: Observed, position: int) -> Floats:
+    return np.unique(rows.X[~np.isnan(rows.X[:, position]), position])
+
+
+def _union(*values: Floats) -> Floats:
+    return np.unique(np.concatenate(values))

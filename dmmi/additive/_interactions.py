@@ -55,6 +55,10 @@ class Screen:
         self._tried |= {term: 1.3 * scores[term] + 1 for term in best}
         return best
 
+    @property
+    def banned(self) -> list[Features]:
+        return [term for term, score in self._tried.items() if score == np.inf]
+
     def ban(self, terms: Sequence[Features]) -> None:
         self._tried |= dict.fromkeys(terms, np.inf)
 

@@ -15,7 +15,9 @@ from dmmi.terms import TermSum
 
 
 def group_variance(estimate: Estimate, settings: Settings) -> float:
-    return estimate.dispersion * sum(c.ratio for c in estimate.components if c.features == settings.random)
+    return estimate.dispersion * sum(
+        c.ratio * c.discount for c in estimate.components if c.features == settings.random
+    )
 
 
 def over_new_groups(
@@ -26,7 +28,7 @@ def over_new_groups(
     if loss.link in ("logit", "softmax"):  # the approximation of Zeger, Liang and Albert (1988)
         variance = group_variance(estimate, settings) * (1 if outputs == 1 else 2 - 2 / outputs)
         return 0.0, float(np.sqrt(1 + 0.346 * variance))
-    if loss.link == "log" or loss.name == "quantile":
+    if loss.link == "log" or not loss.predicts_mean:
         return float(loss.start(rows.y, rows.weight, eta[0] + rows.offset)[0]), 1.0
     return 0.0, 1.0
 

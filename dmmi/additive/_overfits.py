@@ -14,14 +14,10 @@ from dmmi.additive.tuning import TUNING
 
 
 def undo_overfits(fit: Backfit) -> list[Features]:
-    """Make such curves plainer, and remove such interactions, which are returned."""
+    """Make the curves that fail the check plainer. Remove the interactions that fail, and return them."""
     removed: list[Features] = []
     for _ in range(3):
-        blocks = [
-            b
-            for b in fit.active
-            if not b.is_checked and (b.may_bend or (len(b.features) > 1 and not b.is_kept))
-        ]
+        blocks = [b for b in fit.active if not b.is_checked and (b.may_bend or _is_removable(fit, b))]
         fit.prepare(blocks)
         failed = [
             block
@@ -38,6 +34,11 @@ def undo_overfits(fit: Backfit) -> list[Features]:
                 removed.append(block.features)
         fit.settle(fit.active)
     return removed
+
+
+def _is_removable(fit: Backfit, block: Block) -> bool:
+    """A surface holds two main effects too, which must not go with it."""
+    return len(block.features) > 1 and not block.is_kept and block.features not in fit.settings.surfaces
 
 
 def _check(fit: Backfit, block: Block) -> bool:

@@ -67,10 +67,10 @@ def settings_of(estimator: Any, table: Table, loss: Loss) -> Settings:
         raise ValueError(
             f"keep asks for {len(keep)} terms, which is more than max_terms={estimator.max_terms}."
         )
-    for term in keep:
+    for name, term in [*(("keep", term) for term in keep), *(("shapes", term) for term in surfaces)]:
         for feature in (table.features[position] for position in term):
             if feature.low == feature.high and not 0 < feature.missing < 1:
-                raise ValueError(f"keep names {feature.label!r}, which is the same in every row.")
+                raise ValueError(f"{name} names {feature.label!r}, which is the same in every row.")
     allowed = None if estimator.terms is None else tuple(sorted(_with_mains(terms)))
     return Settings(
         loss=loss,

@@ -15,7 +15,7 @@ from dmmi.runtime import Resident, Rows, Runtime
 
 @dataclass(frozen=True)
 class Observed(Resident):
-    """A chunk in the units of `Units`. Any groups' codes are the last column of X."""
+    """A chunk in the units of `Units`. Hidden groups' codes are a last column of X."""
 
     X: Floats
     y: Floats
@@ -23,7 +23,6 @@ class Observed(Resident):
     repeats: Floats
     """How many observations each row is."""
     offset: Floats
-    position: Ints
     train: Bools
     test: Bools
     """(rows, folds), like `train`."""
@@ -97,7 +96,6 @@ class Units:
             chunk.weight * self.weight_factor,
             np.array(chunk.weight) if self.counts else np.ones(n_rows),
             np.zeros(n_rows) if chunk.offset is None else chunk.offset / self.scale,
-            chunk.position,
             chunk.train.T,
             chunk.test.T,
         )
@@ -109,8 +107,8 @@ class Units:
         Where they do not, as with a survey's weights, it is the sandwich estimate, which needs neither.
         """
         n_rows, total, pearson, squares, curvature, expected, plain = sums.tolist()
-        if loss.dispersion == "one":
-            return expected / curvature
+        if loss.dispersion == "one":  # the mean weight, where the gradient lies: class weights depend on y
+            return squares / plain if plain > 0 else expected / curvature
         left = max(n_rows - dof, 0.1 * n_rows)
         estimate = squares / curvature * n_rows / left
         if loss.link == "identity":  # a few heavy rows may be fitted exactly, and hide the others' noise
@@ -135,7 +133,7 @@ def _location(table: Table, sample: Chunk, loss: Loss) -> tuple[float, float]:
     unit = table.target.scale  # so that no square overflows
     rest = (sample.y - table.target.mean - (0.0 if sample.offset is None else sample.offset)) / unit
     centre = float(loss.start(rest, sample.weight)[0])
-    if loss.dispersion == "sandwich":
+    if loss.is_robust:
         spread = robust_spread(rest, sample.weight)
     else:
         spread = float(np.sqrt(np.average((rest - centre) ** 2, weights=sample.weight)))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from dmmi.additive._backfit import Backfit
 from dmmi.additive._blocks import Block, Blocks
-from dmmi.additive._dependence import blocks_of, discounts
+from dmmi.additive._discounts import Discounts
 from dmmi.additive._interactions import Screen
 from dmmi.additive._joint import Joint
 from dmmi.additive._overfits import undo_overfits
@@ -13,12 +13,15 @@ from dmmi.additive._priors import Priors
 from dmmi.additive._refinement import refine
 from dmmi.additive._rows import in_chunks
 from dmmi.additive._selection import select_jointly
+from dmmi.additive._settings import Features
 from dmmi.additive._start import start_jointly
 from dmmi.additive.tuning import TUNING
 from dmmi.terms import Term
 
 
-def search(fit: Backfit, priors: Priors) -> None:
+def search(fit: Backfit, priors: Priors) -> list[Features]:
+    """Leaves the chosen terms in `fit`. Returns the interactions that were found only to fit noise."""
+    screen = Screen(fit, priors)
     with fit.runtime.progress("Choosing terms", 1 + TUNING.rounds) as bar:
         _fit_main_effects(fit, priors)
         bar.update()
@@ -26,7 +29,6 @@ def search(fit: Backfit, priors: Priors) -> None:
         _settle_jointly(fit)
         if fit.settings.order > 1:
             _share_curves(fit, priors)
-            screen = Screen(fit, priors)
             for _ in range(TUNING.rounds):
                 if fit.is_saturated or not _add_interactions(fit, priors, screen):
                     break
@@ -35,7 +37,7 @@ def search(fit: Backfit, priors: Priors) -> None:
                 refine(fit, priors, mains(fit))
             fit.settle(list(fit.blocks.values()))
         undo_overfits(fit)
-        _discount(fit, priors, 1)
+    return screen.banned
 
 
 def mains(fit: Blocks) -> list[Block]:
@@ -57,19 +59,13 @@ def _fit_main_effects(fit: Backfit, priors: Priors) -> None:
             blocks.append(fit.add(priors.candidate(term)))
     if settings.random:
         fit.settle([fit.blocks[settings.random]])
-    _discount(fit, priors, 3)
+    if settings.random or fit.sample.test.shape[1]:
+        # Measured first on the lines, discounts fall as the fit improves. A close fit would hide them.
+        fit.measure_discounts = Discounts(fit, priors)
     fit.settle(blocks)
     finer: Sequence[Block] = blocks
     for _ in range(2):
         if finer := refine(fit, priors, finer):
-            fit.settle(list(fit.blocks.values()))
-
-
-def _discount(fit: Backfit, priors: Priors, times: int) -> None:
-    """Discounts are first measured on lines, and fall as the fit improves. A close fit would hide them."""
-    if (blocks := blocks_of(fit.sample, fit.settings)) is not None:
-        for _ in range(times):
-            fit.discounts = discounts(fit, priors, blocks)
             fit.settle(list(fit.blocks.values()))
 
 

@@ -11,7 +11,7 @@ from dmmi._types import Floats
 from dmmi.additive._backfit import Backfit
 from dmmi.additive._blocks import Block, Blocks
 from dmmi.additive._estimate import Estimate
-from dmmi.additive._evidence import Option
+from dmmi.additive._evidence import Choice, Option
 from dmmi.additive._gram import CellGram
 from dmmi.additive._interactions import Screen
 from dmmi.additive._joint import Joint, Point
@@ -29,7 +29,9 @@ from dmmi.runtime import Rows
 from dmmi.terms import Axes, Layout
 
 
-def search_all_rows(found: Backfit, priors: Priors, table: Table, rows: Rows[Observed]) -> Estimate:
+def search_all_rows(
+    found: Backfit, priors: Priors, banned: list[Features], table: Table, rows: Rows[Observed]
+) -> Estimate:
     """Rounds of a joint fit, after which every term chooses anew from what that fit leaves.
 
     They find the weak terms and the fine detail that the sample could not show.
@@ -46,7 +48,9 @@ def search_all_rows(found: Backfit, priors: Priors, table: Table, rows: Rows[Obs
             before = {
                 block.features: block.choice.spectrum.option for block in fit.blocks.values() if block.choice
             }
-            for term in Screen(fit, priors).promising():
+            screen = Screen(fit, priors)
+            screen.ban(banned)
+            for term in screen.promising():
                 fit.add(priors.candidate(term))
             refine(fit, priors, list(fit.blocks.values()))
             estimate = fit.propose(before)
@@ -76,7 +80,7 @@ class AllRows(Blocks):
         self._rows = point.rows
         for block in self.blocks.values():
             block.forget_weights()
-            block.beaten = set()
+            block.beaten = set(block.beaten) if len(block.features) == 1 else set()
 
     def propose(self, before: dict[Features, Option]) -> Estimate:
         """Let every block choose at once, for a joint fit to settle. Only that fit drops a term.
@@ -88,11 +92,20 @@ class AllRows(Blocks):
         for features, block in self.blocks.items():
             choice = self.best_choice(block, self.residual_sums(block), expected, block.options)
             if features not in before:
-                if choice.score > charges(features):
+                if choice.score / self._local_noise(block, choice) > charges(features):
                     self.set_choice(block, choice, share=0.0)
             elif choice.spectrum.option is not before[features]:
                 self.set_choice(block, choice)
         return self.estimate
+
+    def _local_noise(self, block: Block, choice: Choice) -> float:
+        """The noise where a new term would act, over the dispersion, squared.
+
+        Rows cannot be left out here, and uneven noise inflates both the size and the number of false effects.
+        """
+        reach = choice.spectrum.option.basis.values(choice.coef) ** 2
+        expected = np.vdot(reach, block.cells.mass) * self.dispersion
+        return max(1.0, float(np.vdot(reach, self.square_sums(block)) / (expected or 1.0))) ** 2
 
     def _placing(self, terms: Iterable[Iterable[int]]) -> tuple[Axes, list[list[int]]]:
         """Only the axes of these terms, and each term's numbers among them."""

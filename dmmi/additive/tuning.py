@@ -63,6 +63,8 @@ class Tuning:
     values_charge: float = 3.0
     detail_charge: float = 5.0
     """For each step, bend or lone value that a curve adds to its kernel."""
+    discount_charge: float = 2.0
+    """For a term whose evidence is discounted, since a discount is only a rough estimate."""
     lenient_charge: float = -1.0
     """Unless the table is wide, main effects pay only this until their first joint fit."""
 

@@ -25,6 +25,10 @@ class Loss(ABC):
     """The variance of `gradient` over `curvature`. "sandwich" says that the loss is no likelihood."""
     lowest: ClassVar[float] = -np.inf
     """The lower end of y's support."""
+    is_robust: ClassVar[bool] = False
+    """Whether wild values of y barely move the fit."""
+    predicts_mean: ClassVar[bool] = True
+    """Whether the prediction is the mean of y, or as good as."""
     is_quadratic: ClassVar[bool] = False
     """Whether the curvature is constant, so that one Newton step is exact."""
 

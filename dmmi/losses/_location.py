@@ -55,6 +55,7 @@ class Huber(_Location):
     name = "huber"
     score_name = "mean squared error"
     dispersion = "sandwich"
+    is_robust = True
 
     def deviance(self, y: Floats, eta: Floats) -> Floats:
         size = np.abs(y - eta)
@@ -95,7 +96,9 @@ class Quantile(_Location):
 
     name = "quantile"
     score_name = "pinball loss"
+    predicts_mean = False
     dispersion = "sandwich"
+    is_robust = True
 
     def deviance(self, y: Floats, eta: Floats) -> Floats:
         return 2 * (self.quantile * (y - eta) + self.smoothing * np.logaddexp(0, (eta - y) / self.smoothing))
