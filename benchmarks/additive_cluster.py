@@ -135,7 +135,6 @@ def _random_chunk(seed: int, n_rows: int, tables: Tables, sizes: list[int]) -> L
         weight=ones,
         repeats=ones,
         offset=np.zeros(n_rows),
-        position=seed * n_rows + np.arange(n_rows),
         train=no_columns,
         test=no_columns,
     )

@@ -64,7 +64,6 @@ class AdditiveModel:
     within_group: float = 1.0
     """An effect within a group over the term that predicts for a new one. Above 1 only for classes."""
     edits: tuple[Edit, ...] = ()
-    n_iter: int = 1
     converged: bool = True
     opposed: tuple[int, ...] = ()
     """The features whose direction the data clearly oppose."""

@@ -15,7 +15,7 @@ from dmmi.estimator._base import Estimator, OffsetEstimator, link_values, loss_o
 from dmmi.estimator._scores import r_squared, share_explained
 from dmmi.exceptions import IntervalWarning, warn
 from dmmi.intervals import Intervals, fit_intervals
-from dmmi.losses import Huber, Loss, Quantile, SquaredError
+from dmmi.losses import Loss, SquaredError
 
 _TRAINING_RESIDUALS = 2000
 
@@ -34,7 +34,7 @@ class Regressor(RegressorMixin, Estimator):
     def _check_table(self, table: Table, schema: Schema) -> None:
         loss = self._requested_loss()
         loss.check_support(table.target.low, table.target.high)
-        warn_of_mistakes(table, schema, is_robust=isinstance(loss, Huber | Quantile))
+        warn_of_mistakes(table, schema, is_robust=loss.is_robust)
 
     def _fit_intervals(self, table: Table, model: Any, held_out: HeldOut | None) -> Intervals:
         loss = self._interval_loss(model)
@@ -152,7 +152,7 @@ class LinkRegressor(OffsetEstimator, Regressor):
         `d2_pinball_score`. It takes any input that `fit` takes, and sums lazy input by chunk.
         """
         rows, loss = self._scored_rows(X, y, sample_weight, offset), self._loss
-        if isinstance(loss, SquaredError | Huber):
+        if loss.link == "identity" and loss.predicts_mean:
             return r_squared(rows, partial(_mean, self._model))
         return share_explained(rows, partial(link_values, self._model), loss)
 
