@@ -11,6 +11,10 @@ from dmmi.additive._backfit import Backfit
 from dmmi.additive._blocks import Block
 from dmmi.additive._settings import Features
 from dmmi.additive.tuning import TUNING
+from dmmi.losses import weighted_quantile
+
+_BULK = 0.99
+_CLEAR = 3.0  # standard errors
 
 
 def undo_overfits(fit: Backfit) -> list[Features]:
@@ -66,6 +70,11 @@ def _check(fit: Backfit, block: Block) -> bool:
 
 def _is_borne_out(gains: Floats, dof: float, repeats: Floats) -> bool:
     """Whether the rows' gains add up to something, less any scatter that even noise would not give them."""
+    # A clear gain over the bulk of the rows settles it, whatever a few wild ones say.
+    limit = weighted_quantile(np.abs(gains) / repeats, repeats, _BULK)
+    bulk = np.clip(gains, -limit * repeats, limit * repeats)
+    if bulk.sum() > _CLEAR * np.sqrt(np.sum(bulk**2 / repeats)):
+        return True
     total = gains.sum()
     scatter = np.sqrt(max(np.sum(gains**2 / repeats) - 4 * (abs(total) + dof), 0.0))
     return bool(total - TUNING.left_out_scatter * scatter > -TUNING.left_out_slack)

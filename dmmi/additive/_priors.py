@@ -13,6 +13,7 @@ from dmmi.additive._evidence import Option
 from dmmi.additive._kernels import Factors, Marginal
 from dmmi.additive._settings import Features, Settings
 from dmmi.additive.tuning import TUNING, Resolution
+from dmmi.losses import weighted_quantile
 from dmmi.terms import Term
 
 _SHAPE_NAMES = {"silky": "smooth", "gentle": "smooth", "rougher": "rough"}
@@ -80,6 +81,9 @@ class Priors:
     def _shape(self, marginal: Marginal) -> Floats:
         curve = self.curves[marginal.axis.feature]
         values = np.interp(marginal.axis.knots, curve.axes[0].knots, curve.on_knots)
+        # What a curve does at a few far outliers is no guide to its interactions.
+        low, high = (weighted_quantile(values, marginal.share, share) for share in (0.005, 0.995))
+        values = values.clip(low - (high - low) / 2, high + (high - low) / 2) if high > low else values
         values -= marginal.share @ values
         return values * np.sqrt(TUNING.own_shape / (marginal.share @ values**2 or 1.0))
 

@@ -1,6 +1,6 @@
 """What a fit minimises. A new loss is a record with `Loss`'s methods, and an entry in `named_loss`."""
 
-from dmmi.losses._base import Loss
+from dmmi.losses._base import Loss, weighted_quantile
 from dmmi.losses._classes import Logistic, Softmax, class_loss
 from dmmi.losses._location import Huber, Quantile, SquaredError, robust_spread
 from dmmi.losses._log_link import Gamma, NegativeBinomial, Poisson, Tweedie
@@ -37,4 +37,5 @@ __all__ = [
     "class_loss",
     "named_loss",
     "robust_spread",
+    "weighted_quantile",
 ]
