@@ -170,7 +170,8 @@ def loss_target(bench: Benchmark, what: str, comparison: Comparison, peer: str, 
 def worst_target(bench: Benchmark, what: str, comparison: Comparison, peer: str, goal: float) -> None:
     ratios = comparison.ratios[peer]
     table = f" ({ratios.idxmax()})" if ratios.notna().any() else ""
-    bench.target(f"{what}: the worst table{table}, over {peer}", ratios.max(), at_most=goal, digits=4)
+    what = f"{what}: the worst table{table}, over {peer}{_coverage_note(ratios)}"
+    bench.target(what, ratios.max(), at_most=goal, digits=4)
 
 
 def speed_target(
