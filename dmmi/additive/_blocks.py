@@ -109,6 +109,8 @@ class Blocks(ABC):
         self.blocks: dict[Features, Block] = {}
         self.discounts = np.ones(len(axes.features))
         """For each feature, how many rows count as one."""
+        self.traits: set[int] = set()
+        """The features that describe whole groups, and so have only as many witnesses as there are groups."""
 
     @abstractmethod
     def prepare(self, blocks: Iterable[Block]) -> None:
@@ -150,7 +152,7 @@ class Blocks(ABC):
         return min(float(self.discounts[feature]) for feature in features)
 
     def _doubt(self, features: Features) -> float:
-        return TUNING.discount_charge * (self.discount(features) > 1)
+        return TUNING.discount_charge * (self.discount(features) > 1 or self.traits.issuperset(features))
 
     def add(self, candidate: Candidate) -> Block:
         """A block for the candidate. It replaces any that the term has, and starts from that one's values."""

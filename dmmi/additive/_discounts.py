@@ -82,6 +82,8 @@ class Discounts:
             for position in fit.axes.varying
             if position not in fit.settings.random
         }
+        if self._are_groups:
+            fit.traits = {position for position, runs in self._runs.items() if runs.is_of_batches}
 
     def __call__(self) -> Floats:
         fit, found = self._fit, np.ones(len(self._fit.discounts))
@@ -92,11 +94,9 @@ class Discounts:
             found[position] = excess * serial
         # Random intercepts already answer for what a group shares. They, and the groups' own traits, need
         # only one common unit of noise, or the same dependence would count twice.
-        traits = [
-            position for position, runs in self._runs.items() if self._are_groups and runs.is_of_batches
-        ]
+        traits = sorted(fit.traits)
         found[[*fit.settings.random, *traits]] = found[traits].max(initial=1.0)
-        for position in self._runs.keys() - set(traits):
+        for position in self._runs.keys() - fit.traits:
             found[position] = max(found[position], self._scatter_of_slopes(position))
         return found
 

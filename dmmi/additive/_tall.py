@@ -72,6 +72,7 @@ class AllRows(Blocks):
             found.discounts,
             {term: copy(block) for term, block in found.blocks.items()},
         )
+        self.traits = found.traits
         self._sums: dict[tuple[int, ...], Floats] = {}
         """By a block's axes: the residual's sums and those of its square."""
 

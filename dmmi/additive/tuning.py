@@ -64,7 +64,7 @@ class Tuning:
     detail_charge: float = 5.0
     """For each step, bend or lone value that a curve adds to its kernel."""
     discount_charge: float = 2.0
-    """For a term whose evidence is discounted, since a discount is only a rough estimate."""
+    """For a discounted term, or one on traits of the groups: their noise is only roughly known."""
     lenient_charge: float = -1.0
     """Unless the table is wide, main effects pay only this until their first joint fit."""
 

@@ -7,7 +7,7 @@ import ssl
 import stat
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, ExitStack, contextmanager
 from pathlib import Path
 
 import psutil
@@ -79,7 +79,11 @@ def fit_and_predict(scheduler):
 def local(tmp_path_factory):
     keys, port = tmp_path_factory.mktemp("tls") / "keys", free_port()
     command = [*SCRIPT, "local", keys, "--port", str(port), "--nworkers", "2", "--nthreads", "1"]
-    with running(command) as process:
+    with pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
+        # An earlier cluster's nanny leaves Dask's setting here, where it would pass for the user's.
+        patch.delenv("MALLOC_TRIM_THRESHOLD_", raising=False)
+        process = stack.enter_context(running(command))
+        patch.undo()
         eventually(lambda: listening_hosts(process))
         with connect(port, keys) as client:
             client.wait_for_workers(2, timeout=60)

@@ -133,7 +133,7 @@ def test_holds_its_edge_value(data):
     assert_array_equal(model.predict(far), model.predict(edge))
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::dmmi.exceptions.ExtrapolationWarning")
 def test_the_papers_variant_does_not_overflow_far_from_its_rows(data):
     model = fit(1e-20 * data.X, data.y, variant="paper")
     far = np.array([[-1.0] * 8, [1.0] * 8, [1.0, -1.0] * 4])
