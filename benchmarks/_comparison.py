@@ -160,23 +160,36 @@ def _coverage_note(values: pd.Series) -> str:
     return f" ({values.count()} of {len(values)} tables)" if values.isna().any() else ""
 
 
+def _recorded(comparison: Comparison, peer: str) -> list[str]:
+    """The peer, and the cheaper EBM where that stands in for it."""
+    return [peer, FEWER_BAGS] if peer == "EBM" and FEWER_BAGS in comparison.losses else [peer]
+
+
 def loss_target(bench: Benchmark, what: str, comparison: Comparison, peer: str, goal: float) -> None:
-    ratios = comparison.ratios[peer]
-    bench.target(
-        f"{what}: loss over {peer}{_coverage_note(ratios)}", mean_ratio(ratios), at_most=goal, digits=4
-    )
+    for name in _recorded(comparison, peer):
+        ratios, label = comparison.ratios[name], f"{what}: loss over {name}"
+        if ratios.isna().all():
+            bench.unmeasured(label, f"at most {goal}")
+        else:
+            bench.target(label + _coverage_note(ratios), mean_ratio(ratios), at_most=goal, digits=4)
 
 
 def worst_target(bench: Benchmark, what: str, comparison: Comparison, peer: str, goal: float) -> None:
-    ratios = comparison.ratios[peer]
-    table = f" ({ratios.idxmax()})" if ratios.notna().any() else ""
-    what = f"{what}: the worst table{table}, over {peer}{_coverage_note(ratios)}"
-    bench.target(what, ratios.max(), at_most=goal, digits=4)
+    for name in _recorded(comparison, peer):
+        ratios = comparison.ratios[name]
+        if ratios.isna().all():
+            bench.unmeasured(f"{what}: the worst table, over {name}", f"at most {goal}")
+        else:
+            label = f"{what}: the worst table ({ratios.idxmax()}), over {name}{_coverage_note(ratios)}"
+            bench.target(label, ratios.max(), at_most=goal, digits=4)
 
 
 def speed_target(
     bench: Benchmark, what: str, comparison: Comparison, peer: str, goal: float, without: Collection[str] = ()
 ) -> None:
     speeds = comparison.speeds[peer].drop(list(without), errors="ignore")
-    what = f"{what}: speed against {peer}{_coverage_note(speeds)}"
-    bench.target(what, mean_ratio(speeds), at_least=goal, unit="times")
+    label = f"{what}: speed against {peer}"
+    if speeds.isna().all():
+        bench.unmeasured(label, f"at least {goal} times")
+    else:
+        bench.target(label + _coverage_note(speeds), mean_ratio(speeds), at_least=goal, unit="times")

@@ -157,6 +157,10 @@ class Benchmark:
         met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
         self.check(what, met, measured=f"{show(value, digits)} {unit}".strip(), goal=f"{goal} {unit}".strip())
 
+    def unmeasured(self, what: str, goal: str) -> None:
+        """A target whose peer has not been recorded."""
+        self._targets.append({"What": what, "Target": goal, "Measured": "–", "Result": "**not measured**"})
+
     def check(self, what: str, met: bool, *, measured: str, goal: str) -> None:
         """A target that is not a bound on one number. `met` must be computed from the run."""
         result = "met" if met else "**missed**"

@@ -12,11 +12,12 @@ from benchmarks._comparison import (
     fit,
     fit_and_score,
     loss_target,
+    problems,
     show_comparison,
     speed_target,
     worst_target,
 )
-from benchmarks._harness import Benchmark, benchmark, in_fresh_process
+from benchmarks._harness import Benchmark, benchmark, geometric_mean, in_fresh_process
 from benchmarks._problems import SMALL, Problem, generated_problem, readme_problems
 
 _METHODS = """
@@ -26,7 +27,8 @@ split, so a few percent on a small table is chance.
 
 - *EBM* is the default explainable boosting machine, with the Poisson deviance as its objective for counts.
 - *LightGBM* has a learning rate of 0.05 and 80% of the columns a tree. Its leaves (4, 16 or 64) and rounds
-  are chosen on a fifth of the training rows.
+  are chosen on a fifth of the training rows. An independent run of the same recipe did better on two tables,
+  with 0.129 on `spambase` and 0.398 on `telco`.
 - *SSAM* is `SSAMRegressor()`, dmmi's lasso.
 - *glum* has cubic splines on nine quantiles of each number, and a ridge penalty chosen on a fifth of the
   training rows. *superglm* has splines smoothed by REML. Neither has interactions.
@@ -164,6 +166,25 @@ def quantiles(bench: Benchmark) -> None:
     loss_target(bench, what, comparison, "Quantile boosting", 1.0)
 
 
+def optimism(bench: Benchmark) -> None:
+    bench.section(
+        "How optimistic the reported score is",
+        "A model's leave-one-out loss over its loss on the test rows, on the small tables. The terms were "
+        "chosen on all training rows, so ratios under 1 are to be expected. Single tables vary by chance.",
+    )
+    rows = []
+    for suite in (suites.SMALL_REGRESSION, suites.TWO_CLASSES, suites.MORE_CLASSES, suites.COUNTS):
+        ratios = []
+        for problem in problems(bench, suite).values():
+            if len(problem.y_train) <= 1500:
+                model = fit(problem)
+                predict = model.predict_proba if problem.has_classes else model.predict
+                ratios.append(model._model.score.error / problem.test_loss(predict(problem.X_test)))
+        summary = {"Geometric mean": geometric_mean(ratios), "Median": pd.Series(ratios).median()}
+        rows.append({"Tables": suite.name, "Count": len(ratios), **summary})
+    bench.table(rows)
+
+
 PARTS = (
     large_regression,
     triples,
@@ -175,6 +196,7 @@ PARTS = (
     claim_frequency,
     claim_costs,
     quantiles,
+    optimism,
 )
 
 

@@ -7,7 +7,7 @@ import ssl
 import stat
 import subprocess
 import sys
-from contextlib import ExitStack, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import psutil
