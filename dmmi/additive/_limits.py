@@ -6,7 +6,7 @@ import numpy as np
 from dmmi.additive._settings import Settings
 from dmmi.data.table import Table
 
-# Nanoseconds of one core for each row, fitted to benchmarks/additive_cluster.py.
+# Nanoseconds of one core for each row. Their sum was measured on ten features; its split is a guess.
 _ROW_COST, _FEATURE_COST = 6000.0, 900.0
 _MAX_HOURS = 2.0
 _MAX_FEATURES = 20_000
