@@ -11,7 +11,7 @@ PARALLEL := --numprocesses 2 --dist loadfile
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' Makefile
 
-demo: $(VENV)/has-dmmi ## Fit a real table, then the paper's 20,000-row problem
+demo: $(VENV)/has-dmmi ## Fit a classifier to a real table, then the paper's 20,000-row problem
 	$(BIN)/python examples/demo.py
 
 test: lint $(VENV)/has-test ## ruff, mypy and the tests

@@ -1,6 +1,6 @@
 """From a table with text, dates and gaps to a plotted, saved model: two years of simulated bicycle hires.
 
-Writes overview.png, which is the picture in the README, and hires.zarr.
+Writes overview.png, which is the picture on the manual's first page, and hires.zarr.
 """
 
 import matplotlib.pyplot as plt
