@@ -62,7 +62,8 @@ def assert_no_move_lowers(model, seed, n_rows=2000):
 @slow_except("seed", range(4), 0)
 @slow_except("target", ONE_OUTPUT, "squared_error", "poisson", "two_classes")
 def test_no_move_in_a_direction_lowers_a_prediction(target, seed):
-    model = make(target, monotone=DIRECTIONS).fit(*unruly_table(target, seed))
+    n_rows = 1000 if target == "two_classes" else 500  # a class says too little to show a pair in 500
+    model = make(target, monotone=DIRECTIONS).fit(*unruly_table(target, seed, n_rows))
     assert any(len(term) > 1 and not DIRECTIONS.keys().isdisjoint(term) for term in model.terms_)
     assert_no_move_lowers(model, seed)
 
