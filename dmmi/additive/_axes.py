@@ -65,9 +65,8 @@ class SampleAxes:
         """`levels` holds every value of each number that is fitted as levels."""
         self.sample, self.features, self._settings = sample, features, settings
         self.marginals: list[Marginal] = []
-        self.places = np.empty(
-            (8 * len(features), len(sample.y))
-        )  # rows that are never written take no memory
+        # Room for each feature's finer and coarser axes. Rows that are never written take no memory.
+        self.places = np.empty((4 * len(features), len(sample.y)))
         self.corners: dict[int, Floats] = {}
         """The knots of a feature's steps, which its coarser axes keep."""
         self._numbers: dict[tuple[int, bytes], int] = {}
@@ -87,7 +86,9 @@ class SampleAxes:
         number = self._numbers.setdefault((axis.feature, axis.knots.tobytes()), len(self.marginals))
         if number == len(self.marginals):
             if number == len(self.places):
-                self.places = np.concatenate([self.places, np.empty_like(self.places)])
+                grown = np.empty((2 * number, self.places.shape[1]))
+                grown[:number] = self.places
+                self.places = grown
             self.places[number] = axis.places(self.sample.X[:, axis.feature])
             rows = Layout([[0]], [axis.size]).sum_rows(self.places[number : number + 1], self.sample.repeats)
             self._sizes.append(axis.size)
