@@ -209,8 +209,12 @@ def test_an_offset_is_routed_by_value_or_read_by_name(estimator):
         routed.set_score_request(sample_weight=True, offset=True)
         for rows, offset in ((X, exposure), (policies, "exposure")):
             params = {"sample_weight": weight, "offset": offset, "groups": GROUPS}
-            pipeline = make_pipeline(FunctionTransformer(), routed)
-            assert_allclose(selection.cross_val_score(pipeline, rows, claims, cv=cv, params=params), expected)
+            assert_allclose(selection.cross_val_score(routed, rows, claims, cv=cv, params=params), expected)
+            # scikit-learn 1.6 cannot route weights from a search to a pipeline's score, so this stands apart.
+            pipeline = make_pipeline(FunctionTransformer(), clone(routed)).fit(rows, claims, **params)
+            scoring = {"sample_weight": weight, "offset": offset}
+            direct = clone(routed).fit(rows, claims, **params).score(rows, claims, **scoring)
+            assert pipeline.score(rows, claims, **scoring) == pytest.approx(direct)
 
 
 @pytest.mark.slow
