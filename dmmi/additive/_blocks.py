@@ -22,6 +22,7 @@ from dmmi.runtime import Runtime
 from dmmi.terms import Layout
 
 _LARGEST_VARIANCE = 1e4  # of a term on a log or logit scale
+_JAGGED_KERNELS = ("rough", "rougher", "values")
 _CLEAR_EVIDENCE = 3.0
 _EVEN_ODDS = 4  # imagined lines and curves, so that a few terms decide little
 
@@ -239,6 +240,9 @@ class Blocks(ABC):
             expected.ratios[0 if block.is_kept else len(features)],
             self.dispersion * self.discount(features),
         )
+        if len(features) == 1 and features[0] in self.traits:
+            # A jagged curve of a trait would only take over the groups' intercepts.
+            options = [option for option in options if option.kernel not in _JAGGED_KERNELS] or options
         choices = []
         for place, option in enumerate(options):
             choice = block.spectrum(option).choose(sums, dispersion, prior)
