@@ -137,6 +137,7 @@ def _random_chunk(seed: int, n_rows: int, tables: Tables, sizes: list[int]) -> L
         offset=np.zeros(n_rows),
         train=no_columns,
         test=no_columns,
+        rank=np.arange(n_rows),
     )
     return linearise(Placed(rows, places), class_loss(2), tables)
 

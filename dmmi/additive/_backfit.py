@@ -15,15 +15,16 @@ from dmmi._types import Floats
 from dmmi.additive._axes import SampleAxes
 from dmmi.additive._blocks import Block, Blocks
 from dmmi.additive._detail import sharpest_step
+from dmmi.additive._estimate import Estimate
 from dmmi.additive._evidence import Choice
 from dmmi.additive._gram import CellGram
 from dmmi.additive._groups import RandomIntercepts
-from dmmi.additive._joint import Point
+from dmmi.additive._passes import Linearised
 from dmmi.additive._rows import Units, by_row, derivatives, dispersion_sums, row_parts
 from dmmi.additive._screening import Probes, screening_sums
 from dmmi.additive._settings import Settings
 from dmmi.additive.tuning import TUNING
-from dmmi.runtime import Runtime, check_cancelled
+from dmmi.runtime import Rows, Runtime, check_cancelled
 
 
 class Backfit(Blocks):
@@ -83,11 +84,11 @@ class Backfit(Blocks):
             self.residual -= self.weight * moved
         block.values = values
 
-    def adopt(self, point: Point) -> None:
-        super().adopt(point)
-        self.eta = np.hstack(point.rows.map(attrgetter("eta")))
+    def adopt(self, estimate: Estimate, rows: Rows[Linearised]) -> None:
+        super().adopt(estimate, rows)
+        self.eta = np.hstack(rows.map(attrgetter("eta")))
         self._linearise()
-        self.dispersion = point.estimate.dispersion
+        self.dispersion = estimate.dispersion
 
     def move(self, blocks: Sequence[Block], changes: Sequence[Floats]) -> None:
         """Add to the blocks' values, as far as the quadratic can be trusted."""

@@ -12,13 +12,13 @@ from dmmi.additive._charges import Charges
 from dmmi.additive._estimate import Component, Estimate
 from dmmi.additive._evidence import Choice, Option, RatioPrior, Spectrum, pooled_priors
 from dmmi.additive._gram import CellGram
-from dmmi.additive._joint import Point
+from dmmi.additive._passes import Linearised
 from dmmi.additive._priors import Candidate
 from dmmi.additive._screening import Probes
 from dmmi.additive._settings import Features, Settings
 from dmmi.additive.tuning import TUNING
 from dmmi.losses import Loss
-from dmmi.runtime import Runtime
+from dmmi.runtime import Rows, Runtime
 from dmmi.terms import Layout
 
 _LARGEST_VARIANCE = 1e4  # of a term on a log or logit scale
@@ -187,9 +187,8 @@ class Blocks(ABC):
         self.set_values(block, np.zeros_like(block.values))
         del self.blocks[block.features]
 
-    def adopt(self, point: Point) -> None:
+    def adopt(self, estimate: Estimate, rows: Rows[Linearised]) -> None:
         """Go on from a joint fit of the same terms, or of fewer."""
-        estimate = point.estimate
         fitted = {component.features: component for component in estimate.components}
         for features, block in self.blocks.items():
             block.component = fitted.get(features)

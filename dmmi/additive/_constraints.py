@@ -45,6 +45,7 @@ def constrain(
     point = joint.at(estimate)
     point = joint.at(estimate.with_coef(estimate.coef + step(point)))
     is_exact = estimate.loss.is_quadratic and len(precision.curvature.joint) == len(precision.prior)
+    is_exact &= joint.sketch is None
     point, converged = (point, True) if is_exact else joint.mode(point, precision, max(tolerance, 1e-4), step)
     return point, precision, converged and solved[-1]
 

@@ -17,6 +17,7 @@ from dmmi.additive._held_out import validate
 from dmmi.additive._joint import Joint
 from dmmi.additive._level import levelled
 from dmmi.additive._model import AdditiveModel
+from dmmi.additive._packing import observed_rows
 from dmmi.additive._priors import Priors
 from dmmi.additive._rows import Observed, Units, in_chunks
 from dmmi.additive._search import search
@@ -34,7 +35,7 @@ def fit_additive(table: Table, settings: Settings) -> tuple[AdditiveModel, HeldO
     units, loss = Units.of(table, chunk, settings.loss, len(features) > len(table.features))
     sample, settings = units.observe(chunk), replace(settings, loss=loss)
     rows = (
-        in_chunks(sample, runtime.local) if len(chunk.y) == table.n_rows else table.rows.derive(units.observe)
+        in_chunks(sample, runtime.local) if len(chunk.y) == table.n_rows else observed_rows(table, units)
     )
 
     choose = partial(_choose_terms, table, features, settings, units, sample, rows)

@@ -12,6 +12,7 @@ from dmmi.additive._estimate import Estimate
 from dmmi.additive._passes import (
     Design,
     Linearised,
+    Placed,
     distinct_axes,
     hessian_sums,
     linearise,
@@ -19,11 +20,14 @@ from dmmi.additive._passes import (
     slope_sums,
 )
 from dmmi.additive._rows import Observed, Units
+from dmmi.additive._sketch import sketch
+from dmmi.additive.tuning import TUNING
 from dmmi.runtime import Rows
 
 _NEWTON_STEPS = 40
 _GRADIENT_STEPS = 25
 _HALVINGS = 12
+_SKETCHED_STEPS = 4  # a sketch that needs more has missed some direction
 
 
 @dataclass(frozen=True)
@@ -57,18 +61,34 @@ class Joint:
         self.n_rows, self.units, self._bar = n_rows, units, bar
         self.axes = distinct_axes([component.basis for component in estimate.components])
         self.rows = place(rows, self.axes, n_rows)
+        self.sketch: Rows[Placed] | None = None
+        """Stands in for many rows in the Hessian. `curvature` draws it."""
+
+    def _design(self, estimate: Estimate) -> Design:
+        return Design([component.basis for component in estimate.components], self.axes)
+
+    def linearised(self, estimate: Estimate) -> Rows[Linearised]:
+        arguments = (linearise, estimate.loss, self._design(estimate).tables(estimate.coef))
+        # A tall table's are read about once, and keeping them would cost more than making them.
+        if self.n_rows > TUNING.whole_rows or self.rows.pending:
+            return self.rows.lazily(*arguments)
+        return self.rows.derive(*arguments, n_bytes=24.0 * self.n_rows * len(estimate.intercept))
 
     def at(self, estimate: Estimate) -> Point:
-        design = Design([component.basis for component in estimate.components], self.axes)
-        n_bytes = 24.0 * self.n_rows * len(estimate.intercept)
-        rows = self.rows.derive(linearise, estimate.loss, design.tables(estimate.coef), n_bytes=n_bytes)
+        design, rows = self._design(estimate), self.linearised(estimate)
         if self._bar is not None:
             self._bar.update()
         deviance, cells, sums = rows.sum(slope_sums, design.layout)
         return Point(estimate, design, rows, deviance, design.project(cells), sums)
 
     def curvature(self, point: Point) -> Curvature:
-        return Curvature.of(point.rows, point.design, point.estimate, self.n_rows)
+        self.sketch = sketch(point.rows, self.n_rows, point.design, point.estimate)
+        return Curvature.of(self._hessian_rows(point), point.design, point.estimate, self.n_rows)
+
+    def _hessian_rows(self, point: Point) -> Rows[Linearised]:
+        if self.sketch is None:
+            return point.rows
+        return self.sketch.derive(linearise, point.estimate.loss, point.design.tables(point.estimate.coef))
 
     def with_dispersion(self, point: Point, precision: Precision) -> Point:
         estimate = point.estimate
@@ -87,10 +107,15 @@ class Joint:
         `step_of` replaces Newton's step, as under constraints.
         """
         least = tolerance * point.estimate.dispersion
-        for _ in range(_NEWTON_STEPS):
-            descent = point.descent
-            step = _newton_step(point, precision, least) if step_of is None else step_of(point)
-            gain = float(np.vdot(descent, step))
+        for number in range(_NEWTON_STEPS):
+            if step_of is not None:
+                step = step_of(point)
+            elif self.sketch is not None and number < _SKETCHED_STEPS:
+                step = _newton_step(point, self._hessian_rows(point), precision, least, 1e-3)
+            else:
+                accuracy = 1e-6 if point.estimate.loss.is_quadratic else 1e-2
+                step = _newton_step(point, point.rows, precision, least, accuracy)
+            gain = float(np.vdot(point.descent, step))
             if gain <= max(least, 1e-13 * abs(point.objective)):
                 return point, True
             for halving in range(_HALVINGS):
@@ -103,16 +128,18 @@ class Joint:
         return point, gain < point.estimate.dispersion
 
 
-def _newton_step(point: Point, precision: Precision, least: float) -> Floats:
-    """Conjugate gradients, a pass each, preconditioned by `precision`."""
+def _newton_step(
+    point: Point, rows: Rows[Linearised], precision: Precision, least: float, accuracy: float
+) -> Floats:
+    """Conjugate gradients, a pass over `rows` each, preconditioned by `precision`."""
     design, prior, remainder = point.design, point.estimate.precisions, point.descent
     direction = precision.solve(remainder)
     size, step = float(np.vdot(remainder, direction)), np.zeros_like(remainder)
     if size <= least:
         return direction
-    enough = max(least / 4, size * (1e-6 if point.estimate.loss.is_quadratic else 1e-2))
+    enough = max(least / 4, size * accuracy)
     for _ in range(_GRADIENT_STEPS):
-        product = design.project(point.rows.sum(hessian_sums, design.tables(direction))) + prior * direction
+        product = design.project(rows.sum(hessian_sums, design.tables(direction))) + prior * direction
         length = size / float(np.vdot(direction, product))
         step, remainder = step + length * direction, remainder - length * product
         solved = precision.solve(remainder)

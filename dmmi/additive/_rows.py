@@ -1,5 +1,6 @@
 """Rows as the additive fit sees them, and the sums over them from which the dispersion follows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from itertools import pairwise
 from typing import Self
@@ -26,9 +27,15 @@ class Observed(Resident):
     train: Bools
     test: Bools
     """(rows, folds), like `train`."""
+    rank: Ints
+    """How many of the table's rows come before each."""
 
     def take(self, rows: slice | Ints | Bools) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
 
 def row_parts(n_rows: int) -> list[slice]:
@@ -98,6 +105,7 @@ class Units:
             np.zeros(n_rows) if chunk.offset is None else chunk.offset / self.scale,
             chunk.train.T,
             chunk.test.T,
+            np.arange(chunk.first, chunk.first + n_rows),
         )
 
     def dispersion(self, loss: Loss, sums: Floats, dof: float) -> float:

@@ -72,7 +72,8 @@ def _fit_main_effects(fit: Backfit, priors: Priors) -> None:
 def _settle_jointly(fit: Backfit) -> None:
     """Backfitting is slow among collinear features, and what it leaves would pass for interactions."""
     joint = Joint(in_chunks(fit.sample, fit.runtime), len(fit.sample.y), fit.units, fit.estimate)
-    fit.adopt(select_jointly(joint, fit.estimate, replace(fit.settings, max_terms=None))[0])
+    point, _ = select_jointly(joint, fit.estimate, replace(fit.settings, max_terms=None))
+    fit.adopt(point.estimate, point.rows)
     fit.is_lenient = False
 
 

@@ -23,6 +23,13 @@ _DOUBTFUL = 10.0  # of log evidence
 
 def select_jointly(joint: Joint, estimate: Estimate, settings: Settings) -> tuple[Point, Precision]:
     """The joint mode, with variances tuned and weak terms dropped."""
+    estimate, precision = tune_jointly(joint, estimate, settings)
+    point, _ = joint.mode(joint.at(estimate), precision, TUNING.tolerance)
+    return joint.with_dispersion(point, precision), precision
+
+
+def tune_jointly(joint: Joint, estimate: Estimate, settings: Settings) -> tuple[Estimate, Precision]:
+    """The same, but for the last passes over the rows, so the estimate is only near the mode."""
     point = joint.at(estimate)
     if not estimate.loss.is_quadratic:
         point = _sane_start(joint, point)
@@ -35,8 +42,7 @@ def select_jointly(joint: Joint, estimate: Estimate, settings: Settings) -> tupl
         estimate, precision = retune(estimate, precision)
         if update % 2:
             estimate, precision = prune(joint, estimate, precision, settings)
-    point, _ = joint.mode(joint.at(estimate), precision, TUNING.tolerance)
-    return joint.with_dispersion(point, precision), precision
+    return estimate, precision
 
 
 def _sane_start(joint: Joint, point: Point) -> Point:

@@ -14,14 +14,14 @@ from dmmi.additive._estimate import Estimate
 from dmmi.additive._evidence import Choice, Option
 from dmmi.additive._gram import CellGram
 from dmmi.additive._interactions import Screen
-from dmmi.additive._joint import Joint, Point
+from dmmi.additive._joint import Joint
 from dmmi.additive._passes import Linearised
 from dmmi.additive._priors import Priors
 from dmmi.additive._refinement import refine
 from dmmi.additive._rows import Observed
 from dmmi.additive._screening import Probes, screening_sums
 from dmmi.additive._search import drop_idle_interactions
-from dmmi.additive._selection import select_jointly
+from dmmi.additive._selection import tune_jointly
 from dmmi.additive._settings import Features, Settings
 from dmmi.additive.tuning import TUNING
 from dmmi.data.table import Table
@@ -43,7 +43,7 @@ def search_all_rows(
             tuned = table.remember(
                 "additive-round", (settings, number), partial(_tuned, joint, estimate, settings)
             )
-            fit.adopt(joint.at(tuned))
+            fit.adopt(tuned, joint.linearised(tuned))
             drop_idle_interactions(fit)
             before = {
                 block.features: block.choice.spectrum.option for block in fit.blocks.values() if block.choice
@@ -60,7 +60,7 @@ def search_all_rows(
 
 
 def _tuned(joint: Joint, estimate: Estimate, settings: Settings) -> Estimate:
-    return select_jointly(joint, estimate, settings)[0].estimate
+    return tune_jointly(joint, estimate, settings)[0]
 
 
 class AllRows(Blocks):
@@ -76,9 +76,9 @@ class AllRows(Blocks):
         self._sums: dict[tuple[int, ...], Floats] = {}
         """By a block's axes: the residual's sums and those of its square."""
 
-    def adopt(self, point: Point) -> None:
-        super().adopt(point)
-        self._rows = point.rows
+    def adopt(self, estimate: Estimate, rows: Rows[Linearised]) -> None:
+        super().adopt(estimate, rows)
+        self._rows = rows
         for block in self.blocks.values():
             block.forget_weights()
             block.beaten = set(block.beaten) if len(block.features) == 1 else set()

@@ -107,6 +107,9 @@ class Tuning:
     joint_functions: tuple[int, int] = (450, 1200)
     joint_work: float = 2e10
     """Rows × joint functions² stays under this, within those bounds. The upper keeps a saved model small."""
+    sketch_rows: tuple[int, int] = (100_000, 1_000_000)
+    sketch_density: float = 400.0
+    """Past that work, the Hessian comes from a sketch of so many rows for each degree of freedom."""
     variance_updates: int = 4
     tolerance: float = 0.1
     """The mode is reached when a further step would be under this many squared standard errors."""

@@ -1,5 +1,6 @@
 """Rows in chunks, which stay where they are while functions visit them."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -55,7 +56,7 @@ class Rows(Generic[T]):
     handles: Sequence[Any]
     """From `runtime`; or, on a local runtime, `dask.delayed` objects that each pass computes again."""
     pending: tuple[Step, ...] = field(default=())
-    """Steps whose results were too large to keep, and which each pass therefore repeats."""
+    """Steps whose results are not kept, and which each pass therefore repeats."""
 
     @staticmethod
     def of(*chunks: U) -> "Rows[U]":
@@ -84,8 +85,20 @@ class Rows(Generic[T]):
     def derive(self, function: Callable[..., U], *args: Any, n_bytes: float = 0) -> "Rows[U]":
         """New chunks, kept on the workers if their `n_bytes` fit, and else made again in each pass."""
         if self.is_streamed or not self.runtime.can_keep(n_bytes):
-            return Rows(self.runtime, self.handles, (*self.pending, (function, args)))
+            return self.lazily(function, *args)
         return Rows(self.runtime, self.runtime.hold(self._calls(function, args)))
+
+    def lazily(self, function: Callable[..., U], *args: Any) -> "Rows[U]":
+        """New chunks, made again in each pass."""
+        return Rows(self.runtime, self.handles, (*self.pending, (function, args)))
+
+    def condense(
+        self, function: Callable[..., U], join: Callable[..., U], n_chunks: int, *args: Any
+    ) -> "Rows[U]":
+        """Small results of `function`, joined into at most `n_chunks` chunks that stay on the workers."""
+        parts, step = self.runtime.hold(self._calls(function, args)), math.ceil(len(self) / n_chunks)
+        joins = [(join, *parts[first : first + step]) for first in range(0, len(parts), step)]
+        return Rows(self.runtime, self.runtime.hold(joins))
 
     def fan_out(self, function: Callable[..., U], parts: Sequence[Any]) -> "Rows[U]":
         """`function(chunk, part)` for every chunk and part, dealt out over the workers."""
