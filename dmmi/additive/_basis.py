@@ -1,13 +1,17 @@
 """A term as a sum of functions with independent Gaussian coefficients."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from dmmi._records import record
 from dmmi._types import Floats, Ints
 from dmmi.terms import Axis, read_functions
+
+_TILE_TABLES = 64
 
 
 @record("additive.basis")
@@ -46,11 +50,20 @@ class Basis:
 
     def values(self, coef: Floats) -> Floats:
         """(many, functions) to (many, cells): the term's flat table."""
-        table = np.zeros((*map(len, self.factors), len(coef)))
+        table = np.zeros((*map(len, self.factors), len(coef)), coef.dtype)
         table[tuple(self.index)] = coef.T
         for factors in self.factors:  # each product sums out the first axis, and appends its slots
             table = table.reshape(len(factors), -1).T @ factors
         return table.reshape(len(coef), -1)
+
+    def sum_of_squares(self, coef: Floats) -> Floats:
+        """(cells,): of `values` over many tables, in single precision and a few tables at a time."""
+        factors: Any = tuple(own.astype(np.float32) for own in self.factors)
+        single, total = replace(self, factors=factors), np.zeros(math.prod(own.shape[1] for own in factors))
+        for first in range(0, len(coef), _TILE_TABLES):
+            tables = single.values(coef[first : first + _TILE_TABLES].astype(np.float32))
+            total += np.einsum("tc,tc->c", tables, tables)
+        return total
 
     def project(self, sums: Floats) -> Floats:
         """(many, cells) to (many, functions): the transpose of `values`."""

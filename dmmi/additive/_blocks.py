@@ -224,7 +224,7 @@ class Blocks(ABC):
             plausible = np.log(TUNING.plausible[order > 1] / self.dispersion)
             priors[order] = replace(prior, highest=highest, plausible=plausible)
         is_line = [
-            block.choice.spectrum.option.kernel == "linear"
+            block.choice.is_line_best
             for block in self.blocks.values()
             if block.may_bend and block.choice is not None and block.choice.score > _CLEAR_EVIDENCE
         ]
@@ -250,6 +250,11 @@ class Blocks(ABC):
             # Of equal kernels the first wins, by a margin that rounding cannot overturn.
             choices.append(replace(choice, score=choice.score - charge - 1e-5 * place))
         best = max(choices, key=lambda choice: choice.score)
-        if len(features) > 1:
-            block.beaten.update(c.spectrum.option for c in choices if c.score < best.score - TUNING.beaten)
+        if len(features) == 1:
+            fading = np.exp(-expected.curve_charge)  # among many lines, one more is no surprise
+            favoured = max(
+                choices, key=lambda c: c.score + fading * TUNING.leads.get(c.spectrum.option.kernel, 0.0)
+            )
+            return replace(favoured, score=best.score, is_line_best=best.spectrum.option.kernel == "linear")
+        block.beaten.update(c.spectrum.option for c in choices if c.score < best.score - TUNING.beaten)
         return best

@@ -33,6 +33,7 @@ class Option:
     charge: float = 0.0
     """For its roughness."""
     has_details: bool = False
+    is_isotropic: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,8 @@ class Choice:
     ratio: float
     dof: float
     projections: Floats
+    is_line_best: bool = False
+    """Whether a line had the most evidence, even if a curve was chosen."""
 
     @property
     def coef(self) -> Floats:
@@ -137,9 +140,9 @@ class Spectrum:
         assert self._directions is not None
         basis, gains = self.option.basis, ratio / (1 + ratio * self._eigenvalues)
         gains = np.column_stack([np.ones((len(gains), basis.n_fixed)), gains])
-        return np.array(
-            [gain @ basis.values(own.T) ** 2 for gain, own in zip(gains, self._directions, strict=True)]
-        )
+        assert isinstance(basis, Basis)
+        roots = self._directions * np.sqrt(gains)[:, None]
+        return np.array([basis.sum_of_squares(own.T) for own in roots])
 
     def coef(self, ratio: float, projections: Floats) -> Floats:
         shrunk = projections.copy()

@@ -34,9 +34,7 @@ def fit_additive(table: Table, settings: Settings) -> tuple[AdditiveModel, HeldO
     features, settings = with_groups(table, chunk, settings)
     units, loss = Units.of(table, chunk, settings.loss, len(features) > len(table.features))
     sample, settings = units.observe(chunk), replace(settings, loss=loss)
-    rows = (
-        in_chunks(sample, runtime.local) if len(chunk.y) == table.n_rows else observed_rows(table, units)
-    )
+    rows = in_chunks(sample, runtime.local) if len(chunk.y) == table.n_rows else observed_rows(table, units)
 
     choose = partial(_choose_terms, table, features, settings, units, sample, rows)
     estimate = table.remember("additive-terms", settings, choose)

@@ -92,13 +92,19 @@ class Priors:
             return self._main(features[0], resolution)
         return self._interaction(features, resolution, _INTERACTION_KERNELS[:3])
 
-    def finer(self, candidate: Candidate, kernel: str | None) -> Candidate:
-        """The next resolution. An interaction tries its present kernel there, and the next rougher one."""
+    def finer(self, candidate: Candidate, kernel: str | None, unbeaten: Sequence[Option]) -> Candidate:
+        """The next resolution. An interaction tries its present kernel there, and the next rougher one.
+
+        Where the isotropic kernel or the products have clearly lost to the other, they do not go on.
+        """
         if len(candidate.features) == 1 or kernel is None:
             return self.candidate(candidate.features, candidate.resolution + 1)
-        first = _INTERACTION_KERNELS.index(kernel)
+        kernels = _INTERACTION_KERNELS[_INTERACTION_KERNELS.index(kernel) :][:2]
         return self._interaction(
-            candidate.features, candidate.resolution + 1, _INTERACTION_KERNELS[first:][:2]
+            candidate.features,
+            candidate.resolution + 1,
+            () if all(option.is_isotropic for option in unbeaten) else kernels,
+            isotropic=not candidate.resolution or any(option.is_isotropic for option in unbeaten),
         )
 
     def _main(self, position: int, resolution: int) -> Candidate:
@@ -143,11 +149,14 @@ class Priors:
         axis = self._axes.marginal(position).axis
         return not axis.discrete and self.allowed(position, "rough") == "rough"
 
-    def _interaction(self, features: Features, resolution: int, kernels: Sequence[str]) -> Candidate:
+    def _interaction(
+        self, features: Features, resolution: int, kernels: Sequence[str], isotropic: bool = False
+    ) -> Candidate:
         ladder = TUNING.pair_resolutions if len(features) == 2 else TUNING.triple_resolutions
         numbers = self._coarse_axes(features, ladder[resolution])
         marginals, count = [self._axes.marginals[number] for number in numbers], ladder[resolution].functions
         options: dict[tuple[str, ...], Option] = {}
+        is_complete = False
         for kernel in kernels:
             own, size = tuple(self.allowed(position, kernel) for position in features), count
             if features in self._settings.surfaces:
@@ -159,16 +168,17 @@ class Priors:
                 factors = [self.factors(number, kernel, own_shape=True) for number in numbers]
                 basis = product_basis(marginals, factors, size, _interaction_name(own))
             options[own] = Option(self._with_kept_part(features, marginals, basis), kernel)
-        is_complete = len(basis) < size
+            is_complete = len(basis) < size
         if (
-            resolution
+            isotropic
             and len(features) == 2
             and features not in self._settings.surfaces
             and self._is_map(marginals)
         ):
             basis = self._surface(numbers, "rougher", count)
             basis = replace(basis.take(np.flatnonzero(basis.index.all(axis=0))), shape="rough")
-            options[("isotropic",)] = Option(self._with_kept_part(features, marginals, basis), "rough")
+            basis = self._with_kept_part(features, marginals, basis)
+            options[("isotropic",)] = Option(basis, "rough", is_isotropic=True)
         is_complete &= numbers == tuple(self._axes.main[position] for position in features)
         is_finest = is_complete or resolution == len(ladder) - 1
         return Candidate(features, resolution, numbers, tuple(options.values()), is_finest)

@@ -17,11 +17,15 @@ from dmmi.additive.tuning import TUNING
 def refine(fit: Blocks, priors: Priors, blocks: Sequence[Block]) -> list[Block]:
     """Replace those of these blocks that need more freedom, and return the new ones."""
     fit.prepare(blocks)
-    finer = []
+    finer, room = [], TUNING.table_cells - sum(block.values.size for block in fit.active)
     for block in blocks:
         candidate, strains = block.candidate, _strains(fit, block)
         if not candidate.is_finest and strains:
-            candidate = priors.finer(candidate, block.choice.spectrum.option.kernel if block.choice else None)
+            kernel = block.choice.spectrum.option.kernel if block.choice else None
+            candidate = priors.finer(candidate, kernel, block.options)
+            if len(block.features) > 1:
+                growth = len(block.values) * fit.axes.layout([candidate.axes]).starts[-1] - block.values.size
+                candidate, room = (candidate, room - growth) if growth <= room else (block.candidate, room)
         if (
             (strains or block.choice)
             and len(block.features) == 1

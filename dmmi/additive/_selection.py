@@ -47,11 +47,12 @@ def tune_jointly(joint: Joint, estimate: Estimate, settings: Settings) -> tuple[
 
 def _sane_start(joint: Joint, point: Point) -> Point:
     """Terms that chose at once, or in a sweep that was cut short, may overshoot together."""
-    estimate = point.estimate
+    halves = np.where(np.arange(len(point.estimate.precisions)), 0.5, 1)
     while np.vdot(point.descent[:, 1:], point.estimate.coef[:, 1:]) < -point.objective / 4:
-        point = joint.at(
-            estimate.with_coef(point.estimate.coef * np.where(np.arange(len(estimate.precisions)), 0.5, 1))
-        )
+        halved = joint.at(point.estimate.with_coef(point.estimate.coef * halves))
+        if halved.objective >= point.objective:
+            break
+        point = halved
     return point
 
 

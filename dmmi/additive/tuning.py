@@ -3,7 +3,8 @@
 Charges are in units of log evidence. A variance *ratio* is a prior variance over the dispersion.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,10 @@ class Tuning:
     triple_resolutions: tuple[Resolution, ...] = (Resolution(8, 48), Resolution(12, 160), Resolution(20, 480))
     curved: float = 2.0
     """A curve with more degrees of freedom than this is offered the rough kernels."""
-    crowded: float = 0.22
+    crowded: float = 0.3
     """An interaction whose degrees of freedom pass this share of its functions gets the next resolution."""
+    table_cells: int = 200_000
+    """No interaction is refined past so many values in all tables, which keeps a saved model under 5 MB."""
     own_shape: float = 0.5
     """The weight of a feature's fitted curve in the kernel that it brings to interactions."""
 
@@ -59,6 +62,9 @@ class Tuning:
     least_charge: tuple[float, float, float] = (0.5, 0.5, 2.0)
     first_term_charge: float = 3.0
     """What all terms together must gain beyond their charges, or the model is a constant."""
+    leads: Mapping[str, float] = field(default_factory=lambda: {"silky": 1.5, "gentle": 1.0, "smooth": 0.5})
+    """A curve's smooth kernels win unless another beats them by so much. A line that only just won would
+    have bands that rule out a bend which the data do not."""
     rough_charge: float = 2.0
     values_charge: float = 3.0
     detail_charge: float = 5.0
@@ -104,7 +110,7 @@ class Tuning:
     # The joint fit.
     informed: float = 0.02
     """A function joins the joint covariance if the data's precision is this share of its prior's."""
-    joint_functions: tuple[int, int] = (450, 1200)
+    joint_functions: tuple[int, int] = (450, 900)
     joint_work: float = 2e10
     """Rows × joint functions² stays under this, within those bounds. The upper keeps a saved model small."""
     sketch_rows: tuple[int, int] = (100_000, 1_000_000)

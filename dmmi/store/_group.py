@@ -55,7 +55,9 @@ def write_group(kind: str, encoded: Encoded, stamp: str = "0") -> dict[str, byte
             config={"write_empty_chunks": True},
         )
     order = [*(file for name in names.values() for file in array_files(name)), ROOT]
-    return {file: files[file].to_bytes() for file in order}
+    written = {file: files[file].to_bytes() for file in order}
+    # Zarr indents the root, which would triple its size.
+    return written | {ROOT: json.dumps(json.loads(written[ROOT]), separators=(",", ":")).encode()}
 
 
 def write_zipped_group(kind: str, encoded: Encoded) -> bytes:

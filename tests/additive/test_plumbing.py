@@ -169,12 +169,8 @@ def test_a_new_process_loads_the_same_bands(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("target", ["squared_error", "three_classes"])
-@pytest.mark.parametrize(
-    "n_features",
-    [4, pytest.param(12, marks=pytest.mark.xfail(strict=True, reason="21 finely detailed pairs take more"))],
-)
-def test_a_large_model_is_saved_in_under_five_megabytes(target, n_features, tmp_path):
-    rng = np.random.default_rng(0)
+def test_a_large_model_is_saved_in_under_five_megabytes(target, tmp_path):
+    rng, n_features = np.random.default_rng(0), 12
     X = rng.random((12_000, n_features))
     pairs = [(j, k) for j in range(n_features) for k in range(max(0, j - 2), j)]
     model = make(target).fit(X, draw(target, sum(np.sin(9 * X[:, j] + 9 * X[:, k]) for j, k in pairs), rng))

@@ -35,11 +35,13 @@ KINDS = {
     "mmi-isotonic": MMIRegressor(n_indices=2, calibrate=False, link="isotonic"),
     "near-net-paper": NearNetMMIRegressor(net_size=6, sparsity=3, variant="paper"),
     "tall": AdditiveRegressor(),
+    "tall-sketched": AdditiveRegressor(),
     "tall-counts": AdditiveRegressor("poisson", monotone=dict.fromkeys(range(5), 1)),
     "tall-classes": AdditiveClassifier(),
 }
 MAIN_KINDS = ["additive", "anova", "shrunk", "mmi", "near-net"]
-_QUICK_KINDS = [*MAIN_KINDS, "tall"]
+_QUICK_KINDS = [*MAIN_KINDS, "tall", "tall-sketched"]
+_SKETCHED = {"joint_work": 1.0, "sketch_rows": (110, 200), "sketch_density": 1.0}
 ALL_KINDS = [kind if kind in _QUICK_KINDS else pytest.param(kind, marks=pytest.mark.slow) for kind in KINDS]
 
 
@@ -61,8 +63,10 @@ def _arguments(kind, y):
 def fit(kind, X=X, y=Y, chunk_rows=N_ROWS, **parameters):
     """`chunk_rows` is the size to which dmmi cuts the rows, however they arrive."""
     # A tall table is searched on a sample, and only then do all rows count, where they lie.
-    tuning = patch.dict(vars(TUNING), whole_rows=160) if kind.startswith("tall") else nullcontext()
-    with dask.config.set({"dmmi.chunk-rows": chunk_rows}), tuning, warnings.catch_warnings():
+    tall = {"whole_rows": 160} | (_SKETCHED if kind == "tall-sketched" else {})
+    tuning = patch.dict(vars(TUNING), tall) if kind.startswith("tall") else nullcontext()
+    config = {"dmmi.chunk-rows": chunk_rows} | ({"dmmi.keep-bytes": 1} if kind == "tall-sketched" else {})
+    with dask.config.set(config), tuning, warnings.catch_warnings():
         if kind == "apg":  # stopped short on purpose, at the same step everywhere
             warnings.simplefilter("ignore", ConvergenceWarning)
         return clone(KINDS[kind]).set_params(**parameters).fit(X, **_arguments(kind, y))

@@ -1,0 +1,103 @@
+"""Tall tables: the sketch of the Hessian, packed rows, and rare values."""
+
+from unittest.mock import patch
+
+import dask
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
+
+from dmmi import AdditiveClassifier, AdditiveRegressor
+from dmmi.additive import _joint
+from dmmi.additive._packing import _pack, _unpack
+from dmmi.additive._rows import Observed
+from dmmi.additive.tuning import TUNING
+
+N_ROWS = 60_000
+SKETCHED = {"joint_work": 1.0, "sketch_rows": (6000, 30_000), "sketch_density": 100.0}
+
+
+def table(seed=0):
+    """One row in 2,000 has the level "rare"."""
+    rng = np.random.default_rng(seed)
+    level = np.where(np.arange(N_ROWS) % 2000 == 7, "rare", rng.choice(["a", "b"], N_ROWS))
+    X = pd.DataFrame({"x": rng.normal(size=N_ROWS), "z": rng.random(N_ROWS), "level": level})
+    return X, np.sin(2 * X["x"]) + X["z"] + 1.5 * (level == "rare") + 0.3 * (level == "b"), rng
+
+
+def sketched_fit(model, *data):
+    """The fit, which must have drawn a sketch."""
+    sketches, draw = [], _joint.sketch
+
+    def watched(*arguments):
+        sketches.append(draw(*arguments))
+        return sketches[-1]
+
+    with patch.dict(vars(TUNING), SKETCHED), patch.object(_joint, "sketch", watched):
+        model.fit(*data)
+    assert sum(len(chunk.rows.y) for chunk in sketches[-1].handles) < N_ROWS / 4
+    return model
+
+
+@pytest.mark.parametrize("monotone", [None, {"z": 1}])
+@pytest.mark.parametrize("loss", ["squared_error", "poisson"])
+def test_a_sketch_leaves_the_mode_and_the_bands_as_they_are(loss, monotone):
+    X, link, rng = table()
+    y = rng.poisson(np.exp(link)) if loss == "poisson" else link + rng.normal(size=N_ROWS)
+    exact = AdditiveRegressor(loss, order=1, monotone=monotone).fit(X, y)
+    model = sketched_fit(AdditiveRegressor(loss, order=1, monotone=monotone), X, y)
+    assert model.terms_ == exact.terms_
+    for feature in X:
+        ours, theirs = model.effect(feature), exact.effect(feature)
+        assert (abs(ours["value"] - theirs["value"]) < 0.3 * theirs["se"]).all()
+        assert_allclose(ours["se"], theirs["se"], rtol=0.1)
+
+
+def test_a_direction_that_the_sketch_misses_is_still_solved():
+    """Two columns differ in ten rows, whose leverage in each column alone is ordinary."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(N_ROWS, 1)) + np.outer(np.arange(N_ROWS) % 6000 == 5, [0.0, 0.1])
+    y = 30 * (X[:, 1] - X[:, 0]) + X[:, 0] + 0.1 * rng.normal(size=N_ROWS)
+    model = AdditiveRegressor(order=1, keep=[0, 1], shapes={0: "linear", 1: "linear"})
+    design = np.column_stack([np.ones(N_ROWS), X])
+    assert_allclose(
+        sketched_fit(model, X, y).predict(X), design @ np.linalg.lstsq(design, y, rcond=None)[0], atol=0.02
+    )
+
+
+def test_packed_rows_are_smaller_and_come_back_exactly():
+    rng, no_folds = np.random.default_rng(0), np.zeros((1000, 0), bool)
+    X = np.where(rng.random((1000, 4)) < 0.1, np.nan, rng.normal(size=(1000, 4)).astype(np.float32))
+    y, weight, ones = rng.integers(0, 300, 1000).astype(float), 1e200 * rng.random(1000), np.ones(1000)
+    rows = Observed(X.astype(float), y, weight, ones, 0 * ones, no_folds, no_folds, np.arange(1000) + 2**40)
+    packed = _pack(rows)
+    for name, values in vars(_unpack(packed)).items():
+        assert_array_equal(values, getattr(rows, name), strict=True)
+    assert sum(values.nbytes for values in packed.arrays.values()) < 37 * 1000
+
+
+def test_rows_that_cannot_be_kept_give_the_same_model():
+    X, link, rng = table()
+    y = rng.random(N_ROWS) < expit(link)
+    with patch.dict(vars(TUNING), whole_rows=5000):
+        kept = AdditiveClassifier().fit(X, y)
+        with dask.config.set({"dmmi.keep-bytes": 1}):
+            packed = AdditiveClassifier().fit(X, y)
+    assert_allclose(packed.decision_function(X), kept.decision_function(X), atol=1e-8)
+
+
+@pytest.mark.slow
+def test_a_level_and_a_class_of_one_row_in_ten_thousand_are_learned():
+    """The search's sample holds about two rows of each."""
+    rng = np.random.default_rng(0)
+    x, is_rare = rng.uniform(-1, 1, 1_000_000), np.arange(1_000_000) % 10_000 == 3
+    with patch.dict(vars(TUNING), whole_rows=20_000):
+        X = pd.DataFrame({"x": x, "level": pd.Categorical(np.where(is_rare, "rare", "common"))})
+        regressor = AdditiveRegressor().fit(X, x + is_rare + rng.normal(size=len(x)))
+        classifier = AdditiveClassifier().fit(X[["x"]], rng.random(len(x)) < expit(3 * x - 10.4))
+    difference = regressor.effect("level", at=["rare"], reference="common")
+    assert difference["value"].item() == pytest.approx(1, abs=0.3)
+    rise = classifier.effect("x", at=[0.9], reference=0.0)
+    assert rise["value"].item() == pytest.approx(2.7, abs=0.8)
