@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from dmmi._parameters import check_choice, check_coverage, is_number, refuse
+from dmmi._parameters import check_coverage
 from dmmi.additive._editing import EditingMixin
 from dmmi.additive._fit import fit_additive
 from dmmi.additive._limits import check_offset, check_size
@@ -17,7 +17,6 @@ from dmmi.estimator import Classifier, LinkRegressor
 from dmmi.estimator._base import OffsetEstimator
 from dmmi.exceptions import ConstraintWarning, ConvergenceWarning, LimitWarning, warn
 from dmmi.export import Recipe
-from dmmi.losses import REGRESSION_LOSSES, Loss, class_loss, named_loss
 from dmmi.report import EffectsMixin
 
 _SHARED_PARAMETERS = """order : 1, 2 or 3
@@ -77,13 +76,10 @@ class _Additive(EffectsMixin, OffsetEstimator):
     """What the regressor and the classifier share."""
 
     _cv_is_optional = True
-
-    def _loss_for(self, table: Table) -> Loss:
-        raise NotImplementedError
+    _weight_types = ("relative", "counts")
 
     def _check_parameters(self) -> None:
         check_parameters(self)
-        check_choice("weight_type", self.weight_type, ("relative", "counts"))
 
     def _accepts(self) -> Accepts:
         return Accepts(missing=True, levels=True, ordered=True, who=self._own_class().__name__, groups=True)
@@ -230,25 +226,6 @@ class AdditiveRegressor(EditingMixin, LinkRegressor, _Additive):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        check_choice("loss", self.loss, REGRESSION_LOSSES)
-        if not (is_number(self.quantile) and 0 < self.quantile < 1):
-            raise refuse("quantile", self.quantile, "a number between 0 and 1")
-        if not (is_number(self.power) and 1 < self.power < 2):
-            raise refuse(
-                "power", self.power, 'a number between 1 and 2 (for 1 use loss="poisson", for 2 "gamma")'
-            )
-
-    def _requested_loss(self) -> Loss:
-        # scikit-learn asks for the tags before any parameter is checked.
-        return named_loss(
-            self.loss if self.loss in REGRESSION_LOSSES else "squared_error", self.quantile, self.power
-        )
-
-    def _loss_for(self, table: Table) -> Loss:
-        return self._requested_loss()
-
 
 @_with_shared_parameters
 class AdditiveClassifier(EditingMixin, Classifier, _Additive):
@@ -302,6 +279,3 @@ class AdditiveClassifier(EditingMixin, Classifier, _Additive):
         self.cache = cache
         self.verbose = verbose
         self.random_state = random_state
-
-    def _loss_for(self, table: Table) -> Loss:
-        return class_loss(len(table.target.levels))

@@ -14,11 +14,12 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from dmmi._parameters import check_choice, check_flag, check_shared_parameters, coordinate_names, is_integer
+from dmmi._parameters import check_choice, check_flag, is_integer
 from dmmi._types import Floats
 from dmmi.data import Accepts, Ranges, Schema, ScoredRows, apply_to_rows, read_table, why_empty
 from dmmi.data.table import WEIGHT_TYPES, Chunk, HeldOut, Table
 from dmmi.estimator._fitted import Fitted, NotSaved, Saved, as_data, probe_rows
+from dmmi.estimator._parameters import check_shared_parameters, coordinate_names
 from dmmi.exceptions import EmptyModelWarning, warn
 from dmmi.export import ExportMixin
 from dmmi.losses import Loss, SquaredError
@@ -45,6 +46,7 @@ class Estimator(ReportMixin, ExportMixin, BaseEstimator, ABC):
     coords: Any = None
 
     _cv_is_optional: ClassVar[bool] = False
+    _weight_types: ClassVar[tuple[str, ...]] = WEIGHT_TYPES
     _added_parameters: ClassVar[dict[str, Any]] = {"coords": None, "weight_type": "auto"}
     """For each parameter that old saved models lack, the value that gives their behaviour."""
     _prediction_functions: ClassVar[tuple[str, ...]] = ()
@@ -95,6 +97,15 @@ class Estimator(ReportMixin, ExportMixin, BaseEstimator, ABC):
     def _check_table(self, table: Table, schema: Schema) -> None:
         """Refuse a y that cannot be fitted, and warn of likely mistakes, before any solving."""
 
+    @abstractmethod
+    def _loss_for(self, table: Table) -> Loss:
+        """What the fit minimises."""
+
+    def _check_shared_parameters(self) -> None:
+        """Refuse bad values of the parameters that all estimators of this face have."""
+        check_shared_parameters(self, self._cv_is_optional)
+        check_choice("weight_type", self.weight_type, self._weight_types)
+
     def _reading_options(self) -> dict[str, Any]:
         """Arguments of `read_table`."""
         return {"accepts": self._accepts()}
@@ -107,8 +118,7 @@ class Estimator(ReportMixin, ExportMixin, BaseEstimator, ABC):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any) -> Self:
         self._check_nothing_was_lost()
-        check_shared_parameters(self, self._cv_is_optional)
-        check_choice("weight_type", self.weight_type, WEIGHT_TYPES)
+        self._check_shared_parameters()
         self._check_parameters()
         cache = None if self.cache is None else Folder(self.cache)
         seed = self._seed()

@@ -8,12 +8,13 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin
 
-from dmmi._parameters import check_class_weight
 from dmmi._types import Floats
 from dmmi.data import Schema, as_classes, warn_of_mistakes
 from dmmi.data.table import Table
 from dmmi.estimator._base import OffsetEstimator, link_values
+from dmmi.estimator._parameters import check_class_weight
 from dmmi.estimator._scores import accuracy
+from dmmi.losses import Loss, class_loss
 
 
 class Classifier(ClassifierMixin, OffsetEstimator):
@@ -21,8 +22,14 @@ class Classifier(ClassifierMixin, OffsetEstimator):
 
     class_weight: Any = None
 
-    def _reading_options(self) -> dict[str, Any]:
+    def _check_shared_parameters(self) -> None:
+        super()._check_shared_parameters()
         check_class_weight(self.class_weight)
+
+    def _loss_for(self, table: Table) -> Loss:
+        return class_loss(len(table.target.levels))
+
+    def _reading_options(self) -> dict[str, Any]:
         return {"accepts": replace(self._accepts(), classes=True), "class_weight": self.class_weight}
 
     def _check_table(self, table: Table, schema: Schema) -> None:

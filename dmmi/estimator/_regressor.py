@@ -1,6 +1,7 @@
 """The face of a regressor: predictions, intervals and scores of a numeric y."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ from dmmi.estimator._base import Estimator, OffsetEstimator, link_values, loss_o
 from dmmi.estimator._scores import r_squared, share_explained
 from dmmi.exceptions import IntervalWarning, warn
 from dmmi.intervals import Intervals, fit_intervals
-from dmmi.losses import Loss, SquaredError
+from dmmi.losses import Loss, SquaredError, named_loss
 
 _TRAINING_RESIDUALS = 2000
 
@@ -23,8 +24,7 @@ _TRAINING_RESIDUALS = 2000
 class Regressor(RegressorMixin, Estimator):
     """An estimator of a numeric y."""
 
-    def _requested_loss(self) -> Loss:
-        """The loss that the parameters ask for."""
+    def _loss_for(self, table: Table) -> Loss:
         return SquaredError()
 
     def _interval_loss(self, model: Any) -> Loss | None:
@@ -32,7 +32,7 @@ class Regressor(RegressorMixin, Estimator):
         return None
 
     def _check_table(self, table: Table, schema: Schema) -> None:
-        loss = self._requested_loss()
+        loss = self._loss_for(table)
         loss.check_support(table.target.low, table.target.high)
         warn_of_mistakes(table, schema, is_robust=loss.is_robust)
 
@@ -106,12 +106,27 @@ class Regressor(RegressorMixin, Estimator):
 class LinkRegressor(OffsetEstimator, Regressor):
     """A regressor with a choice of loss, whose methods take an offset."""
 
+    loss: str = "squared_error"
+    quantile: float = 0.5
+    power: float = 1.5
+
+    def _requested_loss(self) -> Loss:
+        return named_loss(self.loss, self.quantile, self.power)
+
+    def _check_shared_parameters(self) -> None:
+        super()._check_shared_parameters()
+        self._requested_loss()
+
+    def _loss_for(self, table: Table) -> Loss:
+        return self._requested_loss()
+
     def _interval_loss(self, model: Any) -> Loss | None:
         return loss_of(model)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self._requested_loss().lowest == 0
+        with suppress(ValueError):  # scikit-learn asks for the tags before `fit` can refuse a bad loss
+            tags.target_tags.positive_only = self._requested_loss().lowest == 0
         return tags
 
     def predict(self, X: Any, *, offset: Any = None) -> Any:

@@ -1,5 +1,6 @@
 """What a fit minimises. A new loss is a record with `Loss`'s methods, and an entry in `named_loss`."""
 
+from dmmi._parameters import check_choice, is_number, refuse
 from dmmi.losses._base import Loss, weighted_quantile
 from dmmi.losses._classes import Logistic, Softmax, class_loss
 from dmmi.losses._location import Huber, Quantile, SquaredError, robust_spread
@@ -9,15 +10,20 @@ REGRESSION_LOSSES = ("squared_error", "huber", "quantile", "poisson", "negative_
 
 
 def named_loss(name: str, quantile: float = 0.5, power: float = 1.5) -> Loss:
-    """A regressor's loss, from its checked parameters."""
+    """A regressor's loss, from the user's parameters. It refuses bad ones, even those that go unused."""
+    check_choice("loss", name, REGRESSION_LOSSES)
+    if not (is_number(quantile) and 0 < quantile < 1):
+        raise refuse("quantile", quantile, "a number between 0 and 1")
+    if not (is_number(power) and 1 < power < 2):
+        raise refuse("power", power, 'a number between 1 and 2 (for 1 use loss="poisson", for 2 "gamma")')
     losses = (
         SquaredError(),
         Huber(),
-        Quantile(quantile),
+        Quantile(float(quantile)),
         Poisson(),
         NegativeBinomial(),
         Gamma(),
-        Tweedie(power),
+        Tweedie(float(power)),
     )
     return next(loss for loss in losses if loss.name == name)
 

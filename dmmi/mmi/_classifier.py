@@ -7,7 +7,6 @@ from sklearn.utils import Tags
 from dmmi.data import Schema
 from dmmi.data.table import Table
 from dmmi.estimator import Classifier
-from dmmi.losses import Logistic, Loss
 from dmmi.mmi._estimator import SmoothEstimator
 
 
@@ -101,6 +100,3 @@ class MMIClassifier(SmoothEstimator, Classifier):
                 "how the odds of one class against one other move. Merge classes, or use AdditiveClassifier."
             )
         super()._check_table(table, schema)
-
-    def _loss_for(self, table: Table) -> Loss:
-        return Logistic()

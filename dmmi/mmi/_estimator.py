@@ -1,6 +1,5 @@
 """What `MMIRegressor` and `MMIClassifier` share: their parameters' checks, results, warnings and export."""
 
-from abc import abstractmethod
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +9,6 @@ from dmmi.data.table import HeldOut, Table
 from dmmi.estimator import Estimator
 from dmmi.exceptions import ConstraintWarning, ConvergenceWarning, LimitWarning, warn
 from dmmi.export import Recipe, SplineLink
-from dmmi.losses import Loss
 from dmmi.mmi._smooth.describe import Settings
 from dmmi.mmi._smooth.directions import parse_direction, parse_directions, resolve_directions
 from dmmi.mmi._smooth.model import SmoothModel
@@ -35,10 +33,6 @@ class SmoothEstimator(Estimator):
     max_iter: int
 
     _view_type = IndexView
-
-    @abstractmethod
-    def _loss_for(self, table: Table) -> Loss:
-        """What the fit minimises."""
 
     def predict_indices(self, X: Any) -> Any:
         """Each row's indices, one a column, labelled and lazy as X is. They are what `link_` takes."""

@@ -2,10 +2,8 @@
 
 from typing import Any, ClassVar
 
-from dmmi._parameters import check_choice, is_number, refuse
-from dmmi.data.table import Table
 from dmmi.estimator import LinkRegressor
-from dmmi.losses import REGRESSION_LOSSES, Loss, named_loss
+from dmmi.losses import Loss
 from dmmi.mmi._estimator import SmoothEstimator
 from dmmi.mmi._smooth.model import SmoothModel
 
@@ -148,22 +146,6 @@ class MMIRegressor(SmoothEstimator, LinkRegressor):
         self.cache = cache
         self.verbose = verbose
         self.random_state = random_state
-
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        check_choice("loss", self.loss, REGRESSION_LOSSES)
-        if not (is_number(self.quantile) and 0 < self.quantile < 1):
-            raise refuse("quantile", self.quantile, "a number between 0 and 1")
-        if not (is_number(self.power) and 1 < self.power < 2):
-            raise refuse("power", self.power, "a number between 1 and 2")
-
-    def _requested_loss(self) -> Loss:
-        # scikit-learn asks for the tags, and so for the loss, before the parameters are checked.
-        is_known = isinstance(self.loss, str) and self.loss in REGRESSION_LOSSES
-        return named_loss(self.loss, self.quantile, self.power) if is_known else super()._requested_loss()
-
-    def _loss_for(self, table: Table) -> Loss:
-        return named_loss(self.loss, float(self.quantile), float(self.power))
 
     def _interval_loss(self, model: SmoothModel) -> Loss | None:
         return None if model.loss.is_quadratic else model.loss

@@ -6,7 +6,6 @@ import numpy as np
 
 from dmmi.data import Accepts
 from dmmi.estimator import Classifier, LinkRegressor
-from dmmi.losses import class_loss, named_loss
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class _Planted:
 
     def _fit_model(self, table):
         self.table, self.rows = table, table.sample(table.n_rows)
-        loss = self._planted_loss(table)
+        loss = self._loss_for(table)
         coef = np.resize(np.array(self.coef, dtype=float), len(table.features))
         if loss.n_outputs > 1:
             coef = np.outer(coef, np.cos(np.arange(loss.n_outputs)))
@@ -63,14 +62,10 @@ class _Planted:
 
 
 class PlantedRegressor(_Planted, LinkRegressor):
+    quantile = 0.8
+
     def __init__(self, coef=(1.0, -0.5), loss="squared_error", weight_type="relative", coords=None):
         self.coef, self.loss, self.weight_type, self.coords = coef, loss, weight_type, coords
-
-    def _requested_loss(self):
-        return named_loss(self.loss, quantile=0.8)
-
-    def _planted_loss(self, table):
-        return self._requested_loss()
 
     def _interval_loss(self, model):
         return None
@@ -79,6 +74,3 @@ class PlantedRegressor(_Planted, LinkRegressor):
 class PlantedClassifier(_Planted, Classifier):
     def __init__(self, coef=(1.0, -0.5), class_weight=None, weight_type="relative"):
         self.coef, self.class_weight, self.weight_type = coef, class_weight, weight_type
-
-    def _planted_loss(self, table):
-        return class_loss(len(table.target.levels))

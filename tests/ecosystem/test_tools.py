@@ -1,11 +1,13 @@
 """The estimators inside scikit-learn's tools, and what they promise as scikit-learn estimators."""
 
+from fractions import Fraction
 from importlib.metadata import version
 
 import dask.array as da
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from sklearn.base import is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.inspection import PartialDependenceDisplay, permutation_importance
 from sklearn.metrics import r2_score
@@ -106,6 +108,39 @@ def test_a_refit_on_an_array_forgets_the_names():
     model = make("mmi").fit(X, y).fit(X.to_numpy()[:, :2], y)
     assert not hasattr(model, "feature_names_in_")
     assert (model.n_features_in_, model.selected_features_) == (2, [0, 1])
+
+
+@pytest.mark.parametrize("regressor", [dmmi.AdditiveRegressor, dmmi.MMIRegressor])
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"loss": np.array(["poisson", "gamma"])}, "loss must be one of"),
+        ({"loss": "quantile", "quantile": "high"}, "quantile must be"),
+        ({"loss": "tweedie", "power": 1}, 'power must be.*loss="poisson"'),
+    ],
+)
+def test_a_bad_loss_is_refused_by_fit_and_not_by_the_tags(regressor, parameters, message):
+    model = regressor(**parameters)
+    assert is_regressor(model)
+    with pytest.raises(ValueError, match=message):
+        model.fit("not read", y)
+
+
+@pytest.mark.parametrize(
+    ("loss", "name", "value"),
+    [("quantile", "quantile", Fraction(3, 4)), ("tweedie", "power", np.float32(1.3))],
+)
+def test_any_type_of_number_gives_the_loss_that_its_float_gives(loss, name, value):
+    given, plain = (
+        dmmi.AdditiveRegressor(loss, order=1, **{name: number}).fit(X, abs(y))
+        for number in (value, float(value))
+    )
+    assert given.score(X, abs(y)) == plain.score(X, abs(y)) > 0.5
+
+
+def test_a_bad_weight_type_is_offered_only_those_that_the_estimator_takes():
+    with pytest.raises(ValueError, match="weight_type must be one of 'relative', 'counts'; got 'exposure'"):
+        dmmi.AdditiveRegressor(weight_type="exposure").fit(X, y)
 
 
 def test_public_names():

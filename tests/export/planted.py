@@ -10,7 +10,7 @@ from dmmi.data import Accepts
 from dmmi.estimator import Classifier, LinkRegressor
 from dmmi.estimator._fitted import Fitted
 from dmmi.export import Recipe
-from dmmi.losses import Loss, class_loss, named_loss
+from dmmi.losses import Loss
 from dmmi.terms import Axis, Cycle, Term, TermSum
 
 AWKWARD = ["O'Neil", 'a"; --', "<b>", "=1+1", "größe", "back\\slash", ":x", "%s", "?"]
@@ -149,7 +149,7 @@ class Planting:
 
     def _fit_model(self, table):
         rng, X, width = np.random.default_rng(self.random_state), table.sample(1000).X, len(table.features)
-        loss = named_loss(self.loss) if self.loss else class_loss(len(table.target.levels))
+        loss = self._loss_for(table)
         terms = self.terms
         if terms is None:
             terms = sorted(
