@@ -250,5 +250,5 @@ def as_years(seconds: Floats, zone: str | None, calendar: str | None) -> Floats:
         return 1970 + seconds / (DAY * YEAR_DAYS[calendar])
     moments = as_datetimes(seconds, zone, None)
     year = moments.astype("datetime64[Y]")
-    start, end = year.astype(moments.dtype), (year + 1).astype(moments.dtype)
+    start, end = year.astype(moments.dtype), (year + np.timedelta64(1, "Y")).astype(moments.dtype)
     return 1970 + year.astype(np.int64) + (moments - start) / (end - start)

@@ -43,6 +43,7 @@ def test_times_are_shown_as_times(mixed, table):
     assert_allclose(ax.lines[0].get_ydata(), ax.lines[0].get_xdata() - 5, atol=1e-12)
 
 
+@pytest.mark.filterwarnings("error::DeprecationWarning:dmmi")
 @pytest.mark.parametrize(("never", "year"), [("9999-12-31", 10_000), ("0001-01-01", 1)])
 def test_dates_at_the_ends_of_the_calendar_are_shown_as_years(never, year):
     days = np.array(["2020-01-01", "2021-01-01", never, "NaT"] * 5, dtype="datetime64[s]")
