@@ -14,7 +14,7 @@ from dmmi.data._describe import Moments
 from dmmi.data._encode import ScoredRows, encode_values
 from dmmi.data._mistakes import Ranges, warn_of_mistakes, why_empty
 from dmmi.data._read import read_table
-from dmmi.data._results import apply_to_rows, as_classes, encode
+from dmmi.data._results import apply_to_rows, as_classes
 from dmmi.data._schema import Accepts, Schema
 
 __all__ = [
@@ -26,7 +26,6 @@ __all__ = [
     "apply_to_rows",
     "as_classes",
     "chunk_rows",
-    "encode",
     "encode_values",
     "read_table",
     "warn_of_mistakes",

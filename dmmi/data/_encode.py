@@ -127,8 +127,8 @@ class Encoder:
         if not accepts.missing:
             check_complete(incomplete, self.schema.labels, accepts)
         for j in np.flatnonzero(incomplete).tolist():
-            if (feature := self.schema.features[j]).missing == 0:
-                X[np.isnan(X[:, j]), j] = -1 if feature.has_levels and accepts.levels else feature.mean
+            if not np.isnan(filler := self.schema.encoded_gap(j)):
+                X[np.isnan(X[:, j]), j] = filler
                 if j in had_gaps:  # and not only unseen levels
                     surprises.filled[j] = None
 
@@ -154,7 +154,7 @@ def _kind(column: Reading | Feature) -> str:
 
 
 def encode_values(schema: Schema, feature: int, values: Any) -> Floats:
-    """The inverse of `Schema.decode`, for one value or several. An unknown level is an error."""
+    """The inverse of `Feature.decode`, for one value or several. An unknown level is an error."""
     own = schema.features[feature]
     what = f"The values of {own.label!r}"
     values = as_vector(values if pd.api.types.is_list_like(values) and np.ndim(values) else [values], what)

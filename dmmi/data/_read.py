@@ -27,11 +27,8 @@ from dmmi.data._folds import Folds, ask_splitter, deal_folds
 from dmmi.data._inputs import Inputs, open_inputs
 from dmmi.data._labels import level_codes, listing, plain, sort_key
 from dmmi.data._schema import Accepts, Schema
-from dmmi.data.table import Chunk, Table
+from dmmi.data.table import MOST_REPEATS, Chunk, Table
 from dmmi.runtime import LocalRuntime, Rows, Runtime
-
-# Weights of the type "auto" count for at most this many times the rows.
-_MOST_REPEATS = 10
 
 
 def read_table(
@@ -134,7 +131,7 @@ def _parse(
 
 def _effective_rows(weight_type: str, n_rows: int, total_weight: float) -> float:
     if weight_type == "auto":
-        return float(min(max(total_weight, n_rows), _MOST_REPEATS * n_rows))
+        return float(min(max(total_weight, n_rows), MOST_REPEATS * n_rows))
     return total_weight if weight_type == "counts" else float(n_rows)
 
 

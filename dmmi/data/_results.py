@@ -79,12 +79,6 @@ def apply_to_rows(
     return X.map_blocks(call, chunks=chunks, drop_axis=1, new_axis=new_axes or None, name=_name(), meta=meta)
 
 
-def encode(X: Any, schema: Schema) -> Floats:
-    """X as the model sees it, in memory: (rows, features). A grid's cells are rows, NaN where masked."""
-    encoded = apply_to_rows(_features, X, schema, axes={"feature": range(len(schema.features))})
-    return np.ascontiguousarray(encoded, dtype=np.float64).reshape(-1, len(schema.features))
-
-
 def as_classes(codes: Any, classes: np.ndarray) -> Any:
     """The labels of class codes that `apply_to_rows` gave. On a grid, a masked cell stays NaN."""
     if is_xarray(codes):
@@ -95,10 +89,6 @@ def as_classes(codes: Any, classes: np.ndarray) -> Any:
         meta = np.empty((0,) * codes.ndim, classes.dtype)
         return codes.map_blocks(partial(as_classes, classes=classes), name=_name(), meta=meta)
     return np.asarray(classes[np.where(np.isnan(codes), -1, codes).astype(np.intp)], classes.dtype)
-
-
-def _features(X: Floats, offset: Floats | None) -> Floats:
-    return X
 
 
 def _name() -> str:

@@ -240,6 +240,13 @@ class Schema(FeatureLookup):
         places = range(len(self.features))
         return [j for j in places if self.labels[j] not in self.coords] or list(places)
 
+    def encoded_gap(self, position: int) -> float:
+        """A gap as the model sees it: NaN if training had some, else an unseen level or the mean."""
+        feature = self.features[position]
+        if feature.missing > 0:
+            return np.nan
+        return -1.0 if feature.has_levels and self.accepts.levels else feature.mean
+
     def locate(self, names: Sequence[Any] | None, width: int) -> list[int] | None:
         """Where each feature is among these columns, or None if they are the features, in order."""
         labels = self.labels
@@ -278,6 +285,3 @@ class Schema(FeatureLookup):
                 "leave it out. An offset that is given to fit as the name of a column is remembered."
             )
         return self.offset.column if given is None else given
-
-    def decode(self, feature: int, values: Any) -> np.ndarray:
-        return self.features[feature].decode(values)

@@ -13,6 +13,8 @@ from dmmi.runtime import Resident, Rows
 __all__ = ["WEIGHT_TYPES", "Chunk", "Feature", "HeldOut", "Memo", "Table"]
 
 WEIGHT_TYPES = ("auto", "relative", "counts")
+MOST_REPEATS = 10
+"""Weights of the type "auto" count for at most this many times the rows."""
 
 T = TypeVar("T")
 
@@ -87,7 +89,7 @@ class Table(FeatureLookup):
     """The m of every rule that needs one, and the sum of the chunks' weights.
 
     It is `n_rows` for relative weights and Σw for counts. For "auto" it is Σw, clipped to between 1 and
-    10 times `n_rows`.
+    `MOST_REPEATS` times `n_rows`.
     """
     n_folds: int
     """Each has training and held-out rows. 0 if none were asked for, or there are too few rows."""
@@ -107,7 +109,7 @@ class Table(FeatureLookup):
         """Whether a weight is a number of repeated rows. "auto" guesses that small whole weights are."""
         if self.weight_type != "auto":
             return self.weight_type == "counts"
-        return self.effective_rows < 10 * self.n_rows and bool((sample.weight % 1 == 0).all())
+        return self.effective_rows < MOST_REPEATS * self.n_rows and bool((sample.weight % 1 == 0).all())
 
     def sample(self, max_rows: int, columns: Sequence[int] | None = None) -> Chunk:
         """All rows if they are at most `max_rows`, else a seeded sample of that many, in table order."""

@@ -52,7 +52,7 @@ class Plan:
                     axes.append(axis)
             slopes = np.transpose([term.edge_slopes or (0.0, 0.0) for term in terms])
             if slopes.any():
-                gap = np.array([[_encoded_gap(axis.feature, schema)]])
+                gap = np.array([[schema.encoded_gap(axis.feature)]])
                 values[axis.missing] = [term.at(gap)[0] for term in terms]
             lookups.append(Lookup(tuple(own), values, slopes if slopes.any() else None))
         return Plan(schema, recipe, axes, lookups)
@@ -87,17 +87,9 @@ def are_numbers(levels: tuple[Any, ...]) -> bool:
     return all(isinstance(level, int | float) and float(level) == level for level in levels)
 
 
-def _encoded_gap(position: int, schema: Schema) -> float:
-    """What a gap becomes before the model sees it: where training had none, the mean or an unseen level."""
-    feature = schema.features[position]
-    if feature.missing > 0:
-        return np.nan
-    return -1.0 if feature.has_levels and schema.accepts.levels else feature.mean
-
-
 def _as_exported(axis: Axis, schema: Schema) -> tuple[Axis, Floats]:
     """The axis to export, and the place of each of its slots on the fitted one."""
-    feature, gap = schema.features[axis.feature], _encoded_gap(axis.feature, schema)
+    feature, gap = schema.features[axis.feature], schema.encoded_gap(axis.feature)
     if not feature.has_levels:
         return axis, np.r_[np.arange(axis.missing), axis.places(np.array([gap])), axis.unseen]
     # A model that takes no levels reads ordered codes as numbers, and an unseen one as a gap.

@@ -37,6 +37,13 @@ def _of_rows(function, X, offset):
     return function(X)
 
 
+def encode(X, schema):
+    """X as a model sees it: (rows, features). A grid's cells are rows, NaN where masked."""
+    axes = {"feature": range(len(schema.features))}
+    encoded = data.apply_to_rows(partial(_of_rows, np.asarray), X, schema, axes=axes)
+    return np.asarray(encoded).reshape(-1, len(schema.features))
+
+
 def apply_to_rows(function, X, schema, columns=None, dim="column"):
     """A function of encoded rows alone, applied as an estimator applies a part of its model."""
     axes = {} if columns is None else {dim: columns}

@@ -5,8 +5,16 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import r2_score
 
-from dmmi.data import encode
-from tests.data.tables import NUMBERS, ORDERED, apply_to_rows, chunks_of, first_feature, read, score_rows
+from tests.data.tables import (
+    NUMBERS,
+    ORDERED,
+    apply_to_rows,
+    chunks_of,
+    encode,
+    first_feature,
+    read,
+    score_rows,
+)
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 X = pd.DataFrame({"a": [1.0, 2, 6], "b": [0, 1, 0], "c": ["u", "v", "w"]}, index=[7, 5, 5])
@@ -69,7 +77,9 @@ def test_unseen_levels_and_new_missing_values_give_one_warning(schema):
     for _ in range(2):
         with chunks_of(7), pytest.warns(UserWarning, match="'c', such as 'blue'.*NaN.*'a', 'c'") as caught:
             assert_array_equal(encode(given, schema), [[3, 1, -1]] * 50)
-        assert [warning.filename for warning in caught] == [__file__]
+        assert [warning.filename for warning in caught] == [
+            encode.__code__.co_filename
+        ]  # the first outside dmmi
 
 
 def test_missing_values_that_training_had_stay_missing():

@@ -8,8 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from dmmi.data import encode
-from tests.data.tables import NUMBERS, ORDERED, assert_same_table, chunks_of, read
+from tests.data.tables import NUMBERS, ORDERED, assert_same_table, chunks_of, encode, read
 
 X = pd.DataFrame({"a": [1.0, 2, 3, 4], "b": [0.0, 1, 0, 2]})
 y = pd.Series([1.0, 0, 3, 2], name="price")

@@ -10,9 +10,8 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dmmi.data import encode
 from dmmi.exceptions import DataWarning, LevelsWarning
-from tests.data.tables import ORDERED, assert_same_table, chunks_of, messy_frame, read
+from tests.data.tables import ORDERED, assert_same_table, chunks_of, encode, messy_frame, read
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 NAN = np.nan
@@ -75,7 +74,7 @@ def test_every_kind_of_text_has_sorted_codes(values):
     column, schema = read_column(values)
     assert_array_equal(column, [1, NAN, 0, 1])
     assert (schema.features[0].kind, schema.features[0].levels) == ("levels", ("apple", "pear"))
-    assert schema.decode(0, column).tolist() == TEXT
+    assert schema.features[0].decode(column).tolist() == TEXT
 
 
 @pytest.mark.parametrize(
@@ -117,13 +116,13 @@ DAYS = pd.to_datetime(["1969-12-30", None, "2021-03-04"])
 def test_datetimes_are_seconds_at_every_resolution(values):
     column, schema = read_column(values)
     assert_array_equal(column, [-2 * 86400, NAN, 1614816000])
-    assert_array_equal(schema.decode(0, column), DAYS)
+    assert_array_equal(schema.features[0].decode(column), DAYS)
 
 
 def test_zoned_datetimes_are_instants_and_are_shown_on_their_own_clock():
     column, schema = read_column(DAYS.tz_localize("Asia/Tokyo"))
     assert column[2] == 1614816000 - 9 * 3600
-    assert_array_equal(schema.decode(0, column), DAYS)
+    assert_array_equal(schema.features[0].decode(column), DAYS)
     elsewhere = pd.DataFrame({"a": DAYS.tz_localize("Asia/Tokyo").tz_convert("America/Lima")})
     assert_array_equal(encode(elsewhere, schema)[:, 0], column)
     with pytest.raises(ValueError, match=r"'a'.* without a time zone, but .* with a time zone"):
@@ -147,7 +146,7 @@ def test_numpy_datetimes_of_any_unit(unit):
 def test_durations_are_seconds(values):
     column, schema = read_column(values)
     assert_array_equal(column, [1.5, NAN])
-    assert schema.decode(0, column)[0] == np.timedelta64(1500, "ms")
+    assert schema.features[0].decode(column)[0] == np.timedelta64(1500, "ms")
 
 
 @pytest.mark.parametrize(
@@ -234,7 +233,7 @@ def test_a_level_is_the_same_whether_a_reader_took_it_for_a_number_or_for_text()
     assert_array_equal(encode(pd.DataFrame({"a": [2.0, 1.0]}), schema), [[1], [0]])
     with pytest.warns(UserWarning, match="mixes numbers with text"):
         column, schema = read_column([1, 2, "1", "3+"])
-    assert schema.decode(0, column).tolist() == ["1", 2, "1", "3+"]
+    assert schema.features[0].decode(column).tolist() == ["1", 2, "1", "3+"]
 
 
 def test_numbers_and_dates_left_as_text_by_a_csv_reader_are_reported():

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dmmi.data import encode, encode_values
+from dmmi.data import encode_values
 from dmmi.exceptions import ExtrapolationWarning
 from tests.data.planted import PlantedRegressor
-from tests.data.tables import chunks_of, climate, no_computing, read
+from tests.data.tables import chunks_of, climate, encode, no_computing, read
 
 pytestmark = pytest.mark.filterwarnings("error::dmmi.exceptions.DmmiWarning")
 
@@ -84,7 +84,7 @@ def test_dates_are_times_on_their_own_calendar(calendar, days):
     seconds = encode(ds.isel(lat=0, lon=1), schema)[:, 1]
     assert (feature.kind, feature.calendar, feature.year_length) == ("datetime", calendar, days * 86400)
     assert_array_equal(seconds[12:] - seconds[:12], days * 86400)
-    assert_array_equal(schema.decode(1, seconds), ds.time.values)
+    assert_array_equal(schema.features[1].decode(seconds), ds.time.values)
     assert_array_equal(encode_values(schema, 1, ds.time.values), seconds)
     assert feature.years(seconds)[0] == pytest.approx(1850 + 14 / days)
     with pytest.warns(ExtrapolationWarning, match="'time' reaches 1859-12-15"):

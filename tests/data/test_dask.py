@@ -15,12 +15,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GroupKFold
 
-from dmmi.data import encode
 from tests.data.tables import (
     ORDERED,
     apply_to_rows,
     assert_same_table,
     chunks_of,
+    encode,
     first_feature,
     messy_frame,
     no_computing,

@@ -8,8 +8,8 @@ import pytest
 from dateutil import tz
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dmmi.data import encode, encode_values
-from tests.data.tables import ORDERED, assert_same_table, chunks_of, messy_frame, read
+from dmmi.data import encode_values
+from tests.data.tables import ORDERED, assert_same_table, chunks_of, encode, messy_frame, read
 
 VALUES = np.arange(18.0).reshape(6, 3)
 
@@ -58,7 +58,7 @@ def test_standardised_y_has_unit_variance_unless_it_is_constant():
 def test_encoding_values_undoes_decoding():
     rows, schema, _ = read(messy_frame())
     for j, column in enumerate(rows.X.T):
-        assert_allclose(encode_values(schema, j, schema.decode(j, column)), column, rtol=1e-15)
+        assert_allclose(encode_values(schema, j, schema.features[j].decode(column)), column, rtol=1e-15)
     assert encode_values(schema, 5, "2020-01-01 01:00") == pd.Timestamp("2020-01-01").timestamp()
     with pytest.raises(ValueError, match="'colour' has no level 'pink'"):
         encode_values(schema, 2, "pink")
@@ -100,4 +100,4 @@ def test_a_dateutil_zone_keeps_its_clock(zone, name):
     days = pd.DataFrame({"day": pd.date_range("2020", periods=3, freq="100D", tz=zone)})
     schema = read(days)[1]
     assert schema.features[0].zone == name
-    assert_array_equal(schema.decode(0, encode(days, schema)[:, 0]), days.day.dt.tz_localize(None))
+    assert_array_equal(schema.features[0].decode(encode(days, schema)[:, 0]), days.day.dt.tz_localize(None))

@@ -9,12 +9,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import r2_score
 from sklearn.model_selection import LeaveOneGroupOut, TimeSeriesSplit
 
-from dmmi.data import encode
 from tests.data.tables import (
     NUMBERS,
     apply_to_rows,
     assert_same_table,
     chunks_of,
+    encode,
     messy_frame,
     no_computing,
     read,
