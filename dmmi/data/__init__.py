@@ -5,14 +5,15 @@
 | Adapt the user's arrays, frames and grids | `_containers`, `_inputs`, `_grids` |
 | Describe their columns | `_columns`, `_labels`, `_describe`, `_schema`, `_mistakes` |
 | Fold the rows | `_folds` |
-| Encode them, for a fit or for a fitted model | `_read`, `table`, `_encode` |
+| Encode them, for a fit or for a fitted model | `_read`, `_spill`, `table`, `_encode`, `_ranges` |
 | Label the results | `_results`, `names` |
 """
 
 from dmmi.data._containers import chunk_rows
 from dmmi.data._describe import Moments
 from dmmi.data._encode import ScoredRows, encode_values
-from dmmi.data._mistakes import Ranges, warn_of_mistakes, why_empty
+from dmmi.data._mistakes import warn_of_mistakes, why_empty
+from dmmi.data._ranges import Ranges
 from dmmi.data._read import read_table
 from dmmi.data._results import apply_to_rows, as_classes
 from dmmi.data._schema import Accepts, Schema

@@ -15,7 +15,7 @@ from dmmi.data._containers import as_vector, check_length, chunk_bounds, compute
 from dmmi.data._describe import check_complete, check_finite
 from dmmi.data._inputs import Inputs, RawChunk, check_index, check_offset, open_inputs
 from dmmi.data._labels import level_codes, listing, name_columns
-from dmmi.data._mistakes import Ranges
+from dmmi.data._ranges import Ranges
 from dmmi.data._schema import Feature, Schema
 from dmmi.data.table import Chunk
 from dmmi.exceptions import ExtrapolationWarning, UnseenValueWarning, warn

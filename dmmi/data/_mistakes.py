@@ -1,4 +1,4 @@
-"""Finding data that can be used, but that are unlikely to be what the user meant.
+"""Finding training data that can be used, but that are unlikely to be what the user meant.
 
 `benchmarks/false_alarms.py` counts how often these rules fire on clean tables.
 """
@@ -7,8 +7,7 @@ import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -234,62 +233,3 @@ def _column(chunk: Chunk, j: int | None) -> Floats:
 
 def _first_row(chunk: Chunk, j: int | None, value: float) -> Ints:
     return chunk.position[_column(chunk, j) == value][:1]
-
-
-# A value is outside the range once it is past it by this share of its width.
-_SLACK = 0.01
-# One such value is enough past this many widths. The margin grows with the cube of the edge's distance
-# from the mean, in units of a normal sample's three standard deviations, since a long tail goes on.
-_LEAST_MARGIN, _NORMAL_EDGE = 0.2, 3.0
-# It doubles at this many training rows, since few rows show little of a tail.
-_FEW_ROWS = 100
-# Otherwise it takes this share of the rows, and many times the number that chance would put there.
-_MANY_SHARE, _MANY_ROWS, _TIMES_CHANCE = 0.1, 5, 5
-
-
-@dataclass(frozen=True)
-class Ranges:
-    """The bounds past which new rows are worth a warning. Each is (2, features): the low, then the high."""
-
-    near: Floats
-    far: Floats
-    chance: float
-    """The share of rows, drawn as the training rows were, that falls outside a feature's range."""
-
-    @staticmethod
-    def of(schema: Schema, watched: Iterable[int], n_rows: int | None) -> "Ranges":
-        """For the `watched` features, of a model that was trained on `n_rows`, if that is known."""
-        n_rows = n_rows or _FEW_ROWS
-        near = np.repeat([[-np.inf], [np.inf]], len(schema.features), axis=1)
-        far = near.copy()
-        for j in watched:
-            feature = schema.features[j]
-            if feature.sd > 0 and not feature.has_levels:
-                edges = np.array([feature.low, feature.high])
-                outward = np.array([-1, 1]) * (feature.high - feature.low)
-                with np.errstate(over="ignore"):
-                    tails = np.abs(feature.standardise(edges) / _NORMAL_EDGE) ** 3
-                    far[:, j] = edges + outward * np.maximum(tails, _LEAST_MARGIN) * (1 + _FEW_ROWS / n_rows)
-                near[:, j] = edges + outward * _SLACK
-        return Ranges(near, far, 2 / (n_rows + 1))
-
-    def breaches(self, X: Floats) -> dict[int, float]:
-        """An extreme value of each feature in which many rows lie outside the range, or one lies far."""
-        low, high = _extreme(np.fmin, X), _extreme(np.fmax, X)
-        many = max(_MANY_SHARE * len(X), _MANY_ROWS + _TIMES_CHANCE * self.chance * len(X))
-        found = {}
-        for j in np.flatnonzero((low < self.near[0]) | (high > self.near[1])).tolist():
-            (bottom, top), values = self.near[:, j], X[:, j]
-            is_far = low[j] < self.far[0, j] or high[j] > self.far[1, j]
-            if is_far or np.count_nonzero((values < bottom) | (values > top)) >= many:
-                found[j] = float(low[j] if bottom - low[j] > high[j] - top else high[j])
-        return found
-
-
-def _extreme(function: np.ufunc, X: Floats) -> Floats:
-    """`function` reduced over the rows. NumPy is slow along short rows, so 64 are laid end to end."""
-    whole = len(X) // 64 * 64
-    if whole:
-        folded = function.reduce(X[:whole].reshape(-1, 64 * X.shape[1])).reshape(64, -1)
-        X = np.vstack([folded, X[whole:]])
-    return function.reduce(X)

@@ -5,18 +5,12 @@ survey of all of them gives the schema. A last step puts in what only the whole 
 levels, classes and groups, the weights' scale and the folds.
 """
 
-import pickle
-import shutil
-import tempfile
-import weakref
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from numbers import Integral
-from pathlib import Path
 from typing import Any
 
-import dask
 import numpy as np
 from dask.delayed import Delayed
 
@@ -27,6 +21,7 @@ from dmmi.data._folds import Folds, ask_splitter, deal_folds
 from dmmi.data._inputs import Inputs, open_inputs
 from dmmi.data._labels import level_codes, listing, plain, sort_key
 from dmmi.data._schema import Accepts, Schema
+from dmmi.data._spill import spill
 from dmmi.data.table import MOST_REPEATS, Chunk, Table
 from dmmi.runtime import LocalRuntime, Rows, Runtime
 
@@ -126,7 +121,7 @@ def _parse(
     # A cluster's workers spill by themselves what they cannot hold.
     if runtime.remote or runtime.can_keep(row_bytes * len(inputs.X)):
         return Rows(runtime, runtime.load(visits))
-    return Rows(runtime, _spill(visits, row_bytes * bounds[0][1], runtime))
+    return Rows(runtime, spill(visits, row_bytes * bounds[0][1], runtime))
 
 
 def _effective_rows(weight_type: str, n_rows: int, total_weight: float) -> float:
@@ -221,46 +216,3 @@ def _runs(sizes: Sequence[int], limit: int) -> list[list[int]]:
             runs[-1].append(index)
             room -= size
     return runs
-
-
-def _spill(tasks: Sequence[Delayed], bytes_each: int, runtime: Runtime) -> list[Delayed]:
-    """For a table too large for memory: compute the tasks once, and return tasks that read from disk."""
-    folder = _Folder()
-    writes = [task(partial(folder.write, index), one) for index, one in enumerate(tasks)]
-    # In batches, since Dask holds the whole input when each result draws on every chunk of it.
-    batch = runtime.slots
-    while batch < len(writes) and runtime.can_keep(4 * batch * bytes_each):
-        batch *= 2
-    try:
-        for start in range(0, len(writes), batch):
-            runtime.load(writes[start : start + batch])
-    except BaseException:
-        folder.remove()
-        raise
-    return [task(partial(folder.read, index)) for index in range(len(tasks))]
-
-
-class _Folder:
-    """Files that only this user can read or change, and that last as long as this object."""
-
-    def __init__(self) -> None:
-        parent = dask.config.get("temporary-directory", None)
-        if parent is not None:
-            Path(parent).mkdir(parents=True, exist_ok=True)
-        self._path = Path(tempfile.mkdtemp(prefix="dmmi-", dir=parent))
-        self.remove = weakref.finalize(self, shutil.rmtree, self._path, ignore_errors=True)
-
-    def write(self, index: int, value: Any) -> None:
-        try:
-            with (self._path / str(index)).open("wb") as file:
-                pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)
-        except OSError as error:
-            error.add_note(
-                f"The table is too large for memory and could not be kept in {self._path.parent}. "
-                'Point the Dask setting "temporary-directory" at a larger disk, or fit on a cluster.'
-            )
-            raise
-
-    def read(self, index: int) -> Any:
-        with (self._path / str(index)).open("rb") as file:
-            return pickle.load(file)

@@ -27,7 +27,7 @@ from dmmi.data._containers import (
 from dmmi.data._encode import Encoder, RowFunction
 from dmmi.data._inputs import fitted_columns
 from dmmi.data._labels import label_index, plain
-from dmmi.data._mistakes import Ranges
+from dmmi.data._ranges import Ranges
 from dmmi.data._schema import Schema
 
 if TYPE_CHECKING:
