@@ -147,6 +147,6 @@ def test_public_names():
     assert dmmi.__version__ == version("dmmi")
     for name in dmmi.__all__:
         assert getattr(dmmi, name) is not None
-        assert name in dir(dmmi)
+    assert set(dir(dmmi)) == {*dmmi.__all__, "ssam"}
     with pytest.raises(AttributeError, match="Regressor"):
         _ = dmmi.Regressor
