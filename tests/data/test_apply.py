@@ -1,3 +1,5 @@
+import inspect
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -77,9 +79,7 @@ def test_unseen_levels_and_new_missing_values_give_one_warning(schema):
     for _ in range(2):
         with chunks_of(7), pytest.warns(UserWarning, match="'c', such as 'blue'.*NaN.*'a', 'c'") as caught:
             assert_array_equal(encode(given, schema), [[3, 1, -1]] * 50)
-        assert [warning.filename for warning in caught] == [
-            encode.__code__.co_filename
-        ]  # the first outside dmmi
+        assert [warning.filename for warning in caught] == [inspect.getfile(encode)]
 
 
 def test_missing_values_that_training_had_stay_missing():
