@@ -1,6 +1,7 @@
 """Log loss, for two classes and for more. y holds the classes' codes."""
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import expit, log_softmax, softmax
 
 from dmmi._records import record
@@ -39,7 +40,14 @@ class Logistic(_LogLoss):
         return probability - y, np.maximum(probability * (1 - probability), _LEAST_CURVATURE)
 
     def start(self, y: Floats, weight: Floats, offset: Floats | float = 0.0) -> Floats:
-        return np.diff(_log_shares(y, weight, 2)) - np.sum(weight * offset) / weight.sum()
+        log_odds, low, high = np.diff(_log_shares(y, weight, 2))[0], np.min(offset), np.max(offset)
+        if low == high:
+            return np.array([log_odds - low])
+
+        def excess(intercept: float) -> float:
+            return float(np.average(expit(intercept + offset), weights=weight) - expit(log_odds))
+
+        return np.array([brentq(excess, log_odds - high - 1, log_odds - low + 1)])
 
 
 @record("loss.softmax")

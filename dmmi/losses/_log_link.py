@@ -15,6 +15,11 @@ from dmmi.losses._base import Loss
 _LARGEST_ETA = 300.0
 
 
+def _doubled(loss: Floats) -> Floats:
+    """A deviance. Rounding can leave a perfect fit's under zero, and solvers take it to be a size."""
+    return 2 * np.maximum(loss, 0.0)
+
+
 class _LogLink(Loss):
     link = "log"
     link_name = "log mean"
@@ -40,7 +45,7 @@ class Poisson(_LogLink):
     dispersion = "at least one"
 
     def deviance(self, y: Floats, eta: Floats) -> Floats:
-        return 2 * (xlogy(y, y) - y * eta - y + self.mean(eta))
+        return _doubled(xlogy(y, y) - y * eta - y + self.mean(eta))
 
     def derivatives(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
         mean = self.mean(eta)
@@ -59,7 +64,7 @@ class NegativeBinomial(_LogLink):
 
     def deviance(self, y: Floats, eta: Floats) -> Floats:
         ratio = np.log((y + self.shape) / (self.mean(eta) + self.shape))
-        return 2 * (xlogy(y, y) - y * eta - (y + self.shape) * ratio)
+        return _doubled(xlogy(y, y) - y * eta - (y + self.shape) * ratio)
 
     def derivatives(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
         mean = self.mean(eta)
@@ -89,7 +94,7 @@ class Gamma(_LogLink):
     name = "gamma"
 
     def deviance(self, y: Floats, eta: Floats) -> Floats:
-        return 2 * (eta - np.log(y) + y * self.mean(-eta) - 1)
+        return _doubled(eta - np.log(y) + y * self.mean(-eta) - 1)
 
     def derivatives(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
         return 1 - y * self.mean(-eta), np.ones(len(y))
@@ -112,7 +117,7 @@ class Tweedie(_LogLink):
 
     def deviance(self, y: Floats, eta: Floats) -> Floats:
         a, b = 1 - self.power, 2 - self.power
-        return 2 * (y**b / (a * b) - y * self.mean(a * eta) / a + self.mean(b * eta) / b)
+        return _doubled(y**b / (a * b) - y * self.mean(a * eta) / a + self.mean(b * eta) / b)
 
     def derivatives(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
         curvature = self.mean((2 - self.power) * eta)
