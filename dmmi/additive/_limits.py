@@ -4,6 +4,7 @@ import dask
 import numpy as np
 
 from dmmi.additive._settings import Settings
+from dmmi.additive.tuning import TUNING
 from dmmi.data.table import Table
 
 # Nanoseconds of one core for each row. Their sum was measured on ten features; its split is a guess.
@@ -12,6 +13,7 @@ _MAX_HOURS = 2.0
 _MAX_FEATURES = 20_000
 _MAX_CLASSES = 200
 _WIDEST_OFFSET = 50.0
+_BYTES_PER_COVARIANCE = 64  # the joint fit holds about eight copies at its peak
 
 
 def check_size(table: Table, settings: Settings) -> None:
@@ -24,6 +26,7 @@ def check_size(table: Table, settings: Settings) -> None:
         raise ValueError(
             f"y has {outputs:,} classes, and the limit is {_MAX_CLASSES}. Is it a number, or an id?"
         )
+    _check_memory(table, settings)
     hours = table.n_rows * outputs * (_ROW_COST + _FEATURE_COST * n_features) / slots / 3.6e12
     if hours > (limit := dask.config.get("dmmi.max-hours", _MAX_HOURS)):
         gigabytes = table.n_rows * 8 * (n_features + 5) / 1e9
@@ -31,6 +34,17 @@ def check_size(table: Table, settings: Settings) -> None:
             f"The fit of {table.n_rows:,} rows ({gigabytes:,.0f} GB in memory or spilled) would take about "
             f"{hours:,.1f} hours on {slots} thread(s), and the limit is {limit:g}. Use more workers, or "
             'fewer rows or features. dask.config.set({"dmmi.max-hours": ...}) raises the limit.'
+        )
+
+
+def _check_memory(table: Table, settings: Settings) -> None:
+    """Each class and term is in the joint covariance, and all main effects enter unless the table is wide."""
+    n_mains, outputs = sum(settings.allows((j,)) for j in range(len(table.features))), settings.loss.n_outputs
+    n_bytes = _BYTES_PER_COVARIANCE * (outputs * (1 + min(n_mains, TUNING.wide_features))) ** 2
+    if n_bytes > table.rows.runtime.local.memory / 2:
+        raise ValueError(
+            f"{outputs:,} classes with {n_mains:,} features need about {n_bytes / 1e9:,.1f} GB, and the "
+            "limit is half of this machine's memory. Merge rare classes, or list fewer features in terms."
         )
 
 
