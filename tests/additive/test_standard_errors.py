@@ -44,3 +44,14 @@ def test_very_many_levels_have_the_errors_of_a_dense_mixed_model():
     assert_allclose(se, np.sqrt(contrast @ covariance @ contrast), rtol=0.03)
     half_width = np.ptp(model.predict_band(X), axis=0) / 2
     assert_allclose(half_width, 1.96 * np.sqrt(np.sum(design @ covariance * design, axis=1)), rtol=0.05)
+
+
+def test_very_many_levels_have_the_degrees_of_freedom_of_a_dense_ridge():
+    rng, level = np.random.default_rng(0), np.repeat(np.arange(200), 3)
+    X = pd.DataFrame({"x": rng.normal(size=600), "level": pd.Categorical(level)})
+    y = X["x"] + rng.normal(size=200)[level] + rng.normal(size=600)
+    model = AdditiveRegressor(**KEPT_LINE).fit(X, y, groups=level)
+    design = np.column_stack([np.ones(600), X["x"], np.eye(200)[level]])
+    prior = np.diag(np.r_[0, 0, np.full(200, model._model.dispersion / model._model.group_sd**2)])
+    shares = np.linalg.solve(design.T @ design + prior, design.T @ design).diagonal()
+    assert_allclose(model.summary().loc["level", "dof"], shares[2:].sum(), atol=0.01)
