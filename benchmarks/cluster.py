@@ -147,7 +147,7 @@ def _two_against_one(bench: Benchmark, estimator: Any, problem: str, n_rows: int
     bench.check(
         f"`{name}`: two workers against one",
         one.seconds >= 30 and one.seconds / two.seconds >= 1.6,
-        measured=f"{one.seconds / two.seconds:.2f} times faster, on a fit of {one.seconds:.0f} s",
+        measured=f"{one.seconds / two.seconds:.3f} times faster, on a fit of {one.seconds:.0f} s",
         goal="1.6 times faster, on a fit of 30 s or more",
     )
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from dmmi._records import record
 from dmmi._types import Floats, Ints
-from dmmi.terms import Axis, read_functions
+from dmmi.terms import Axis, write_functions
 
 _TILE_TABLES = 64
 
@@ -72,11 +72,15 @@ class Basis:
             table = table.reshape(factors.shape[1], -1).T @ factors.T
         return table.reshape(len(sums), *map(len, self.factors))[:, *self.index]
 
-    def at(self, places: Sequence[Floats]) -> Floats:
+    def at(self, places: Sequence[Floats], out: np.ndarray | None = None) -> Floats:
         """(functions, rows), given the rows' places on each axis."""
-        columns = read_functions(np.ascontiguousarray(self.factors[0], np.float64), places[0])[self.index[0]]
-        for factors, index, own in zip(self.factors[1:], self.index[1:], places[1:], strict=True):
-            columns *= read_functions(np.ascontiguousarray(factors, np.float64), own)[index]
+        columns = np.empty((len(self), len(places[0]))) if out is None else out
+        for side, (factors, index, own) in enumerate(zip(self.factors, self.index, places, strict=True)):
+            factors, index = (
+                np.require(factors, np.float64, ["C", "W"]),
+                np.require(index, np.int64, ["C", "W"]),
+            )
+            write_functions(factors, index, own, columns, side > 0)
         return columns
 
 

@@ -53,7 +53,7 @@ _SHARED_PARAMETERS = """order : 1, 2 or 3
     verbose : bool or "auto"
         Whether to show progress. "auto" does so for long fits in a terminal or notebook.
     random_state : int, RandomState or None
-        Seeds the sample on which a tall table is searched. Other fits use no random numbers.
+        Seeds the sample on which a tall table is searched, and the folds of a whole-number `cv`.
 
     Attributes
     ----------

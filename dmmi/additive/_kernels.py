@@ -35,9 +35,6 @@ class Factors:
     """(functions, slots)."""
     variances: Floats
 
-    def leading(self, count: int) -> "Factors":
-        return Factors(self.values[:count], self.variances[:count])
-
 
 @dataclass(frozen=True)
 class Marginal:

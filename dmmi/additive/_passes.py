@@ -44,7 +44,10 @@ class Tables:
     values: Floats
 
     def total(self, places: Floats) -> Floats:
-        return np.array([self.layout.total(places, own) for own in self.values]) + self.intercept[:, None]
+        totals = np.full((len(self.values), places.shape[1]), self.intercept[:, None], np.float64)
+        for total, own in zip(totals, self.values, strict=True):
+            self.layout.add_to(total[None], places, own)
+        return totals
 
 
 class Design:
@@ -102,7 +105,8 @@ def _place(rows: Observed, axes: Axes) -> Placed:
 
 
 def linearise(chunk: Placed, loss: Loss, tables: Tables) -> Linearised:
-    eta = tables.total(chunk.places) + chunk.rows.offset
+    eta = tables.total(chunk.places)
+    eta += chunk.rows.offset
     return Linearised(chunk.rows, chunk.places, loss, eta, *derivatives(loss, chunk.rows.y, eta))
 
 
@@ -129,7 +133,8 @@ def hessian_sums(chunk: Linearised, change: Tables) -> Floats:
     """The Hessian times a change of the tables, on the cells."""
     arguments = (chunk.curvature, chunk.eta, change.total(chunk.places))
     moved = by_output(chunk.loss.curvature_times(*map(by_row, arguments)))
-    return sum_rows(change.layout, chunk.places, chunk.rows.weight * moved)
+    moved *= chunk.rows.weight
+    return sum_rows(change.layout, chunk.places, moved)
 
 
 @dataclass(frozen=True)
@@ -147,7 +152,7 @@ class Columns:
         columns, start = np.empty((len(self), len(places.T[rows]))), 1
         columns[0] = 1.0
         for basis, axes in zip(self.bases, self.axes, strict=True):
-            columns[start : start + len(basis)] = basis.at([places[axis, rows] for axis in axes])
+            basis.at([places[axis, rows] for axis in axes], columns[start : start + len(basis)])
             start += len(basis)
         return columns
 

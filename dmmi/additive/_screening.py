@@ -4,7 +4,7 @@ The score is the term's evidence with the Gram matrix's diagonal for its eigenva
 *leader*, which is a feature or a pair, times one more feature.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,11 +33,15 @@ class Probes:
             row[: len(basis)] = basis.variances / basis.variances[0]
         return padded
 
-    def at(self, places: Floats, rows: slice) -> np.ndarray:
-        values = np.zeros((len(self.bases), self.width, len(places[0, rows])), np.float32)
-        for own, basis, axes in zip(values, self.bases, self.axes, strict=True):
-            own[: len(basis)] = basis.at([places[axis, rows] for axis in axes])
-        return values.reshape(-1, values.shape[-1])
+    def tiles(self, places: Floats, tiles: Sequence[slice]) -> Iterator[np.ndarray]:
+        """(functions, rows) for each tile. Each is written over the last."""
+        values = np.empty((0, 0, 0), np.float32)
+        for tile in tiles:
+            if values.shape[-1] != tile.stop - tile.start:
+                values = np.zeros((len(self.bases), self.width, tile.stop - tile.start), np.float32)
+            for own, basis, axes in zip(values, self.bases, self.axes, strict=True):
+                basis.at([places[axis, tile] for axis in axes], own[: len(basis)])
+            yield values.reshape(-1, values.shape[-1])
 
 
 def screening_sums(
@@ -47,14 +51,23 @@ def screening_sums(
     height, width = len(leaders.bases) * leaders.width, len(partners.bases) * partners.width
     sums, step = np.zeros((2, len(residual), height, width)), max(1024, _TILE_CELLS // (height + width))
     start, stop, _ = rows.indices(places.shape[1])
-    for first in range(start, stop, step):
-        tile = slice(first, min(first + step, stop))
-        right = partners.at(places, tile)
-        left = right if leaders is partners else leaders.at(places, tile)
-        left_squared, right_squared = left * left, right * right
-        for output in range(len(residual)):
-            sums[0, output] += left * residual[output, tile].astype(np.float32) @ right.T
-            sums[1, output] += left_squared * weight[output, tile].astype(np.float32) @ right_squared.T
+    tiles = [slice(first, min(first + step, stop)) for first in range(start, stop, step)]
+    lefts = None if leaders is partners else leaders.tiles(places, tiles)
+    # Dask's workers pay a page fault for each page of a new array, so one array serves all tiles.
+    room = np.empty(height * min(step, stop - start), np.float32)
+    for tile, right in zip(tiles, partners.tiles(places, tiles), strict=True):
+        left = right if lefts is None else next(lefts)
+        scaled = room[: left.size].reshape(left.shape)
+        for total, own in zip(sums[0], residual[:, tile].astype(np.float32), strict=True):
+            total += np.multiply(left, own, out=scaled) @ right.T
+        right *= right
+        if lefts is not None:
+            left *= left
+        for total, own in zip(sums[1], weight[:, tile].astype(np.float32), strict=True):
+            if lefts is None:  # a matrix times its own transpose takes half the work
+                total += np.multiply(left, np.sqrt(own), out=scaled) @ scaled.T
+            else:
+                total += np.multiply(left, own, out=scaled) @ right.T
     return sums
 
 

@@ -9,6 +9,7 @@ from dmmi._types import Floats
 from dmmi.losses._base import Loss
 
 _LEAST_CURVATURE = 1e-12
+_LOWEST_LOG_ODDS = -700.0  # exp overflows soon after
 
 
 class _LogLoss(Loss):
@@ -36,8 +37,14 @@ class Logistic(_LogLoss):
         return 2 * (np.maximum(eta, 0) - y * eta + np.log1p(np.exp(-np.abs(eta))))
 
     def derivatives(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
-        probability = expit(eta)
-        return probability - y, np.maximum(probability * (1 - probability), _LEAST_CURVATURE)
+        # Every pass over a tall table runs this, so it works in place. `expit` is several times slower.
+        probability = -np.maximum(eta, _LOWEST_LOG_ODDS)
+        np.exp(probability, out=probability)
+        probability += 1
+        np.reciprocal(probability, out=probability)
+        curvature = 1 - probability
+        curvature *= probability
+        return probability - y, np.maximum(curvature, _LEAST_CURVATURE, out=curvature)
 
     def start(self, y: Floats, weight: Floats, offset: Floats | float = 0.0) -> Floats:
         log_odds, low, high = np.diff(_log_shares(y, weight, 2))[0], np.min(offset), np.max(offset)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import dask
+from dask.utils import parse_bytes
 from tqdm import tqdm
 
 from dmmi.runtime._progress import Verbose, progress_bar
@@ -98,4 +99,4 @@ class Runtime(ABC):
     def can_keep(self, n_bytes: float) -> bool:
         """Whether so many more bytes may stay in memory for the rest of the fit."""
         limit = dask.config.get("dmmi.keep-bytes", None)
-        return n_bytes <= (self.memory / 4 if limit is None else limit)
+        return n_bytes <= (self.memory / 4 if limit is None else parse_bytes(limit))

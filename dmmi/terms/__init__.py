@@ -3,7 +3,7 @@
 from dmmi.terms._axis import Axes, Axis
 from dmmi.terms._cycle import Cycle
 from dmmi.terms._knots import spread_knots, tally
-from dmmi.terms._layout import Layout, knot_masses, read_functions
+from dmmi.terms._layout import Layout, knot_masses, read_functions, write_functions
 from dmmi.terms._term import Term, TermSum, share_among_features
 
 __all__ = [
@@ -18,4 +18,5 @@ __all__ = [
     "share_among_features",
     "spread_knots",
     "tally",
+    "write_functions",
 ]

@@ -28,5 +28,6 @@ class Cycle:
         if not self.gregorian_year:
             return self.start + (local - self.start) % self.period
         year = np.floor(np.nan_to_num(local) / _DAY).astype("datetime64[D]").astype("datetime64[Y]")
-        first, last = ((year + step).astype("datetime64[D]").astype(np.float64) * _DAY for step in (0, 1))
+        years = (year, year + np.timedelta64(1, "Y"))
+        first, last = (each.astype("datetime64[D]").astype(np.float64) * _DAY for each in years)
         return self.start + self.period * (local - first) / (last - first)

@@ -15,6 +15,7 @@ from dmmi._types import Floats, Ints
 
 _TILE_ROWS = 2048
 _CORNER_ROWS = 256
+_FUNCTION_ROWS = 128
 
 
 class Layout:
@@ -61,17 +62,17 @@ class Layout:
 
     def total(self, places: Floats, values: Floats) -> Floats:
         """The sum of the terms at each row."""
-        return self._read(places, values, 1)[0]
+        return self.add_to(np.zeros((1, places.shape[1])), places, values)[0]
 
     def each(self, places: Floats, values: Floats) -> Floats:
         """(terms, rows)."""
-        return self._read(places, values, len(self))
+        return self.add_to(np.zeros((len(self), places.shape[1])), places, values)
 
-    def _read(self, places: Floats, values: Floats, height: int) -> Floats:
-        out = np.zeros((height, places.shape[1]))
+    def add_to(self, out: Floats, places: Floats, values: Floats) -> Floats:
+        """Add each term to its own row of `out`, or all to the only one."""
         _read_narrow(places, self._narrow, values, out)
         for number, axes, shape in self._wide:
-            _read_wide(places, axes, shape, values[self.starts[number] :], out[min(number, height - 1)])
+            _read_wide(places, axes, shape, values[self.starts[number] :], out[min(number, len(out) - 1)])
         return out
 
     def sum_rows(self, places: Floats, amounts: Floats) -> Floats:
@@ -103,7 +104,6 @@ def _between(place: float, size: int) -> tuple[np.uint64, float]:
 
 @compiled
 def _read_narrow(places: Floats, terms: Ints, values: Floats, out: Floats) -> None:
-    """Add each term to its own row of `out`, or all to the only one."""
     one = np.uint64(1)
     for first in range(0, places.shape[1], _TILE_ROWS):
         last = first + _TILE_ROWS
@@ -230,16 +230,30 @@ def _sum_moments(places: Floats, axes: Ints, shape: Ints, weight: Floats, moment
                 moments[cells[i] + offsets[part]] += parts[part, i]
 
 
-@compiled
 def read_functions(functions: Floats, places: Floats) -> Floats:
     """(functions, rows): several functions of one axis, each given by its values at the slots."""
-    out, one = np.empty((len(functions), len(places))), np.uint64(1)
-    for number in range(len(functions)):
-        values = functions[number]
-        for i in range(len(places)):
-            knot, share = _between(places[i], len(values))
-            out[number, i] = values[knot] + share * (values[knot + one] - values[knot])
+    out = np.empty((len(functions), len(places)))
+    write_functions(functions, np.arange(len(functions)), places, out, False)
     return out
+
+
+@compiled
+def write_functions(functions: Floats, index: Ints, places: Floats, out: np.ndarray, multiply: bool) -> None:
+    """Set `out` to `read_functions(functions, places)[index]`, or multiply it by that."""
+    values, one = np.empty((len(functions), _FUNCTION_ROWS)), np.uint64(1)
+    knots, shares = np.empty(_FUNCTION_ROWS, np.uint64), np.empty(_FUNCTION_ROWS)
+    for first in range(0, len(places), _FUNCTION_ROWS):
+        x = places[first : first + _FUNCTION_ROWS]
+        for i in range(len(x)):
+            knots[i], shares[i] = _between(x[i], functions.shape[1])
+        for number in range(len(functions)):
+            own, read = functions[number], values[number]
+            for i in range(len(x)):
+                read[i] = own[knots[i]] + shares[i] * (own[knots[i] + one] - own[knots[i]])
+        for number in range(len(index)):
+            read, target = values[index[number]], out[number][first:]
+            for i in range(len(x)):
+                target[i] = target[i] * read[i] if multiply else read[i]
 
 
 @compiled

@@ -61,10 +61,9 @@ def test_a_direction_that_the_sketch_misses_is_still_solved():
     X = rng.normal(size=(N_ROWS, 1)) + np.outer(np.arange(N_ROWS) % 6000 == 5, [0.0, 0.1])
     y = 30 * (X[:, 1] - X[:, 0]) + X[:, 0] + 0.1 * rng.normal(size=N_ROWS)
     model = AdditiveRegressor(order=1, keep=[0, 1], shapes={0: "linear", 1: "linear"})
-    design = np.column_stack([np.ones(N_ROWS), X])
-    assert_allclose(
-        sketched_fit(model, X, y).predict(X), design @ np.linalg.lstsq(design, y, rcond=None)[0], atol=0.02
-    )
+    from_all_rows = model.fit(X, y).predict(X)
+    assert_allclose(sketched_fit(model, X, y).predict(X), from_all_rows, atol=1e-4)
+    assert np.mean((from_all_rows - X[:, 0])[5::6000]) == pytest.approx(3, abs=0.2)
 
 
 def test_packed_rows_are_smaller_and_come_back_exactly():
