@@ -152,7 +152,7 @@ def one_pass(bench: Benchmark) -> None:
     n_chunks, n_rows = bench.size((32, chunk_rows(tall.N_FEATURES)), quick=(2, 1000))
     bench.section(
         "One pass",
-        "A product with the Hessian, which is the commonest pass of a fit, for ten curves of 128 knots and "
+        "A product with the Hessian, for ten curves of 128 knots and "
         "five pairs of 40 by 40. The rows are on the workers already. The bare time is only the workers' CPU "
         "time in the compiled loops that gather and scatter, shared evenly between them. Each is the best of "
         "five.",
