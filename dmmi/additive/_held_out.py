@@ -76,12 +76,13 @@ def _link_covariance(point: Point, precision: Precision, places: Floats, weight:
     design, curvature = point.design, precision.curvature
     columns, outputs = columns_of(design, curvature.joint), len(curvature.diagonal)
     factor = precision.factor.reshape(outputs, len(columns), -1)
-    covariance = np.empty((places.shape[1], outputs, outputs))
-    for tile in columns.tiles(places.shape[1]):
-        spread = (precision.regressed(columns.at(places, tile), design, places[:, tile]).T @ factor).swapaxes(
-            0, 1
-        )
-        covariance[tile] = np.einsum("nij,nkj->nik", spread, spread)
+
+    def of_joint_functions(tile: slice) -> Floats:
+        spread = precision.regressed(columns.at(places, tile), design, places[:, tile]).T @ factor
+        return np.einsum("inj,knj->nik", spread, spread)
+
+    calls = [(of_joint_functions, tile) for tile in columns.tiles(places.shape[1])]
+    covariance = np.concatenate(point.rows.runtime.local.run(calls))
     alone, own = (
         curvature.distinct / (curvature.diagonal + precision.prior),
         (slice(None), np.arange(outputs), np.arange(outputs)),

@@ -93,11 +93,11 @@ class Priors:
         return self._interaction(features, resolution, _INTERACTION_KERNELS[:3])
 
     def finer(self, candidate: Candidate, kernel: str | None, unbeaten: Sequence[Option]) -> Candidate:
-        """The next resolution. An interaction tries its present kernel there, and the next rougher one.
+        """An interaction at the next resolution. It tries its present kernel there, and the next rougher one.
 
         Where the isotropic kernel or the products have clearly lost to the other, they do not go on.
         """
-        if len(candidate.features) == 1 or kernel is None:
+        if kernel is None:
             return self.candidate(candidate.features, candidate.resolution + 1)
         kernels = _INTERACTION_KERNELS[_INTERACTION_KERNELS.index(kernel) :][:2]
         return self._interaction(

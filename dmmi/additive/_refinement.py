@@ -11,30 +11,63 @@ from dmmi.additive._blocks import Block, Blocks
 from dmmi.additive._detail import Details, choose_details, possible_details
 from dmmi.additive._evidence import Option, RatioPrior, Spectrum
 from dmmi.additive._priors import Candidate, Priors, with_fixed
+from dmmi.additive._settings import Features
 from dmmi.additive.tuning import TUNING
+
+_Found = tuple[Details, Floats] | None
+"""A curve's details, strongest first, with each one's variance ratio."""
 
 
 def refine(fit: Blocks, priors: Priors, blocks: Sequence[Block]) -> list[Block]:
     """Replace those of these blocks that need more freedom, and return the new ones."""
     fit.prepare(blocks)
-    finer, room = [], TUNING.table_cells - sum(block.values.size for block in fit.active)
+    room = TUNING.table_cells - sum(block.values.size for block in fit.active)
+    finer = _finer_curves(fit, priors, [block for block in blocks if len(block.features) == 1])
     for block in blocks:
-        candidate, strains = block.candidate, _strains(fit, block)
-        if not candidate.is_finest and strains:
+        if len(block.features) > 1 and not block.candidate.is_finest and _strains(fit, block):
             kernel = block.choice.spectrum.option.kernel if block.choice else None
-            candidate = priors.finer(candidate, kernel, block.options)
-            if len(block.features) > 1:
-                growth = len(block.values) * fit.axes.layout([candidate.axes]).starts[-1] - block.values.size
-                candidate, room = (candidate, room - growth) if growth <= room else (block.candidate, room)
-        if (
-            (strains or block.choice)
-            and len(block.features) == 1
-            and priors.may_have_details(block.features[0])
-        ):
-            candidate = _with_details(fit, priors, block, candidate)
-        if candidate is not block.candidate:
-            finer.append(candidate)
-    return [fit.add(candidate) for candidate in finer]
+            candidate = priors.finer(block.candidate, kernel, block.options)
+            growth = len(block.values) * fit.axes.layout([candidate.axes]).starts[-1] - block.values.size
+            if growth <= room:
+                finer[block.features], room = candidate, room - growth
+    return [
+        fit.add(finer[block.features])
+        for block in blocks
+        if finer.get(block.features, block.candidate) is not block.candidate
+    ]
+
+
+def _finer_curves(fit: Blocks, priors: Priors, blocks: Sequence[Block]) -> dict[Features, Candidate]:
+    """Curves do not depend on each other here, so the costly steps run on threads."""
+    needs = dict(zip(blocks, fit.runtime.run([(_needs, fit, priors, b) for b in blocks]), strict=True))
+    details, sharpened = {}, set()
+    for block, (_, found) in needs.items():
+        details[block.features] = found
+        if found is not None and len(knots := fit.sharpen(block, found[0].steps)):
+            fit.axes.add_knots(block.features[0], knots)
+            sharpened.add(block.features)
+    calls = [
+        (priors.candidate, block.features, resolution)
+        for block, (resolution, _) in needs.items()
+        if resolution > block.candidate.resolution or block.features in sharpened
+    ]
+    candidates = {block.features: block.candidate for block in blocks}
+    candidates |= {candidate.features: candidate for candidate in fit.runtime.run(calls)}
+    moved = [fit.add(candidate) for features, candidate in candidates.items() if features in sharpened]
+    fit.prepare(moved)
+    for block, found in zip(moved, fit.runtime.run([(_find_details, fit, b) for b in moved]), strict=True):
+        details[block.features] = found
+    return {features: _with_details(fit, own, details[features]) for features, own in candidates.items()}
+
+
+def _needs(fit: Blocks, priors: Priors, block: Block) -> tuple[int, _Found]:
+    """The resolution and the details that a curve should have."""
+    strains, candidate = _strains(fit, block), block.candidate
+    may_have_details = (strains or block.choice) and priors.may_have_details(block.features[0])
+    return (
+        candidate.resolution + int(strains and not candidate.is_finest),
+        _find_details(fit, block) if may_have_details else None,
+    )
 
 
 def _strains(fit: Blocks, block: Block) -> bool:
@@ -50,16 +83,11 @@ def _strains(fit: Blocks, block: Block) -> bool:
     return dof > TUNING.curved or squares.sum() - len(squares) > 2.5 * np.sqrt(2.5 * len(squares))
 
 
-def _with_details(fit: Blocks, priors: Priors, block: Block, candidate: Candidate) -> Candidate:
+def _with_details(fit: Blocks, candidate: Candidate, found: _Found) -> Candidate:
     """The candidate with more options: its smoother kernels plus the details that they lack."""
-    (position,), found = block.features, _find_details(fit, block)
-    if found is not None and len(knots := fit.sharpen(block, found[0].steps)):
-        fit.axes.add_knots(position, knots)
-        block = fit.add(candidate := priors.candidate(block.features, candidate.resolution))
-        fit.prepare([block])
-        found = _find_details(fit, block)
     if found is None:
         return candidate
+    (position,) = candidate.features
     knots = fit.axes.marginal(position).axis.knots
     fit.axes.corners[position] = knots[np.add.outer(found[0].steps, [0, 1]).ravel()]
     plain = [option for option in candidate.options if not option.has_details]
@@ -87,8 +115,8 @@ def _detailed(option: Option, details: Details, ratios: Floats) -> Option:
     )
 
 
-def _find_details(fit: Blocks, block: Block) -> tuple[Details, Floats] | None:
-    """What the block's smooth kernel lacks, strongest first, with each one's variance ratio."""
+def _find_details(fit: Blocks, block: Block) -> _Found:
+    """What the block's smooth kernel lacks."""
     (number,) = block.candidate.axes
     possible = possible_details(fit.axes.marginals[number], fit.axes.is_on_knots(number))
     if not len(possible.charges):
