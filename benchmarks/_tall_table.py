@@ -15,7 +15,7 @@ N_FEATURES = 10
 HEIGHTS = (100_000, 1_000_000, 10_000_000)
 TRUTH = (
     "The log odds have three strong curves and a pair, and then what only many rows show: a ripple, a step, "
-    "a weak curve and a weak pair. Two of the ten features are idle."
+    "a weak curve and a weak pair. That makes seven terms. Two of the ten features are idle."
 )
 _CHUNK_ROWS, _TEST_ROWS = 125_000, 100_000
 

@@ -35,7 +35,9 @@ def _costs(n_rows: int, run: Run) -> dict[str, Any]:
         "Rows": n_rows,
         "Seconds": run.seconds,
         "Terms": len(run.model.terms_),
+        "Workers' CPU, s": run.worker_cpu,
         "Round trips": run.graphs,
+        "Tasks": run.tasks,
         "Worker's peak GB": run.worker_gb,
         "Client's peak GB": run.client_gb,
     }

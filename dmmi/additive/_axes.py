@@ -11,7 +11,8 @@ from dmmi.additive._rows import Observed
 from dmmi.additive._settings import Settings
 from dmmi.additive.tuning import TUNING
 from dmmi.data.table import Feature
-from dmmi.terms import Axis, Layout, spread_knots, tally
+from dmmi.runtime import Rows
+from dmmi.terms import Axes, Axis, Layout, spread_knots, tally
 
 _RECURRENCE = 3
 _GAP_PARTS = 12
@@ -51,6 +52,18 @@ def _with_gaps_filled(knots: Floats) -> Floats:
     return np.union1d(knots, np.concatenate([knots[:0], *inner]))
 
 
+def _spreads(rows: Rows[Observed], axes: Sequence[Axis]) -> dict[int, tuple[Axis, Floats]]:
+    """By feature: its axis, and each slot's share of the rows."""
+    layout = Layout([[number] for number in range(len(axes))], [axis.size for axis in axes])
+    masses = layout.split(rows.sum(_masses, Axes(axes), layout))
+    # Single precision drops the rounding that depends on the chunks.
+    return {a.feature: (a, (own / own.sum()).astype(np.float32)) for a, own in zip(axes, masses, strict=True)}
+
+
+def _masses(rows: Observed, axes: Axes, layout: Layout) -> Floats:
+    return layout.sum_rows(axes.places(rows.X), rows.repeats)
+
+
 class SampleAxes:
     """The axes that the search has asked for so far, each with the places of the sample's rows."""
 
@@ -61,8 +74,9 @@ class SampleAxes:
         settings: Settings,
         n_rows: float,
         levels: Mapping[int, Floats],
+        all_rows: Rows[Observed] | None,
     ) -> None:
-        """`levels` holds every value of each number that is fitted as levels."""
+        """`levels` holds every value of each number that is fitted as levels. A tall table has `all_rows`."""
         self.sample, self.features, self._settings = sample, features, settings
         self.marginals: list[Marginal] = []
         # Room for each feature's finer and coarser axes. Rows that are never written take no memory.
@@ -71,14 +85,14 @@ class SampleAxes:
         """The knots of a feature's steps, which its coarser axes keep."""
         self._numbers: dict[tuple[int, bytes], int] = {}
         self._sizes: list[int] = []
-        self.main = [
-            self.number(
-                Axis(position, levels[position], discrete=True)
-                if position in levels
-                else main_axis(position, feature, settings, sample.X[:, position], sample.repeats, n_rows)
-            )
+        main = [
+            Axis(position, levels[position], discrete=True)
+            if position in levels
+            else main_axis(position, feature, settings, sample.X[:, position], sample.repeats, n_rows)
             for position, feature in enumerate(features)
         ]
+        self._spreads = {} if all_rows is None else _spreads(all_rows, main)
+        self.main = [self.number(axis) for axis in main]
         self.varying = [position for position in range(len(features)) if self._varies(position)]
 
     def number(self, axis: Axis) -> int:
@@ -90,10 +104,24 @@ class SampleAxes:
                 grown[:number] = self.places
                 self.places = grown
             self.places[number] = axis.places(self.sample.X[:, axis.feature])
-            rows = Layout([[0]], [axis.size]).sum_rows(self.places[number : number + 1], self.sample.repeats)
+            rows = Layout([[0]], [axis.size]).sum_rows(self.places[[number]], self._repeats(axis.feature))
             self._sizes.append(axis.size)
             self.marginals.append(Marginal(axis, rows, self.features[axis.feature].missing > 0))
         return number
+
+    def _repeats(self, position: int) -> Floats:
+        """The sample's, reweighted so that they spread along this feature as all rows do.
+
+        Interactions are centred with them. Were they centred on the sample, many rows would show its chance
+        imbalance, and call for main effects that do not exist.
+        """
+        if position not in self._spreads:
+            return self.sample.repeats
+        (axis, shares), repeats = self._spreads[position], self.sample.repeats
+        layout, places = Layout([[0]], [axis.size]), axis.places(self.sample.X[:, position])[None]
+        sampled = layout.sum_rows(places, repeats)
+        factors = np.divide(repeats.sum() * shares, sampled, out=np.zeros(axis.size), where=sampled > 0)
+        return repeats * layout.total(places, factors)
 
     def layout(self, terms: Sequence[Sequence[int]]) -> Layout:
         return Layout(terms, self._sizes)

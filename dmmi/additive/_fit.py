@@ -81,14 +81,11 @@ def _choose_terms(
         j for j, feature in enumerate(features) if settings.shapes[j] == "levels" and not feature.has_levels
     ]
     levels = {j: rows.reduce(_distinct_values, _union, j) for j in numbers}
-    axes = SampleAxes(
-        sample, features, settings, table.effective_rows if units.counts else table.n_rows, levels
-    )
+    is_tall, n_rows = len(sample.y) < table.n_rows, table.effective_rows if units.counts else table.n_rows
+    axes = SampleAxes(sample, features, settings, n_rows, levels, rows if is_tall else None)
     fit, priors = Backfit(axes, units, settings, table.rows.runtime.local), Priors(axes, settings)
     banned = search(fit, priors)
-    return (
-        fit.estimate if len(sample.y) == table.n_rows else search_all_rows(fit, priors, banned, table, rows)
-    )
+    return search_all_rows(fit, priors, banned, table, rows) if is_tall else fit.estimate
 
 
 def _distinct_values(rows: Observed, position: int) -> Floats:

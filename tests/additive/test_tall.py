@@ -87,6 +87,15 @@ def test_rows_that_cannot_be_kept_give_the_same_model():
     assert_allclose(packed.decision_function(X), kept.decision_function(X), atol=1e-8)
 
 
+def test_the_samples_imbalance_gives_a_pure_pair_no_main_effects():
+    rng = np.random.default_rng(0)
+    half = rng.uniform(-1, 1, (N_ROWS // 2, 2))
+    X = np.vstack([half, -half])
+    with patch.dict(vars(TUNING), whole_rows=1000):
+        model = AdditiveRegressor().fit(X, X[:, 0] * X[:, 1] + 0.3 * rng.normal(size=N_ROWS))
+    assert list(model.terms_) == [(0, 1)]
+
+
 @pytest.mark.slow
 def test_a_level_and_a_class_of_one_row_in_ten_thousand_are_learned():
     """The search's sample holds about two rows of each."""
