@@ -16,6 +16,7 @@ from scipy.sparse import csr_array
 from scipy.special import chdtri
 
 from dmmi._types import Floats, Ints
+from dmmi.additive._axes import SampleAxes
 from dmmi.additive._backfit import Backfit
 from dmmi.additive._blocks import Block
 from dmmi.additive._priors import Priors
@@ -59,9 +60,15 @@ def _lag_correlation(values: Floats) -> float:
     return float(values[1:] @ values[:-1] / (values @ values or 1.0))
 
 
-def _excess(scatter: float, freedom: float) -> float:
+def excess_scatter(scatter: float, freedom: float) -> float:
     """A chi-squared statistic over its mean, unless chance explains it."""
     return scatter / freedom if freedom > 0.5 and scatter > chdtri(freedom, _SIGNIFICANCE) else 1.0
+
+
+def slope_probes(axes: SampleAxes, priors: Priors, position: int) -> tuple[int, Floats]:
+    """The number of a coarse axis of the feature, and its smoothest functions there."""
+    number = axes.coarse(position, TUNING.pair_resolutions[0].knots)
+    return number, priors.factors(number, "gentle").values[:_PROBES]
 
 
 class Discounts:
@@ -117,7 +124,7 @@ class Discounts:
             block.choice.dof for term, block in fit.blocks.items() if block.choice and set(term) <= alike
         )
         freedom = len(fit.weight) * (len(runs.batch) - len(np.unique(runs.batch))) - dof
-        return _excess(scatter, freedom), float(np.mean(persistence))
+        return excess_scatter(scatter, freedom), float(np.mean(persistence))
 
     def _scatter_of_slopes(self, position: int) -> float:
         fit, block = self._fit, self._fit.blocks.get((position,))
@@ -125,12 +132,9 @@ class Discounts:
             self._priors.is_unordered(position) and block.values.shape[1] > TUNING.kept_levels
         ):
             return 1.0  # a few functions say nothing of many levels
-        number = fit.axes.coarse(position, TUNING.pair_resolutions[0].knots)
-        probes = read_functions(
-            self._priors.factors(number, "gentle").values[:_PROBES], fit.axes.places[number]
-        )
-        probes = np.vstack([np.ones(len(self._batches)), probes])
-        return _excess(
+        number, functions = slope_probes(fit.axes, self._priors, position)
+        probes = np.vstack([np.ones(len(self._batches)), read_functions(functions, fit.axes.places[number])])
+        return excess_scatter(
             *np.sum([self._cochran(probes, block, output) for output in range(len(fit.weight))], axis=0)
         )
 

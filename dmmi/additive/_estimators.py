@@ -7,7 +7,7 @@ from typing import Any
 from dmmi._parameters import check_coverage
 from dmmi.additive._editing import EditingMixin
 from dmmi.additive._fit import fit_additive
-from dmmi.additive._limits import check_offset, check_size
+from dmmi.additive._limits import check_offset, check_size, check_time
 from dmmi.additive._model import AdditiveModel
 from dmmi.additive._parameters import check_parameters, settings_of
 from dmmi.data import Accepts
@@ -86,6 +86,9 @@ class _Additive(EffectsMixin, OffsetEstimator):
 
     def _uses_folds(self) -> bool:
         return self.cv is not None
+
+    def _check_shape(self, n_rows: int, n_features: int, slots: int) -> None:
+        check_time(n_rows, n_features, 1, slots)
 
     def _fit_model(self, table: Table) -> tuple[AdditiveModel, HeldOut | None]:
         settings = settings_of(self, table, self._loss_for(table))

@@ -20,6 +20,7 @@ from dmmi.additive._model import AdditiveModel
 from dmmi.additive._packing import observed_rows
 from dmmi.additive._priors import Priors
 from dmmi.additive._rows import Observed, Units, in_chunks
+from dmmi.additive._sample import search_sample
 from dmmi.additive._search import search
 from dmmi.additive._selection import Evidence, select_jointly
 from dmmi.additive._settings import Settings
@@ -30,7 +31,7 @@ from dmmi.runtime import Rows
 
 
 def fit_additive(table: Table, settings: Settings) -> tuple[AdditiveModel, HeldOut | None]:
-    runtime, chunk = table.rows.runtime, table.sample(_sample_size(table))
+    runtime, chunk = table.rows.runtime, search_sample(table)
     features, settings = with_groups(table, chunk, settings)
     units, loss = Units.of(table, chunk, settings.loss, len(features) > len(table.features))
     sample, settings = units.observe(chunk), replace(settings, loss=loss)
@@ -60,12 +61,6 @@ def fit_additive(table: Table, settings: Settings) -> tuple[AdditiveModel, HeldO
         )
     score, held_out = validate(joint, point, precision, settings, chunk, runtime.local)
     return replace(model, score=score, converged=converged, opposed=opposed), held_out
-
-
-def _sample_size(table: Table) -> int:
-    """All rows if they are few enough. Otherwise a small sample will do, since all rows count later."""
-    most = int(np.clip(TUNING.sample_cells // len(table.features), 2000, TUNING.whole_rows))
-    return most if table.n_rows <= most else min(most, TUNING.sample_rows)
 
 
 def _choose_terms(

@@ -5,7 +5,7 @@ import numpy as np
 
 from dmmi.additive._settings import Settings
 from dmmi.additive.tuning import TUNING
-from dmmi.data.table import Table
+from dmmi.data.table import Chunk, Table
 
 # Nanoseconds of one core for each row. Their sum was measured on ten features; its split is a guess.
 _ROW_COST, _FEATURE_COST = 6000.0, 900.0
@@ -17,7 +17,7 @@ _BYTES_PER_COVARIANCE = 64  # the joint fit holds about eight copies at its peak
 
 
 def check_size(table: Table, settings: Settings) -> None:
-    n_features, outputs, slots = len(table.features), settings.loss.n_outputs, table.rows.runtime.slots
+    n_features, outputs = len(table.features), settings.loss.n_outputs
     if n_features > _MAX_FEATURES:
         raise ValueError(
             f"X has {n_features:,} features, and the limit is {_MAX_FEATURES:,}. Select some first."
@@ -27,11 +27,26 @@ def check_size(table: Table, settings: Settings) -> None:
             f"y has {outputs:,} classes, and the limit is {_MAX_CLASSES}. Is it a number, or an id?"
         )
     _check_memory(table, settings)
-    hours = table.n_rows * outputs * (_ROW_COST + _FEATURE_COST * n_features) / slots / 3.6e12
+    check_time(table.n_rows, n_features, outputs, table.rows.runtime.slots)
+
+
+def _cost(n_rows: int, n_features: int, outputs: int, slots: int) -> tuple[float, float]:
+    """Hours, and gigabytes of rows."""
+    hours = n_rows * outputs * (_ROW_COST + _FEATURE_COST * n_features) / slots / 3.6e12
+    return hours, n_rows * 8 * (n_features + 5) / 1e9
+
+
+def describe_cost(table: Table, settings: Settings) -> str:
+    slots = table.rows.runtime.slots
+    hours, gigabytes = _cost(table.n_rows, len(table.features), settings.loss.n_outputs, slots)
+    return f"{gigabytes:,.1f} GB, about {np.ceil(60 * hours):,.0f} min in all"
+
+
+def check_time(n_rows: int, n_features: int, outputs: int, slots: int) -> None:
+    hours, gigabytes = _cost(n_rows, n_features, outputs, slots)
     if hours > (limit := dask.config.get("dmmi.max-hours", _MAX_HOURS)):
-        gigabytes = table.n_rows * 8 * (n_features + 5) / 1e9
         raise ValueError(
-            f"The fit of {table.n_rows:,} rows ({gigabytes:,.0f} GB in memory or spilled) would take about "
+            f"The fit of {n_rows:,} rows ({gigabytes:,.0f} GB in memory or spilled) would take about "
             f"{hours:,.1f} hours on {slots} thread(s), and the limit is {limit:g}. Use more workers, or "
             'fewer rows or features. dask.config.set({"dmmi.max-hours": ...}) raises the limit.'
         )
@@ -48,10 +63,14 @@ def _check_memory(table: Table, settings: Settings) -> None:
         )
 
 
+def _offset_range(chunk: Chunk) -> tuple[float, float]:
+    assert chunk.offset is not None
+    return chunk.offset.min(), chunk.offset.max()
+
+
 def check_offset(table: Table, settings: Settings) -> None:
     if table.has_offset and settings.loss.link != "identity":
-        offset = table.sample(10_000, columns=[0]).offset
-        assert offset is not None
+        offset = np.array(table.rows.map(_offset_range))
         if np.ptp(offset) > _WIDEST_OFFSET:
             raise ValueError(
                 f"The offset runs from {offset.min():g} to {offset.max():g}, but it is added on the "

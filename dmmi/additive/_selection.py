@@ -153,7 +153,8 @@ def prune(
         # Backfitting has already weighed a large term on its whole Gram matrix, which is the better judge.
         margin |= {n: max(margin[n], _DOUBTFUL) for n in inexact & margin.keys()}
         weakest = min(margin, key=lambda n: (np.float32(margin[n]), -n))
-        if not np.isclose(fresh := evidence.of(weakest), free[weakest]):  # dropping others has changed it
+        # Dropping others may have changed it.
+        if not np.isclose(fresh := evidence.of(weakest), free[weakest], equal_nan=True):
             free[weakest] = fresh
             continue
         is_too_many = settings.max_terms is not None and len(shown) > settings.max_terms

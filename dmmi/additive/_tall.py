@@ -15,6 +15,7 @@ from dmmi.additive._evidence import Choice, Option
 from dmmi.additive._gram import CellGram
 from dmmi.additive._interactions import Screen
 from dmmi.additive._joint import Joint
+from dmmi.additive._limits import describe_cost
 from dmmi.additive._passes import Linearised
 from dmmi.additive._priors import Priors
 from dmmi.additive._refinement import refine
@@ -23,6 +24,7 @@ from dmmi.additive._screening import Probes, screening_sums
 from dmmi.additive._search import drop_idle_interactions
 from dmmi.additive._selection import tune_jointly
 from dmmi.additive._settings import Features, Settings
+from dmmi.additive._tall_discounts import discounts_on_all_rows
 from dmmi.additive.tuning import TUNING
 from dmmi.data.table import Table
 from dmmi.runtime import Rows
@@ -37,13 +39,15 @@ def search_all_rows(
     They find the weak terms and the fine detail that the sample could not show.
     """
     fit, estimate, settings = AllRows(found), found.estimate, replace(found.settings, max_terms=None)
-    with rows.runtime.progress("Choosing terms on all rows") as bar:
+    with rows.runtime.progress(f"Choosing terms on all rows ({describe_cost(table, settings)})") as bar:
         for number in range(TUNING.joint_rounds):
             joint = Joint(rows, table.n_rows, found.units, estimate, bar)
             tuned = table.remember(
                 "additive-round", (settings, number), partial(_tuned, joint, estimate, settings)
             )
-            fit.adopt(tuned, joint.linearised(tuned))
+            linearised = joint.linearised(tuned)
+            fit.adopt(tuned, linearised)
+            fit.set_discounts(discounts_on_all_rows(fit, priors, linearised, table.n_rows))
             drop_idle_interactions(fit)
             before = {
                 block.features: block.choice.spectrum.option for block in fit.blocks.values() if block.choice
@@ -83,6 +87,16 @@ class AllRows(Blocks):
             block.forget_weights()
             block.beaten = set(block.beaten) if len(block.features) == 1 else set()
 
+    def set_discounts(self, discounts: Floats) -> None:
+        doubts = {features: self._doubt(features) for features in self.blocks}
+        self.discounts = discounts
+        for features, block in self.blocks.items():
+            if block.component is not None:
+                charge = block.component.kernel_charge + self._doubt(features) - doubts[features]
+                block.component = replace(
+                    block.component, kernel_charge=charge, discount=self.discount(features)
+                )
+
     def propose(self, before: dict[Features, Option]) -> Estimate:
         """Let every block choose at once, for a joint fit to settle. Only that fit drops a term.
 
@@ -100,13 +114,15 @@ class AllRows(Blocks):
         return self.estimate
 
     def _local_noise(self, block: Block, choice: Choice) -> float:
-        """The noise where a new term would act, over the dispersion, squared.
+        """The noise where a new term would act, over the dispersion, or its square.
 
         Rows cannot be left out here, and uneven noise inflates both the size and the number of false effects.
+        But the square would also hide a main effect on rare events, which look like noise where they gather.
         """
         reach = choice.spectrum.option.basis.values(choice.coef) ** 2
         expected = np.vdot(reach, block.cells.mass) * self.dispersion
-        return max(1.0, float(np.vdot(reach, self.square_sums(block)) / (expected or 1.0))) ** 2
+        noise = max(1.0, float(np.vdot(reach, self.square_sums(block)) / (expected or 1.0)))
+        return noise if len(block.features) == 1 and self.loss.link != "identity" else noise**2
 
     def _placing(self, terms: Iterable[Iterable[int]]) -> tuple[Axes, list[list[int]]]:
         """Only the axes of these terms, and each term's numbers among them."""

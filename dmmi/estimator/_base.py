@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from dask import is_dask_collection
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -110,6 +111,9 @@ class Estimator(ReportMixin, ExportMixin, BaseEstimator, ABC):
         """Arguments of `read_table`."""
         return {"accepts": self._accepts()}
 
+    def _check_shape(self, n_rows: int, n_features: int, slots: int) -> None:
+        """Refuse a lazy table, whose rows all count, before it is read."""
+
     def _fit_intervals(self, table: Table, model: Any, held_out: HeldOut | None) -> Any:
         """What `Fitted.intervals` keeps."""
         return None
@@ -131,6 +135,8 @@ class Estimator(ReportMixin, ExportMixin, BaseEstimator, ABC):
         }
         with self._restored_on_failure():
             with open_runtime(self.scheduler, self.n_jobs, self.verbose) as runtime:
+                if (shape := _lazy_shape(X)) and sample_weight is None:
+                    self._check_shape(*shape, runtime.slots)
                 table, schema = read_table(X, y, sample_weight, groups, runtime=runtime, **options)
                 self._check_table(table, schema)
                 if cache is not None:
@@ -428,3 +434,9 @@ def _without_offset(function: Callable[[Floats], Any], X: Floats, offset: None) 
 def _axes(columns: Sequence[Any] | None, dim: str | None, classes: Any) -> dict[str, Sequence[Any]]:
     axes = {dim or "column": columns, "class": classes}
     return {name: list(labels) for name, labels in axes.items() if labels is not None}
+
+
+def _lazy_shape(X: Any) -> tuple[int, int] | None:
+    """Of a Dask array that knows it. A frame's length is lazy too, and a grid's cells may be masked."""
+    is_array = is_dask_collection(X) and hasattr(X, "chunksize")
+    return X.shape if is_array and X.ndim == 2 and all(map(is_integer, X.shape)) else None

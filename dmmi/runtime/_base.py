@@ -90,7 +90,11 @@ class Runtime(ABC):
 
     def total(self, calls: Sequence[Call], combine: Callable[..., Any]) -> Any:
         """Run the calls and return `combine(*results)`. `combine` must be associative."""
-        return combine(*self.run(calls))
+        step = max(16, 2 * self.slots)  # a batch at a time, so that memory does not grow with the chunks
+        total = combine(*self.run(calls[:step]))
+        for first in range(step, len(calls), step):
+            total = combine(total, *self.run(calls[first : first + step]))
+        return total
 
     def progress(self, label: str | None, total: int | None = None) -> tqdm:
         """A progress bar, to be used as a context manager."""
@@ -99,4 +103,5 @@ class Runtime(ABC):
     def can_keep(self, n_bytes: float) -> bool:
         """Whether so many more bytes may stay in memory for the rest of the fit."""
         limit = dask.config.get("dmmi.keep-bytes", None)
-        return n_bytes <= (self.memory / 4 if limit is None else parse_bytes(limit))
+        limit = parse_bytes(limit) if isinstance(limit, str) else limit
+        return n_bytes <= (self.memory / 4 if limit is None else limit)

@@ -3,11 +3,14 @@
 from unittest.mock import patch
 
 import dask
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.signal import lfilter
 from scipy.special import expit
+from sklearn.model_selection import KFold
 
 from dmmi import AdditiveClassifier, AdditiveRegressor
 from dmmi.additive import _joint
@@ -94,6 +97,71 @@ def test_the_samples_imbalance_gives_a_pure_pair_no_main_effects():
     with patch.dict(vars(TUNING), whole_rows=1000):
         model = AdditiveRegressor().fit(X, X[:, 0] * X[:, 1] + 0.3 * rng.normal(size=N_ROWS))
     assert list(model.terms_) == [(0, 1)]
+
+
+def tall_fit(model, *data, **options):
+    with patch.dict(vars(TUNING), whole_rows=2000):
+        return model.fit(*data, **options)
+
+
+def error_of_slope(X, y, cv=None, **options):
+    model = tall_fit(AdditiveRegressor(order=1, shapes={0: "linear"}, cv=cv), X[:, None], y, **options)
+    return model.effect(0, at=[1.0], reference=0.0)["se"].item()
+
+
+@pytest.mark.parametrize("persistence", [0.0, 0.9])
+def test_bands_allow_for_serial_dependence_that_the_sample_cannot_show(persistence):
+    draws = np.random.default_rng(0).normal(size=(2, N_ROWS))
+    x, noise = lfilter([np.sqrt(1 - persistence**2)], [1, -persistence], draws)
+    expected = np.sqrt((1 + persistence**2) / (1 - persistence**2) / N_ROWS)
+    assert error_of_slope(x, x + noise, KFold(5)) == pytest.approx(expected, rel=0.2)
+
+
+def test_bands_allow_for_slopes_that_vary_by_group():
+    rng, groups = np.random.default_rng(0), np.arange(N_ROWS) % 600
+    x, (slopes, levels) = rng.normal(size=N_ROWS), rng.normal(size=(2, 600))
+    y = (1 + 0.3 * slopes[groups]) * x + levels[groups] + rng.normal(size=N_ROWS)
+    assert error_of_slope(x, y, groups=groups) == pytest.approx(np.sqrt(0.09 / 600 + 1 / N_ROWS), rel=0.2)
+
+
+@pytest.mark.parametrize("kind", ["two classes", "three classes", "poisson", "tweedie"])
+def test_an_event_that_the_sample_misses_is_learned(kind):
+    rng = np.random.default_rng(0)
+    X, is_event = rng.normal(size=(N_ROWS, 1)), np.zeros(N_ROWS, bool)
+    sampled = np.random.default_rng(0).choice(N_ROWS, 2000, replace=False)
+    is_event[np.setdiff1d(np.argsort(-X[:, 0])[:60], sampled)[::2]] = True
+    if kind.endswith("classes"):
+        y = np.where(is_event, 2, rng.integers(0, 1 + (kind == "three classes"), N_ROWS))
+        rates = tall_fit(AdditiveClassifier(), X, y).predict_proba(X)[:, -1]
+    else:
+        rates = tall_fit(AdditiveRegressor(kind), X, 1.0 * is_event).predict(X)
+    assert rates.mean() == pytest.approx(is_event.mean(), rel=0.1)
+    assert rates[is_event].mean() > 0.2
+
+
+def test_all_rows_find_a_pair_too_weak_for_the_sample_and_narrow_the_bands():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(N_ROWS, 3))
+    y = X.sum(axis=1) + 0.03 * X[:, 0] * X[:, 1] + rng.normal(size=N_ROWS)
+    few, many = (tall_fit(AdditiveRegressor(), X[:n], y[:n]) for n in (2000, N_ROWS))
+    assert set(many.terms_) - set(few.terms_) == {(0, 1)}
+    assert many.effect(2, at=[1.0])["se"].item() < few.effect(2, at=[1.0])["se"].item() / 3
+
+
+@pytest.mark.parametrize("loss", ["huber", "quantile", "gamma", "tweedie", "negative_binomial"])
+def test_each_loss_gives_nearly_the_model_of_a_whole_search(loss):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (20_000, 2))
+    y = 1 + rng.poisson(np.exp(1.5 + np.sin(3 * X[:, 0])) * rng.gamma(4, 1 / 4, len(X)))
+    whole = AdditiveRegressor(loss).fit(X, y).predict(X)
+    tall = tall_fit(AdditiveRegressor(loss), da.from_array(X, 7000), da.from_array(y, 3000)).predict(X)
+    assert np.std(tall - whole) + abs(np.mean(tall - whole)) < 0.04 * np.std(whole)
+
+
+def test_the_progress_bar_gives_the_estimated_cost(capsys):
+    X, link, _ = table()
+    tall_fit(AdditiveRegressor(verbose=True), X, link)
+    assert "Choosing terms on all rows (0.0 GB, about 1 min in all)" in capsys.readouterr().err
 
 
 @pytest.mark.slow

@@ -37,6 +37,7 @@ KINDS = {
     "tall": AdditiveRegressor(),
     "tall-sketched": AdditiveRegressor(),
     "tall-counts": AdditiveRegressor("poisson", monotone=dict.fromkeys(range(5), 1)),
+    "tall-folds": AdditiveRegressor(cv=3),
     "tall-classes": AdditiveClassifier(),
 }
 MAIN_KINDS = ["additive", "anova", "shrunk", "mmi", "near-net"]

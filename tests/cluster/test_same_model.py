@@ -31,7 +31,7 @@ def chunkings(length):
     return cuts.map(lambda cuts: tuple(np.diff([0, *cuts, length]).tolist()))
 
 
-@pytest.mark.parametrize("kind", MAIN_KINDS)
+@pytest.mark.parametrize("kind", [*MAIN_KINDS, pytest.param("tall", marks=pytest.mark.slow)])
 @settings(max_examples=5, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     x_chunks=st.tuples(chunkings(N_ROWS), st.integers(1, X.shape[1])),
@@ -65,7 +65,7 @@ def test_other_numbers_of_workers_and_threads(n_workers, n_threads):
             assert_same_model(fit_lazily(kind), kind)
 
 
-@pytest.mark.parametrize("kind", ["anova", "mmi"])
+@pytest.mark.parametrize("kind", ["anova", "mmi", "tall"])
 def test_a_persisted_frame_with_an_empty_partition_is_fitted_and_kept(client, kind):
     frame = pd.DataFrame(np.insert(X, [80] * 80, 99.0, axis=0)).assign(y=np.insert(Y, [80] * 80, 99.0))
     lazy = dd.from_pandas(frame.rename(columns=str), chunksize=80)

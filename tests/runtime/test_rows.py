@@ -34,7 +34,7 @@ def test_results_keep_the_order_of_the_chunks(runtime, n_chunks):
 
 
 @pytest.mark.parametrize("n_chunks", [1, 3])
-@pytest.mark.parametrize("keep_bytes", [0, 10**9])
+@pytest.mark.parametrize("keep_bytes", [0, float("inf"), "1GB"])
 def test_each_job_sees_all_rows_and_is_reported_once(runtime, n_chunks, keep_bytes):
     with dask.config.set({"dmmi.keep-bytes": keep_bytes}):
         rows = split(runtime, n_chunks).derive(np.square, n_bytes=VALUES.nbytes)
@@ -79,3 +79,14 @@ def test_dask_sees_the_size_of_a_resident():
     holder = Resident()
     holder.arrays = (np.ones(1000), np.ones(1000))
     assert sizeof(holder) >= 16_000
+
+
+def test_a_sum_on_threads_holds_only_a_batch_of_results():
+    widths = []
+
+    def joined(*parts):
+        widths.append(len(parts))
+        return np.concatenate(parts)
+
+    assert_array_equal(Rows.of(*np.split(VALUES, 120)).reduce(np.negative, joined), -VALUES)
+    assert max(widths) < 20
