@@ -35,7 +35,7 @@ def tune_jointly(joint: Joint, estimate: Estimate, settings: Settings) -> tuple[
         point = _sane_start(joint, point)
     precision = Precision(joint.curvature(point), point.estimate.precisions)
     start, (point, _) = point, joint.mode(point, precision, tolerance=1.0)
-    if not estimate.loss.is_quadratic and point.deviance < 0.7 * start.deviance:
+    if not estimate.loss.is_quadratic and _has_left_quadratic(start, point, precision):
         precision = Precision(joint.curvature(point), point.estimate.precisions)
     estimate = joint.with_dispersion(point, precision).estimate
     for update in range(TUNING.variance_updates):
@@ -43,6 +43,16 @@ def tune_jointly(joint: Joint, estimate: Estimate, settings: Settings) -> tuple[
         if update % 2:
             estimate, precision = prune(joint, estimate, precision, settings)
     return estimate, precision
+
+
+def _has_left_quadratic(start: Point, mode: Point, precision: Precision) -> bool:
+    """Whether the curvature at the start is no guide at the mode.
+
+    A rare class hardly shows in the deviance, but its fit gains far less than the quadratic promised.
+    """
+    promised = float(np.vdot(start.descent, precision.solve(start.descent)))
+    gained = max(start.objective - mode.objective, _DOUBTFUL * start.estimate.dispersion)
+    return mode.deviance < 0.7 * start.deviance or promised > 5 * gained
 
 
 def _sane_start(joint: Joint, point: Point) -> Point:

@@ -108,10 +108,15 @@ class AllRows(Blocks):
             choice = self.best_choice(block, self.residual_sums(block), expected, block.options)
             if features not in before:
                 if choice.score / self._local_noise(block, choice) > charges(features):
-                    self.set_choice(block, choice, share=0.0)
+                    self.set_choice(block, self._tempered(block, choice), share=0.0)
             elif choice.spectrum.option is not before[features]:
                 self.set_choice(block, choice)
         return self.estimate
+
+    def _tempered(self, block: Block, choice: Choice) -> Choice:
+        """Among rare events the quadratic overstates a new term's variance. The joint fit can raise it."""
+        plausible = TUNING.plausible[len(block.features) > 1] / self.dispersion
+        return choice if self.loss.link == "identity" else replace(choice, ratio=min(choice.ratio, plausible))
 
     def _local_noise(self, block: Block, choice: Choice) -> float:
         """The noise where a new term would act, over the dispersion, or its square.
