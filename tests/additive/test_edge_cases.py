@@ -260,3 +260,10 @@ def test_a_quantile_has_its_share_of_new_rows_below_it(quantile, n_rows):
     below = np.mean(y[n_rows:] < model.predict(X[n_rows:]))
     assert abs(below - quantile) < 3 * np.sqrt(quantile * (1 - quantile) / n_rows)
     assert model.terms_[0] == (0,)
+
+
+def test_a_rare_class_beside_two_common_ones_gets_its_term():
+    rng = np.random.default_rng(5)
+    X, y = rng.normal(size=(30_000, 1)), rng.integers(0, 2, 30_000)
+    y[np.argsort(-X[:, 0])[:60:2]] = 2
+    assert AdditiveClassifier().fit(X, y).predict_proba(X[y == 2])[:, 2].mean() > 0.2
