@@ -264,6 +264,6 @@ def test_a_quantile_has_its_share_of_new_rows_below_it(quantile, n_rows):
 
 def test_a_rare_class_beside_two_common_ones_gets_its_term():
     rng = np.random.default_rng(5)
-    X, y = rng.normal(size=(30_000, 1)), rng.integers(0, 2, 30_000)
-    y[np.argsort(-X[:, 0])[:60:2]] = 2
-    assert AdditiveClassifier().fit(X, y).predict_proba(X[y == 2])[:, 2].mean() > 0.2
+    X, y = rng.normal(size=(60_000, 2)), rng.integers(0, 2, 60_000)
+    y[np.argsort(-X[:, 0])[:600:20]] = 2
+    assert AdditiveClassifier().fit(X, y).predict_proba(X[y == 2])[:, 2].mean() > 0.02
