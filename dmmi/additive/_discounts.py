@@ -36,23 +36,28 @@ class _Runs:
     batch: Ints
     persistence: float
     """The feature's correlation between one run and the next."""
+    are_single: bool
+    """Whether there are too few repeats to speak of. A run then holds only neighbouring rows."""
     is_of_batches: bool
     """Whether most of the feature's variance lies between the batches."""
 
     @staticmethod
-    def of(places: Floats, values: Floats, batches: Ints) -> "_Runs":
+    def of(places: Floats, values: Floats, batches: Ints, repeats: Floats) -> "_Runs":
         which = np.unique(values, return_inverse=True)[1]
-        _, first, run = np.unique(batches * (which.max() + 1) + which, return_index=True, return_inverse=True)
-        if len(first) > len(values) / 2:  # too few repeats to speak of
-            first = run = np.arange(len(values))
-        order, centred = np.argsort(first), places - places.mean()
-        between = np.sum(np.bincount(batches, centred) ** 2 / np.maximum(np.bincount(batches), 1))
+        keys = batches * (which.max() + 1) + which
+        _, first, run = np.unique(keys, return_index=True, return_inverse=True)
+        if are_single := len(first) > repeats.sum() / 2:
+            is_new = np.diff(keys, prepend=-1) != 0  # a row's copies are one run, as a row with a count is
+            first, run = np.flatnonzero(is_new), np.cumsum(is_new) - 1
+        order, centred = np.argsort(first), places - np.average(places, weights=repeats)
+        sums, counts = np.bincount(batches, repeats * centred), np.bincount(batches, repeats)
         rank = np.argsort(order)
         return _Runs(
             rank[run],
             batches[first[order]],
             _lag_correlation(centred[first[order]]),
-            between > centred @ centred / 2,
+            are_single,
+            np.sum(sums**2 / np.maximum(counts, 1e-300)) > repeats @ centred**2 / 2,
         )
 
 
@@ -85,7 +90,9 @@ class Discounts:
             )
         self._by_batch = csr_array((np.ones(len(sample.y)), (self._batches, np.arange(len(sample.y)))))
         self._runs = {
-            position: _Runs.of(fit.axes.places[fit.axes.main[position]], sample.X[:, position], self._batches)
+            position: _Runs.of(
+                fit.axes.places[fit.axes.main[position]], sample.X[:, position], self._batches, sample.repeats
+            )
             for position in fit.axes.varying
             if position not in fit.settings.random
         }
@@ -116,7 +123,7 @@ class Discounts:
             within = (sums - weights * means[runs.batch]) / np.sqrt(weights)
             scatter += within @ within / fit.dispersion
             persistence.append(_lag_correlation(within))
-        if len(runs.batch) == len(runs.of_row):
+        if runs.are_single:
             return 1.0, float(np.mean(persistence))
         # Terms on features with these same runs have taken up some of their scatter.
         alike = {other for other, own in self._runs.items() if len(own.batch) == len(runs.batch)}
