@@ -206,7 +206,7 @@ class Blocks(ABC):
                 option.basis,
                 choice.ratio,
                 coef,
-                option.charge + self._doubt(block.features),
+                option.charge + self._doubt(block.features) - choice.forgone,
                 block.is_kept,
                 discount,
                 choice.dof,
@@ -255,6 +255,7 @@ class Blocks(ABC):
             favoured = max(
                 choices, key=lambda c: c.score + fading * TUNING.leads.get(c.spectrum.option.kernel, 0.0)
             )
-            return replace(favoured, score=best.score, is_line_best=best.spectrum.option.kernel == "linear")
+            is_line_best, forgone = best.spectrum.option.kernel == "linear", best.score - favoured.score
+            return replace(favoured, score=best.score, is_line_best=is_line_best, forgone=forgone)
         block.beaten.update(c.spectrum.option for c in choices if c.score < best.score - TUNING.beaten)
         return best

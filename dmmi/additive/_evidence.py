@@ -77,6 +77,8 @@ class Choice:
     projections: Floats
     is_line_best: bool = False
     """Whether a line had the most evidence, even if a curve was chosen."""
+    forgone: float = 0.0
+    """The evidence given up for a smoother kernel. It still counts towards keeping the term."""
 
     @property
     def coef(self) -> Floats:
