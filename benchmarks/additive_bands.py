@@ -47,9 +47,8 @@ def _simulate(scenario: Scenario, n_draws: int) -> tuple[pd.DataFrame, dict[str,
         drawn = draw(scenario, seed)
         model = _fit(scenario, drawn)
         for name, truth in drawn.effects.items():
-            curves.append(
-                {"Curve": name, **band_figures(truth, _band(model, name, drawn.X[name].to_numpy()))}
-            )
+            figures = band_figures(truth, _band(model, name, drawn.X[name].to_numpy()))
+            curves.append({"Curve": name, "dropped": (name,) not in model.terms_, **figures})
         idle = sum((name,) in model.terms_ for name in IDLE)
         false_terms.append({"Idle features": idle, "Pairs": sum(len(term) > 1 for term in model.terms_)})
     return pd.DataFrame(curves).groupby("Curve", sort=False).mean(), pd.DataFrame(
@@ -101,6 +100,7 @@ def bands(bench: Benchmark) -> None:
         (ours, false), theirs = _simulate(scenario, n_draws), _recorded(bench, scenario)
         tables[scenario.name] = pd.DataFrame(
             {
+                "Dropped, %": 100 * ours["dropped"],
                 "Covered, %": 100 * ours["covered"],
                 "mgcv covered, %": 100 * theirs["covered"],
                 "Width": ours["width"],
