@@ -23,7 +23,8 @@ from benchmarks._problems import SMALL, Problem, generated_problem, readme_probl
 _METHODS = """
 dmmi has its default settings. Its constants were chosen on the tables of `benchmarks/_tuning_tables.py`,
 which no benchmark uses, though its method was designed with the large tables in view. Each table has one
-split, so a few percent on a small table is chance.
+split, so a few percent on a small table is chance. EBM's seconds on the small tables come from two
+machines, and no target uses them.
 
 - *EBM* is the default explainable boosting machine, with the Poisson deviance as its objective for counts.
 - *LightGBM* has a learning rate of 0.05 and 80% of the columns a tree. Its leaves (4, 16 or 64) and rounds

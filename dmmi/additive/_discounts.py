@@ -57,7 +57,7 @@ class _Runs:
             batches[first[order]],
             _lag_correlation(centred[first[order]]),
             are_single,
-            np.sum(sums**2 / np.maximum(counts, 1e-300)) > repeats @ centred**2 / 2,
+            bool(np.sum(sums**2 / np.maximum(counts, 1e-300)) > repeats @ centred**2 / 2),
         )
 
 
