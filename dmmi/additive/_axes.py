@@ -104,7 +104,8 @@ class SampleAxes:
                 grown[:number] = self.places
                 self.places = grown
             self.places[number] = axis.places(self.sample.X[:, axis.feature])
-            rows = Layout([[0]], [axis.size]).sum_rows(self.places[[number]], self._repeats(axis.feature))
+            places = self.places[number : number + 1]
+            rows = Layout([[0]], [axis.size]).sum_rows(places, self._repeats(axis.feature))
             self._sizes.append(axis.size)
             self.marginals.append(Marginal(axis, rows, self.features[axis.feature].missing > 0))
         return number

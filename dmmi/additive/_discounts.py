@@ -85,9 +85,7 @@ class Discounts:
         if self._are_groups:
             self._batches = np.unique(sample.X[:, fit.settings.random[0]], return_inverse=True)[1]
         else:
-            self._batches = np.where(
-                sample.test.any(axis=1), sample.test.argmax(axis=1), sample.test.shape[1]
-            )
+            self._batches = sample.fold
         self._by_batch = csr_array((np.ones(len(sample.y)), (self._batches, np.arange(len(sample.y)))))
         self._runs = {
             position: _Runs.of(

@@ -30,6 +30,11 @@ class Observed(Resident):
     rank: Ints
     """How many of the table's rows come before each."""
 
+    @property
+    def fold(self) -> Ints:
+        """The first fold that holds each row out, or the number of folds if none does."""
+        return np.where(self.test.any(axis=1), self.test.argmax(axis=1), self.test.shape[1])
+
     def take(self, rows: slice | Ints | Bools) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 

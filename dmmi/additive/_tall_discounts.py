@@ -43,7 +43,7 @@ def _batch_sums(
     rows, folds = chunk.rows, chunk.rows.test.shape[1]
     batches = [(np.nan_to_num(rows.X[:, j]).astype(int) % _MANY_BATCHES, _MANY_BATCHES) for j in random]
     if folds:
-        batches.append((np.where(rows.test.any(axis=1), rows.test.argmax(axis=1), folds), folds + 1))
+        batches.append((rows.fold, folds + 1))
         batches += [(rows.rank * count // n_rows, count) for count in (_MANY_BATCHES, _FEW_BATCHES)]
     size, residual, sums = len(rows.y), rows.weight * chunk.gradient, []
     cuts = [csr_array((np.ones(size), (own, np.arange(size))), (n, size)) for own, n in batches]
