@@ -182,6 +182,8 @@ class AdditiveRegressor(EditingMixin, LinkRegressor, _Additive):
     power : float
         For `loss="tweedie"`, between 1 and 2.
     {shared}
+    dispersion_ : float
+        The noise's variance for a row of weight 1, as a multiple of the loss's own variance function.
     """
 
     _class_axis = None
@@ -228,6 +230,10 @@ class AdditiveRegressor(EditingMixin, LinkRegressor, _Additive):
         self.cache = cache
         self.verbose = verbose
         self.random_state = random_state
+
+    def _expose(self, model: AdditiveModel) -> None:
+        super()._expose(model)
+        self.dispersion_ = model.dispersion
 
 
 @_with_shared_parameters

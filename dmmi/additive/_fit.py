@@ -60,7 +60,8 @@ def fit_additive(table: Table, settings: Settings) -> tuple[AdditiveModel, HeldO
             assemble(joint, point, precision, evidence, settings), point, settings, units, sample
         )
     score, held_out = validate(joint, point, precision, settings, chunk, runtime.local)
-    return replace(model, score=score, converged=converged, opposed=opposed), held_out
+    model = replace(model, score=score, converged=converged, opposed=opposed)
+    return replace(model, dispersion=model.dispersion / table.weight_scale), held_out
 
 
 def _choose_terms(

@@ -58,6 +58,7 @@ class AdditiveModel:
     monotone: Ints
     """For each feature, the direction that is guaranteed: 1, −1, or 0 for none."""
     dispersion: float
+    """Of a row to which the user gave a weight of 1."""
     score: Score | None
     group_sd: float = 0.0
     """The standard deviation of the groups' random intercepts."""

@@ -154,12 +154,15 @@ def _location(table: Table, sample: Chunk, loss: Loss) -> tuple[float, float]:
 
 
 def _claim_size(sample: Chunk, weight_scale: float) -> float | None:
-    """Where y is a rate and the weights are exposures: y times the weight, for a count of one."""
+    """Where y is a rate and the weights are exposures: y times the weight, for a count of one.
+
+    The smallest amount is tried first, since it does not depend on the exposure's unit.
+    """
     amounts = sample.y * sample.weight
     if _is_whole(sample.y):
         return None
     return next(
-        (size for size in (weight_scale, amounts[amounts > 0].min()) if _is_whole(amounts / size)), None
+        (size for size in (amounts[amounts > 0].min(), weight_scale) if _is_whole(amounts / size)), None
     )
 
 

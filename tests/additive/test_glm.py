@@ -50,6 +50,8 @@ def test_effects_and_standard_errors(target, given):
     model = make(target, weight_type="counts", **LINEAR).fit(X, y, counts, offset=offset)
     glm = sm.GLM(y, DESIGN, FAMILIES[target](model), offset=offset, freq_weights=counts).fit(tol=1e-12)
     assert_equal_to(glm, model)
+    if target in ("squared_error", "poisson", "gamma", "tweedie"):
+        assert_allclose(model.dispersion_, glm.scale, rtol=2e-3)
 
 
 @pytest.mark.parametrize("target", FAMILIES)
@@ -69,7 +71,9 @@ def test_predictions_and_bands(target):
 def test_weights_that_are_precisions_give_weighted_least_squares():
     weight = np.random.default_rng(1).uniform(0.2, 3, N_ROWS)
     y = ETA + np.random.default_rng(2).normal(size=N_ROWS) / np.sqrt(weight)
-    assert_equal_to(sm.WLS(y, DESIGN, weight).fit(), make("squared_error", **LINEAR).fit(X, y, weight))
+    wls, model = sm.WLS(y, DESIGN, weight).fit(), make("squared_error", **LINEAR).fit(X, y, weight)
+    assert_equal_to(wls, model)
+    assert_allclose(model.dispersion_, wls.scale, rtol=1e-3)
 
 
 def test_a_surveys_weights_give_the_sandwichs_errors():

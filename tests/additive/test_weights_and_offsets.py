@@ -85,6 +85,14 @@ def test_a_poisson_rate_with_exposures_is_a_count_with_an_offset(weight_type):
     assert error(rates.predict(X), rate) < 0.05
 
 
+@pytest.mark.parametrize("unit", [365, 1 / 1000])
+def test_the_unit_of_a_rates_exposure_changes_nothing(unit):
+    X, claims, exposure, _ = policies()
+    years, other = (AdditiveRegressor("poisson").fit(X, claims / exposure, exposure * u) for u in (1, unit))
+    assert_allclose([years.dispersion_, other.dispersion_], [1, unit])
+    assert_allclose(years.predict_band(X), other.predict_band(X), rtol=1e-6)
+
+
 def test_an_offset_by_name_is_remembered_and_one_by_value_is_asked_for():
     X, claims, exposure, _ = policies(500)
     table = X.assign(log_exposure=np.log(exposure))
