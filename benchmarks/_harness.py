@@ -57,6 +57,12 @@ T = TypeVar("T")
 PAGES = Path(__file__).parents[1] / "docs" / "benchmarks"
 NEEDS_DATA = 3  # the exit status of a benchmark that was given no data folder
 _ALWAYS_RECORDED = ("dmmi", "numpy", "scipy", "numba", "scikit-learn", "dask")
+# Read at the start, since Dask sets some of them here when it starts workers.
+_BLAS_SETTINGS = "".join(
+    f", `{name}={os.environ[name]}`"
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS")
+    if name in os.environ
+)
 
 
 def show(value: Any, digits: int = 3) -> str:
@@ -115,7 +121,7 @@ class Benchmark:
         return tables
 
     def published(self) -> pd.DataFrame:
-        """The test MSE in the additive paper: a row a table, a column a method. In quick mode, ones."""
+        """The test MSE in the SSAM paper: a row a table, a column a method. In quick mode, ones."""
         if self.quick:
             return pd.DataFrame(1.0, ["generated"], ["SSAM", "SALSA", "COSSO", "SpAM", "Lasso", "RMR"])
         return pd.read_csv(self.data_folder() / "published.csv", index_col="set")
@@ -206,12 +212,10 @@ def _hardware() -> str:
         for pool in threadpool_info()
         if pool["user_api"] == "blas"
     }
-    settings = ("OPENBLAS_CORETYPE", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS")
-    forced = "".join(f", `{name}={os.environ[name]}`" for name in settings if name in os.environ)
     return (
         f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores, "
         f"{psutil.virtual_memory().total / 2**30:.0f} GiB, {platform.system()}. "
-        f"BLAS: {', '.join(sorted(blas)) or 'not identified'}{forced}."
+        f"BLAS: {', '.join(sorted(blas)) or 'not identified'}{_BLAS_SETTINGS}."
     )
 
 
