@@ -22,14 +22,14 @@ from benchmarks._problems import SMALL, Problem, generated_problem, readme_probl
 
 _METHODS = """
 dmmi has its default settings. Its constants were chosen on the tables of `benchmarks/_tuning_tables.py`,
-which no benchmark uses, though its method was designed with the large tables in view. Each table has one
-split, so a few percent on a small table is chance. EBM's seconds on the small tables come from two
-machines, and no target uses them.
+which no comparison with a peer uses, or on training rows. Its method was designed with the large tables in
+view. The targets are the project's own goals. Each table has one split, so a few percent on a small table
+is chance. EBM's seconds on the small tables come from two machines, and no target uses them.
 
 - *EBM* is the default explainable boosting machine, with the Poisson deviance as its objective for counts.
 - *LightGBM* has a learning rate of 0.05 and 80% of the columns a tree. Its leaves (4, 16 or 64) and rounds
-  are chosen on a fifth of the training rows. An independent run of the same recipe did better on two tables,
-  with 0.129 on `spambase` and 0.398 on `telco`.
+  are chosen on a fifth of the training rows. This is not its best: another implementation of the same
+  recipe reaches 0.129 on `spambase` and 0.398 on `telco`.
 - *SSAM* is `SSAMRegressor()`, dmmi's lasso.
 - *glum* has cubic splines on nine quantiles of each number, and a ridge penalty chosen on a fifth of the
   training rows. *superglm* has splines smoothed by REML. Neither has interactions.

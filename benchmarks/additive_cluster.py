@@ -87,10 +87,15 @@ def growth(bench: Benchmark) -> None:
     ratios = ours.iloc[-1] / theirs.iloc[-1]
     bench.target(f"{what}: time over XGBoost's", ratios["seconds"], at_most=1)
     bench.target(f"{what}: log loss over XGBoost's", ratios["loss"], at_most=1, digits=5)
-    bench.target(f"{what}: time over a tenth's", largest.seconds / smaller.seconds, at_most=10)
+    bench.target(
+        f"{what}: time over that of a tenth of the rows", largest.seconds / smaller.seconds, at_most=10
+    )
     growth_gb = largest.client_gb - smaller.client_gb
     bench.target(
-        f"{what}: client's peak above a tenth's", growth_gb, at_most=_MAX_CLIENT_GROWTH_GB, unit="GB"
+        f"{what}: client's memory above that for a tenth of the rows",
+        growth_gb,
+        at_most=_MAX_CLIENT_GROWTH_GB,
+        unit="GB",
     )
     bench.check(
         "Error as the rows grow",
@@ -171,7 +176,7 @@ def one_pass(bench: Benchmark) -> None:
         _, whole = timed(lambda: rows.sum(hessian_sums, tables), repeats=5, warm_up=True)
         bare = min(rows.sum(_bare_seconds, tables) for _ in range(5)) / _N_WORKERS
     bench.table([{"Rows": n_chunks * n_rows, "A pass, s": whole, "Bare, s": bare}])
-    bench.target("A pass over its bare scatter and gather", whole / bare, at_most=2)
+    bench.target("A pass's time over that of its compiled loops alone", whole / bare, at_most=2)
 
 
 def main() -> None:

@@ -60,7 +60,7 @@ def wide(bench: Benchmark) -> None:
     what = f"{n_rows:,} rows by {n_features:,} features"
     bench.section(
         what,
-        "A default fit on all cores, in a new process, to the additive paper's function g. It has three main "
+        "A default fit on all cores, in a new process, to the SSAM paper's function g. It has three main "
         "effects and three pairs. Error is the test MSE against the noiseless function.",
     )
     figures, peak = in_fresh_process(_fit_wide, n_rows, n_features)

@@ -49,7 +49,7 @@ def near_net(split: Split) -> tuple[np.ndarray, np.ndarray]:
 
 
 CASES = (
-    ("SSAMRegressor", additive, "paper", "With default settings, on the additive paper's tables."),
+    ("SSAMRegressor", additive, "paper", "With default settings, on the SSAM paper's tables."),
     ("MMIRegressor", monotone, "monotone", "On the monotone tables, with their model-labelled directions."),
     ("NearNetMMIRegressor", near_net, "monotone", "On the same tables, with falling features negated."),
 )

@@ -91,7 +91,7 @@ def _report(bench: Benchmark, what: str, results: pd.DataFrame, goals: dict[str,
     bench.target(
         f"{what}: worst ({worst.idxmax()}), over the better of EBM and Boosting", worst.max(), at_most=1.25
     )
-    for label, goal in {"": 5, ", longer aim": 20}.items():
+    for label, goal in {"": 5, ", stricter goal": 20}.items():
         bench.target(f"{what}: speed against EBM{label}", geometric_mean(speed), at_least=goal, unit="times")
 
 

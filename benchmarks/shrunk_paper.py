@@ -103,7 +103,7 @@ def table_2(bench: Benchmark) -> None:
 def table_4(bench: Benchmark) -> None:
     _selection(bench, "Table 4", TABLE_4, *bench.size((20_000, 6), quick=(120, 2)), 20, early=False)
     bench.text(
-        "Our text of the paper has lost this table's function names and its last entry. The values of τ fit "
+        "The paper's last entry is not known, and its functions are inferred from the values of τ, which fit "
         "functions a, c and g."
     )
 
@@ -127,7 +127,7 @@ def table_3(bench: Benchmark) -> None:
 
 def main() -> None:
     parts = {part.__name__: part for part in (table_3, table_2, table_4)}
-    with benchmark("shrunk_paper", "The additive paper's experiments", parts=list(parts)) as bench:
+    with benchmark("shrunk_paper", "The SSAM paper's experiments", parts=list(parts)) as bench:
         bench.run_parts(parts)
 
 

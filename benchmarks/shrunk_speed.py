@@ -189,7 +189,7 @@ def _against_blas(bench: Benchmark) -> None:
         bare = min(timed(partial(_bare_products, tiles, starts), repeats=20)[1] for tiles in arrays)
     bench.table([{"Pass, ms": 1e3 * seconds, "Bare products, ms": 1e3 * bare}])
     bench.target("A pass against its bare products", seconds / bare, at_most=2, unit="times")
-    bench.target("The same, longer aim", seconds / bare, at_most=1.5, unit="times")
+    bench.target("A pass against its bare products, stricter goal", seconds / bare, at_most=1.5, unit="times")
 
 
 def main() -> None:

@@ -17,6 +17,7 @@ def main() -> None:
         n_rows = bench.size(5000, quick=100)
         additive, monotone = make_additive("g", n_rows), make_monotone(n_samples=n_rows)
         cases = [
+            (dmmi.AdditiveRegressor(), additive),
             (dmmi.SSAMRegressor(), additive),
             (dmmi.MMIRegressor(), monotone),
             (dmmi.NearNetMMIRegressor(net_size=bench.size(32, quick=4)), monotone),

@@ -1,4 +1,4 @@
-"""Classify a real table, then fit the additive paper's 20,000-row problem. Run it with `make demo`."""
+"""Classify a real table, then fit the SSAM paper's 20,000-row problem. Run it with `make demo`."""
 
 import time
 

@@ -1,4 +1,4 @@
-"""The additive fit's tuned constants, chosen on tables that are in no benchmark, or on training rows.
+"""The additive fit's tuned constants, chosen on tables that no peer is compared on, or on training rows.
 
 Charges are in units of log evidence. A variance *ratio* is a prior variance over the dispersion.
 """
