@@ -46,13 +46,21 @@ def test_a_band_over_new_groups_is_as_much_narrower_as_the_slope_is_flatter():
     assert_allclose(np.sqrt(np.diff(variances, 2) / 2) / 4, se * over_groups / within, rtol=1e-3)
 
 
-@pytest.mark.parametrize(("n_classes", "variance"), [(3, 1.0), (10, 4.0), (30, 4.0)])
+@pytest.mark.parametrize(("n_classes", "variance"), [(3, 1.0), (3, 25.0), (10, 4.0), (30, 4.0)])
 def test_many_classes_have_their_mean_probabilities_over_new_groups(n_classes, variance):
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(6, n_classes))
     mean = softmax(scores + rng.normal(0, np.sqrt(variance), (20_000, *scores.shape)), axis=2).mean(axis=0)
     found = softmax(scores / class_attenuation(scores, np.ones(6), variance), axis=1)
     assert np.abs(found - mean).sum() < 0.2 * np.abs(softmax(scores, axis=1) - mean).sum()
+
+
+def test_the_heavy_rows_decide_the_attenuation_of_many_classes():
+    scores = np.array([[-12.0, 0, 12], [0.0, 0.2, -0.2]])
+    alone = [class_attenuation(own[None], np.ones(1), 4.0) for own in scores]
+    assert abs(alone[0] - alone[1]) > 0.05
+    for weight, expected in zip([[50, 1e-9], [1e-9, 50]], alone, strict=True):
+        assert_allclose(class_attenuation(scores, np.array(weight), 4.0), expected, rtol=1e-6)
 
 
 @pytest.fixture(scope="module")

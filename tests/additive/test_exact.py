@@ -178,6 +178,14 @@ def test_one_terms_evidence_and_mode(term, has_fixed_line):
     assert_allclose(fitted, prior @ process.projection @ Y, atol=1e-8)
     assert_allclose(choice.dof, np.trace(prior @ process.projection), atol=1e-8)
 
+    if not has_fixed_line:
+        at_knots = np.zeros((len(AXES[term[0]].knots), 3))
+        at_knots[:, term[0]] = AXES[term[0]].knots
+        across, own = (choice.ratio * kernel(term, at_knots, rows) for rows in (X, at_knots))
+        _, se = process.posterior(across, own.diagonal(), constant=0.0)
+        variances = spectrum.variances(choice.ratio).reshape(layout.shapes[0][0], -1)[: len(se), 0]
+        assert_allclose(DISPERSION * variances, se**2, rtol=1e-4)
+
 
 def test_the_joint_mode_and_its_band():
     model, rows = Fit().model, np.vstack([X, NEW])
@@ -282,3 +290,12 @@ def test_leave_one_out_under_other_losses_is_near_a_refit(name):
     refits = np.array([Fit(loss, y, WEIGHT * (np.arange(N_ROWS) != i)).model.predict(X)[i] for i in rows])
     left_out, fitted = loss.mean(fit.left_out().T.squeeze())[rows], fit.model.predict(X)[rows]
     assert np.linalg.norm(left_out - refits) < 0.15 * np.linalg.norm(fitted - refits)
+
+
+@pytest.mark.parametrize(("room", "n_rows", "count"), [((2, 2), 80, 5), ((8, 20), 80, 20), ((8, 20), 1e9, 8)])
+def test_the_joint_functions_fill_their_room_and_leave_out_no_term(room, n_rows, count, monkeypatch):
+    estimate = Fit().point.estimate
+    monkeypatch.setattr(_curvature, "TUNING", replace(_curvature.TUNING, joint_functions=room))
+    chosen = _curvature._joint_functions(estimate, np.ones((1, len(estimate.precisions))), n_rows)
+    assert len(chosen) == count
+    assert {0, *(span.start for span in estimate.spans)} <= set(chosen)

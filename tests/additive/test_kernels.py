@@ -1,9 +1,10 @@
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from sklearn.gaussian_process.kernels import Matern
 
 from dmmi.additive._kernels import KERNELS, Marginal
-from dmmi.terms import Axis
+from dmmi.terms import Axis, Cycle
 
 
 def test_the_silky_kernel_is_a_line_and_scikit_learns_matern():
@@ -16,3 +17,22 @@ def test_the_silky_kernel_is_a_line_and_scikit_learns_matern():
     assert_allclose(
         functions.T * factors.variances @ functions, expected / expected.diagonal().mean(), atol=1e-8
     )
+
+
+@pytest.mark.parametrize("outlier", [1.2, 10.0, 1e3, 1e6])
+def test_a_far_outlier_is_drawn_in_to_the_log_of_its_distance(outlier):
+    knots = np.r_[np.linspace(0, 1, 300), outlier]
+    tamed = Marginal(Axis(0, knots), np.r_[np.full(300, 20.0), 1, 0, 0], False).tamed
+    # The middle 98% of the rows end at 0.99, and the axis stays straight for a third of their width more.
+    reach = 0.98 / 3
+    straight = np.minimum(knots, 0.99 + reach)
+    expected = straight + reach * np.log1p((knots - straight) / reach)
+    assert_allclose((tamed - tamed[0]) / (tamed[299] - tamed[0]), expected, rtol=0.01)
+
+
+def test_a_cycles_functions_close_exactly_and_are_zero_off_the_knots():
+    axis = Axis(0, np.array([0.0, 1, 3, 4, 8, 12]), cycle=Cycle(0.0, 12.0))
+    for kernel in ("smooth", "rough", "values"):
+        values = Marginal(axis, np.array([9.0, 5, 20, 3, 8, 1, 0, 0]), False).factors(kernel).values
+        assert np.array_equal(values[:, 0], values[:, 5])
+        assert not values[:, 6:].any()

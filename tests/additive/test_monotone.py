@@ -139,6 +139,14 @@ def test_a_true_direction_keeps_its_interaction_and_costs_no_accuracy():
     assert rising < 1.1 * free
 
 
+def test_a_true_direction_leaves_the_evidence_as_it_was():
+    rng = np.random.default_rng(0)
+    X = rng.random((300, 2))
+    y = 2 * X[:, 0] + np.sin(5 * X[:, 1]) + 0.3 * rng.normal(size=300)
+    free, rising = (AdditiveRegressor(monotone=given).fit(X, y).summary() for given in (None, {0: 1}))
+    assert_allclose(rising["evidence"], free["evidence"], rtol=0.02)
+
+
 def test_an_opposed_direction_is_kept_with_a_warning():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.random((300, 2)), columns=["price", "size"])

@@ -1,5 +1,7 @@
 """Truths that are hard to find: collinear, sharp, wide, of many levels, multiplicative, or absent."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from numpy.testing import assert_array_equal
 from sklearn.linear_model import LinearRegression
 
 from dmmi import AdditiveClassifier, AdditiveRegressor
+from dmmi.additive import _priors
 from tests.additive.tables import TARGETS, draw, error, make, mixed_table, real_table, slow_except
 
 slow = pytest.mark.slow
@@ -37,6 +40,21 @@ def test_a_duration_from_its_start_and_end(monotone):
     X = pd.DataFrame({"start": start, "end": start + rng.uniform(1, 10, 3000)})
     truth = 100 * (X["end"] - X["start"]).to_numpy()
     assert held_out_error(X, truth, 2000, 30, rng, monotone=monotone) < 0.01
+
+
+def test_values_that_alternate_and_show_no_smooth_trend():
+    rng = np.random.default_rng(0)
+    X = rng.integers(100, size=(3000, 1)).astype(float)
+    assert held_out_error(X, X[:, 0] % 2, 2000, 0.5, rng) < 0.1
+
+
+def test_refining_a_pair_ends_at_the_finest_resolution(monkeypatch):
+    only = _priors.TUNING.pair_resolutions[:1]
+    monkeypatch.setattr(_priors, "TUNING", replace(_priors.TUNING, pair_resolutions=only))
+    rng = np.random.default_rng(0)
+    X = rng.random((3000, 2))
+    truth = np.sin(9 * X[:, 0] * X[:, 1] + 4 * X[:, 0])
+    assert held_out_error(X, truth, 2000, 0.05, rng) < 0.05
 
 
 def test_twenty_stripes():

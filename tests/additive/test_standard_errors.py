@@ -42,6 +42,7 @@ def test_very_many_levels_have_the_errors_of_a_dense_mixed_model():
     contrast = np.eye(202)[3] - np.eye(202)[2]
     se = model.effect("level", at=[1], reference=0)["se"].item()
     assert_allclose(se, np.sqrt(contrast @ covariance @ contrast), rtol=0.03)
+    assert model.effect("level", at=[0], reference=0)["se"].item() == 0
     half_width = np.ptp(model.predict_band(X), axis=0) / 2
     assert_allclose(half_width, 1.96 * np.sqrt(np.sum(design @ covariance * design, axis=1)), rtol=0.05)
 

@@ -43,6 +43,11 @@ def test_missing_and_unseen_values_have_slots_of_their_own():
     assert read_functions(np.array([[5.0, 6, 7, 0]]), places).tolist() == [[6, 7, 0, 0, 5]]
 
 
+def test_the_last_slot_reads_nothing_past_its_own_table():
+    layout, values = Layout([[0], [0]], [3]), np.array([5.0, 6, 7, *[np.nan] * 3])
+    assert layout.each(np.array([[2.0]]), values)[0].tolist() == [7]
+
+
 def test_a_sum_adds_its_terms_and_extends_a_curve():
     rng = np.random.default_rng(0)
     curve = Term((Axis(1, np.array([0.0, 1.0])),), np.array([0.0, 1, 9, 0]), edge_slopes=(2.0, 3.0))
