@@ -55,6 +55,14 @@ def test_many_classes_have_their_mean_probabilities_over_new_groups(n_classes, v
     assert np.abs(found - mean).sum() < 0.2 * np.abs(softmax(scores, axis=1) - mean).sum()
 
 
+def test_slopes_that_vary_by_group_widen_the_error_of_their_mean():
+    rng, group = np.random.default_rng(0), np.repeat(np.arange(100), 40)
+    x, (slopes, levels) = rng.normal(size=4000), rng.normal(size=(2, 100))
+    y = (1 + 0.5 * slopes[group]) * x + levels[group] + rng.normal(size=4000)
+    model = AdditiveRegressor(**KEPT_LINE).fit(pd.DataFrame({"x": x}), y, groups=group)
+    assert_allclose(slope_of(model)[1], np.sqrt(0.25 / 100 + 1 / 4000), rtol=0.2)
+
+
 def test_the_heavy_rows_decide_the_attenuation_of_many_classes():
     scores = np.array([[-12.0, 0, 12], [0.0, 0.2, -0.2]])
     alone = [class_attenuation(own[None], np.ones(1), 4.0) for own in scores]

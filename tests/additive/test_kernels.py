@@ -1,10 +1,15 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.stats import zscore
 from sklearn.gaussian_process.kernels import Matern
 
 from dmmi.additive._kernels import KERNELS, Marginal
-from dmmi.terms import Axis, Cycle
+from dmmi.additive._priors import Priors
+from dmmi.additive.tuning import TUNING
+from dmmi.terms import Axis, Cycle, Term
 
 
 def test_the_silky_kernel_is_a_line_and_scikit_learns_matern():
@@ -36,3 +41,12 @@ def test_a_cycles_functions_close_exactly_and_are_zero_off_the_knots():
         values = Marginal(axis, np.array([9.0, 5, 20, 3, 8, 1, 0, 0]), False).factors(kernel).values
         assert np.array_equal(values[:, 0], values[:, 5])
         assert not values[:, 6:].any()
+
+
+@pytest.mark.parametrize("size", [1e-3, 1e3])
+def test_a_curve_enters_its_interactions_kernel_with_one_weight_whatever_its_size(size):
+    axis, curve = Axis(0, np.arange(5.0)), np.array([0.0, 3, 4, 1, 2])
+    priors = Priors(SimpleNamespace(features=[0]), settings=None)
+    priors.set_curves([Term((axis,), size * np.r_[curve, 0, 0])])
+    shape = priors._shape(Marginal(axis, np.r_[np.full(5, 10.0), 0, 0], False))
+    assert_allclose(shape, np.sqrt(TUNING.own_shape) * zscore(curve), atol=1e-12)

@@ -258,6 +258,13 @@ def test_a_linear_feature_is_a_line_everywhere():
     assert_allclose(slopes, slopes[0])
 
 
+def test_a_kept_curve_that_bends_is_not_called_a_line():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.random(500)})
+    y = np.sin(6 * X["x"]) + 0.3 * rng.normal(size=500)
+    assert AdditiveRegressor(keep=["x"]).fit(X, y).summary()["shape"].tolist() == ["smooth"]
+
+
 def test_a_smooth_feature_has_no_spike():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": rng.integers(60, size=3000)})

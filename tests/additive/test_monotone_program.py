@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from dmmi.additive._basis import Basis
 from dmmi.additive._monotone import is_monotone, repaired
+from dmmi.additive._monotone_constraints import cholesky
 from dmmi.additive._monotone_program import LinearTerm, constrained_mode
 from dmmi.terms import Axis, Term, TermSum
 
@@ -250,3 +251,9 @@ def test_repair_adds_only_the_deficit():
     mended, same = repaired([dipping, free], np.array([1, 0]))
     assert_allclose(mended.values, [-0.5, 1.5, 1.5, 4.5, 7, 0])
     assert same is free
+
+
+def test_a_matrix_that_rounding_made_indefinite_is_factored():
+    matrix = np.ones((3, 3)) - 1e-13 * np.eye(3)
+    factor = np.tril(cholesky(matrix))
+    assert_allclose(factor @ factor.T, matrix, atol=1e-10)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from scipy.spatial.distance import cdist
 from sklearn.linear_model import LinearRegression
 
 from dmmi import AdditiveClassifier, AdditiveRegressor
@@ -55,6 +56,15 @@ def test_refining_a_pair_ends_at_the_finest_resolution(monkeypatch):
     X = rng.random((3000, 2))
     truth = np.sin(9 * X[:, 0] * X[:, 1] + 4 * X[:, 0])
     assert held_out_error(X, truth, 2000, 0.05, rng) < 0.05
+
+
+def test_round_peaks_are_fitted_better_than_by_products_alone(monkeypatch):
+    rng = np.random.default_rng(0)
+    X, peaks = rng.random((5000, 2)), rng.random((40, 2))
+    truth = np.exp(-cdist(X, peaks) / 0.07) @ rng.normal(size=40)
+    found = held_out_error(X, truth, 3000, 0.1, np.random.default_rng(1))
+    monkeypatch.setattr(_priors.Priors, "_is_map", lambda *_: False)
+    assert found < 0.9 * held_out_error(X, truth, 3000, 0.1, np.random.default_rng(1))
 
 
 def test_twenty_stripes():
