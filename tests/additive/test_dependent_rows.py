@@ -67,7 +67,7 @@ def test_the_heavy_rows_decide_the_attenuation_of_many_classes():
     scores = np.array([[-12.0, 0, 12], [0.0, 0.2, -0.2]])
     alone = [class_attenuation(own[None], np.ones(1), 4.0) for own in scores]
     assert abs(alone[0] - alone[1]) > 0.05
-    for weight, expected in zip([[50, 1e-9], [1e-9, 50]], alone, strict=True):
+    for weight, expected in zip([[1e7, 1.0], [1.0, 1e7]], alone, strict=True):
         assert_allclose(class_attenuation(scores, np.array(weight), 4.0), expected, rtol=1e-6)
 
 
