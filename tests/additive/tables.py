@@ -6,6 +6,7 @@ import pytest
 from scipy.special import expit
 
 import dmmi
+from dmmi.additive._kernels import Marginal
 from dmmi.losses import REGRESSION_LOSSES
 
 LOG_LINK_LOSSES = ("poisson", "negative_binomial", "gamma", "tweedie")
@@ -59,6 +60,11 @@ def mixed_table(target="squared_error", n_rows=400, seed=0):
     eta = np.sin(3 * X["a"]) + X["b"] + 2 * X["a"] * X["b"] + (X["colour"] == "red")
     X["b"] = X["b"].mask(rng.random(n_rows) < 0.05)
     return X, draw(target, eta.to_numpy(), rng)
+
+
+def without_gaps(axis, rows):
+    """The marginal with these rows at the knots, and none in the missing or the unseen slot."""
+    return Marginal(axis, np.r_[rows, 0.0, 0.0], has_missing=False)
 
 
 def error(prediction, truth):

@@ -6,23 +6,21 @@ from numpy.testing import assert_array_equal
 from scipy.stats import multivariate_normal
 
 from dmmi.additive._detail import choose_details, possible_details, sharpest_step
-from dmmi.additive._kernels import Marginal
 from dmmi.terms import Axis
-
-
-def marginal_of(rows):
-    return Marginal(Axis(0, np.arange(float(len(rows)))), np.r_[rows, 0.0, 0.0], False)
+from tests.additive.tables import without_gaps
 
 
 def test_a_step_has_five_rows_on_each_side():
-    details = possible_details(marginal_of([2, 2, 1, 30, 30, 3, 2, 2]), on_knots=True)
+    marginal = without_gaps(Axis(0, np.arange(8.0)), [2, 2, 1, 30, 30, 3, 2, 2])
+    details = possible_details(marginal, on_knots=True)
     assert details.steps.tolist() == [2, 3, 4]
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_no_one_details_variance_could_raise_the_dense_evidence(seed):
     rng, n_knots, copies, noise = np.random.default_rng(seed), 12, 6, 0.04
-    marginal, x = marginal_of(np.full(n_knots, copies)), np.repeat(np.arange(n_knots), copies)
+    marginal = without_gaps(Axis(0, np.arange(float(n_knots))), np.full(n_knots, copies))
+    x = np.repeat(np.arange(n_knots), copies)
     y = np.sin(x / 4) + 1.5 * (x > 3) - (x > 4) + (x == 9) + np.sqrt(noise) * rng.normal(size=len(x))
     design = np.eye(marginal.axis.size)[x]
     design, y = design - design.mean(axis=0), y - y.mean()

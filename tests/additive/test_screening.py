@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 
-from dmmi.additive._kernels import Marginal
 from dmmi.additive._priors import product_basis
 from dmmi.additive._screening import _INFORMATION, Probes, screening_scores, screening_sums
 from dmmi.terms import Axis
+from tests.additive.tables import without_gaps
 
 SIZES, WIDTH, DISPERSION = (5, 4, 3), 2, 0.5
 
@@ -18,8 +18,7 @@ def test_a_pairs_score_is_its_dense_evidence_at_the_best_variance(one_set):
     places = np.indices(SIZES).reshape(3, -1).astype(float)
     n_rows, bases = places.shape[1], []
     for feature, size in enumerate(SIZES):
-        axis, rows = Axis(feature, np.arange(float(size))), np.r_[np.full(size, n_rows / size), 0, 0]
-        marginal = Marginal(axis, rows, False)
+        marginal = without_gaps(Axis(feature, np.arange(float(size))), np.full(size, n_rows / size))
         bases.append(product_basis([marginal], [marginal.factors("rough")], WIDTH, "rough"))
     y = (places[0] - 2) * (places[1] - 1.5) / 2 + np.random.default_rng(0).normal(size=n_rows)
     partners = Probes(bases, [[0], [1], [2]], WIDTH)
