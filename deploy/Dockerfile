@@ -1,4 +1,4 @@
-# Build from the repository's root: docker build -f deploy/Dockerfile -t dmmi:0.1.0 .
+# Build from the repository's root: docker build -f deploy/Dockerfile -t dmmi:0.2.0 .
 # A client needs the same Python version and packages as this image.
 ARG PYTHON_VERSION=3.11
 FROM python:${PYTHON_VERSION}-slim AS wheel

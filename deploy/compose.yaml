@@ -2,7 +2,7 @@
 name: dmmi
 
 x-member: &member
-  image: dmmi:0.1.0
+  image: dmmi:0.2.0
   pull_policy: never
   init: true
   read_only: true

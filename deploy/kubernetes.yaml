@@ -49,7 +49,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: scheduler
-          image: dmmi:0.1.0
+          image: dmmi:0.2.0
           args: [scheduler, /keys, --host, 0.0.0.0, --port, "8786"]
           ports:
             - containerPort: 8786
@@ -92,7 +92,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: worker
-          image: dmmi:0.1.0
+          image: dmmi:0.2.0
           # Keep --memory-limit equal to the limit below. Without it, Dask takes a share by the node's cores.
           args: [worker, /keys, "tls://dmmi-scheduler:8786", --host, 0.0.0.0, --nthreads, "2", --memory-limit, 8GiB]
           resources:

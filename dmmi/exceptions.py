@@ -22,7 +22,6 @@ __all__ = [
     "UndefinedMetricWarning",
     "UnitsWarning",
     "UnseenValueWarning",
-    "WeightWarning",
 ]
 
 
@@ -40,10 +39,6 @@ class LevelsWarning(DataWarning):
 
 class OutlierWarning(DataWarning):
     """A value of y or of a feature lies so far from the others that it may decide the fit."""
-
-
-class WeightWarning(DataWarning):
-    """Weights were taken for counts of repeated rows, which adds much evidence."""
 
 
 class DataConversionWarning(DataWarning, sklearn.exceptions.DataConversionWarning):

@@ -76,7 +76,6 @@ class _Additive(EffectsMixin, OffsetEstimator):
     """What the regressor and the classifier share."""
 
     _cv_is_optional = True
-    _weight_types = ("relative", "counts")
 
     def _check_parameters(self) -> None:
         check_parameters(self)

@@ -9,7 +9,7 @@ import numpy as np
 
 from dmmi._types import Bools, Floats, Ints
 from dmmi.additive.tuning import TUNING
-from dmmi.data.table import Chunk, Table
+from dmmi.data.table import Chunk, Table, is_whole
 from dmmi.losses import Loss, robust_spread
 from dmmi.runtime import Resident, Rows, Runtime
 
@@ -90,15 +90,13 @@ class Units:
         """The units, and the loss with a first estimate of its own parameter."""
         centre, scale = _location(table, sample, loss) if loss.link == "identity" else (0.0, 1.0)
         y, offset = (sample.y - centre) / scale, 0.0 if sample.offset is None else sample.offset / scale
-        claim = _claim_size(sample, table.weight_scale) if loss.dispersion == "at least one" else None
-        counts = table.weights_are_counts(sample) and claim is None
+        claim = table.claim_size(sample) if loss.dispersion == "at least one" else None
+        counts = table.weights_are_counts and claim is None
         n_rows = sample.weight.sum() if counts else len(y)
         eta = loss.start(y, sample.weight, offset)[:, None] + offset + np.zeros(len(y))
         loss = loss.refitted(y, by_row(eta), sample.weight, 0.0, n_rows)
         factor = n_rows / float(np.mean(derivatives(loss, y, eta)[1] @ sample.weight))
-        return Units(
-            centre, scale, factor, counts, claim and factor * claim, _is_whole(y), group_column
-        ), loss
+        return Units(centre, scale, factor, counts, claim and factor * claim, is_whole(y), group_column), loss
 
     def observe(self, chunk: Chunk) -> Observed:
         n_rows = len(chunk.y)
@@ -151,20 +149,3 @@ def _location(table: Table, sample: Chunk, loss: Loss) -> tuple[float, float]:
     else:
         spread = float(np.sqrt(np.average((rest - centre) ** 2, weights=sample.weight)))
     return table.target.mean + unit * centre, unit * (spread if spread > 1e-13 else 1.0)
-
-
-def _claim_size(sample: Chunk, weight_scale: float) -> float | None:
-    """Where y is a rate and the weights are exposures: y times the weight, for a count of one.
-
-    The smallest amount is tried first, since it does not depend on the exposure's unit.
-    """
-    amounts = sample.y * sample.weight
-    if _is_whole(sample.y):
-        return None
-    return next(
-        (size for size in (amounts[amounts > 0].min(), weight_scale) if _is_whole(amounts / size)), None
-    )
-
-
-def _is_whole(values: Floats) -> bool:
-    return bool(np.all(np.abs(values - np.round(values)) <= 1e-4 * np.abs(values)))

@@ -41,8 +41,14 @@ class ParsedChunk(Resident):
 
     @staticmethod
     def of(
-        labels: Sequence[Any], as_levels: Collection[int], for_splitter: bool, raw: RawChunk
+        labels: Sequence[Any],
+        as_levels: Collection[int],
+        dropped_classes: Collection[Any],
+        for_splitter: bool,
+        raw: RawChunk,
     ) -> "ParsedChunk":
+        if dropped_classes:
+            raw = raw.without(dropped_classes)
         X, readings = parse_rows(raw.X, labels, as_levels)
         groups, reading = (None, NUMBER) if raw.groups is None else parse_column(raw.groups, "groups", True)
         if groups is not None and np.isnan(groups).any():

@@ -1,7 +1,7 @@
 """X and its companions (y, weights, offset and groups), checked against each other and lined up by row."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
@@ -78,6 +78,18 @@ class RawChunk:
     """Where y holds class codes: the plain label of each, with an array that holds the user's own."""
     uncut: tuple[Any, Any]
     """y and groups in every row, for a splitter."""
+
+    def without(self, dropped_classes: Collection[Any]) -> "RawChunk":
+        """As if the rows of these classes had no weight."""
+        kept_codes = [code for code, label in enumerate(self.classes) if label not in dropped_classes]
+        classes = {label: given for label, given in self.classes.items() if label not in dropped_classes}
+        kept = np.flatnonzero(np.isin(self.y, kept_codes))
+        y = np.searchsorted(kept_codes, self.y[kept]).astype(np.float64)
+        X, offset, groups = (
+            None if values is None else take_rows(values, kept)
+            for values in (self.X, self.offset, self.groups)
+        )
+        return RawChunk(X, y, self.weight[kept], offset, groups, self.position[kept], classes, self.uncut)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,6 @@ from dmmi.exceptions import (
     LevelsWarning,
     LimitWarning,
     OutlierWarning,
-    WeightWarning,
     warn,
 )
 
@@ -66,16 +65,17 @@ def warn_of_mistakes(table: Table, schema: Schema, is_robust: bool = False) -> N
 
 
 def _findings(table: Table, schema: Schema, sample: Chunk, is_robust: bool) -> Iterator[Finding]:
-    n_rows = table.effective_rows if table.weights_are_counts(sample) else table.n_rows
     yield LimitWarning, _identifiers(schema)
     yield DataWarning, _blank(table)
-    yield WeightWarning, _guessed_counts(table, n_rows)
     if not (is_robust or table.target.has_levels):
         yield OutlierWarning, _outlier(table, sample, None)
     for j, feature in enumerate(table.features):
         yield DataWarning, _copy_of_y(feature, table.target)
         if feature.kind == "levels":
-            yield LevelsWarning, _misread(feature) or _thin(feature, n_rows) or _misspelt(feature)
+            yield (
+                LevelsWarning,
+                _misread(feature) or _thin(feature, table.effective_rows) or _misspelt(feature),
+            )
         elif not feature.has_levels:
             code = _missing_value_code(feature, sample.X[:, j])
             # The models that take missing values read a feature by its ranks, which one row cannot upset.
@@ -109,16 +109,6 @@ def _blank(table: Table) -> str | None:
     blank = [feature.label for feature in table.features if feature.missing == 1]
     return (
         f"X has no value in the {name_columns(blank)}. Check how X was read, or drop it." if blank else None
-    )
-
-
-def _guessed_counts(table: Table, n_rows: float) -> str | None:
-    if table.weight_type != "auto" or n_rows <= 2 * table.n_rows:
-        return None
-    return (
-        f"sample_weight holds small whole numbers, so they are taken for counts: {table.n_rows:,} rows give "
-        f'the evidence of {n_rows:,.0f}. Pass weight_type="counts" if a row does stand for that many '
-        'observations, and weight_type="relative" if not.'
     )
 
 

@@ -5,7 +5,7 @@ survey of all of them gives the schema. A last step puts in what only the whole 
 levels, classes and groups, the weights' scale and the folds.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from numbers import Integral
@@ -22,7 +22,7 @@ from dmmi.data._inputs import Inputs, open_inputs
 from dmmi.data._labels import level_codes, listing, plain, sort_key
 from dmmi.data._schema import Accepts, Schema
 from dmmi.data._spill import spill
-from dmmi.data.table import MOST_REPEATS, Chunk, Table
+from dmmi.data.table import Chunk, Table
 from dmmi.runtime import LocalRuntime, Rows, Runtime
 
 
@@ -37,7 +37,7 @@ def read_table(
     cv: Any,
     seed: int,
     offset: Any = None,
-    weight_type: str = "auto",
+    weight_type: str = "relative",
     class_weight: Any = None,
     coords: Sequence[str] = (),
 ) -> tuple[Table, Schema]:
@@ -47,20 +47,23 @@ def read_table(
     header = inputs.header
     bounds = chunk_bounds(len(inputs.X), len(header.labels))
     has_splitter = not (cv is None or isinstance(cv, Integral))
-    parse = partial(_parse, inputs, bounds, accepts.classes, has_splitter, runtime)
-    parsed = parse(as_levels=())
-    survey = parsed.reduce(Survey.of, Survey.merge)
-    if mixed := survey.mixed_columns():
-        parsed = parse(as_levels=mixed)
-        survey = parsed.reduce(Survey.of, Survey.merge)
+    parse = partial(
+        _parse_and_survey, partial(_parse, inputs, bounds, accepts.classes, has_splitter, runtime)
+    )
+    parsed, survey = parse(dropped_classes=())
     if survey.y is None:
         masked = "" if header.grid is None else "y is NaN or "
         raise ValueError(f"No row is left to fit: {masked}sample_weight is zero in every row.")
 
-    n_rows = sum(survey.sizes)
-    effective_rows = _effective_rows(weight_type, n_rows, float(survey.y.present[0]))
     if class_weight is not None:
         class_weight = _class_weights(class_weight, check_classes(survey, header))
+        if dropped := {label for label, factor in class_weight.items() if factor == 0}:
+            parsed, survey = parse(dropped_classes=dropped)
+    assert survey.y is not None
+    n_rows = sum(survey.sizes)
+    are_counts = weight_type == "counts"
+    effective_rows = float(survey.y.present[0] if are_counts else n_rows)
+    if class_weight is not None:
         survey = parsed.reduce(Survey.of, Survey.merge, class_weight)
     assert survey.y is not None
     schema = describe(survey, header, accepts, coords)
@@ -83,7 +86,7 @@ def read_table(
         folds.count,
         seed,
         has_positions=schema.has_positions,
-        weight_type=weight_type,
+        weights_are_counts=are_counts,
         weight_scale=effective_rows / finish.total_weight,
         has_offset=offset is not None,
         n_groups=len(group_labels),
@@ -104,15 +107,27 @@ def _chained(*lists: list[Any]) -> list[Any]:
     return [value for values in lists for value in values]
 
 
+def _parse_and_survey(
+    parse: Callable[..., Rows[ParsedChunk]], dropped_classes: Collection[Any]
+) -> tuple[Rows[ParsedChunk], Survey]:
+    parsed = parse(dropped_classes, as_levels=())
+    survey = parsed.reduce(Survey.of, Survey.merge)
+    if mixed := survey.mixed_columns():
+        parsed = parse(dropped_classes, as_levels=mixed)
+        survey = parsed.reduce(Survey.of, Survey.merge)
+    return parsed, survey
+
+
 def _parse(
     inputs: Inputs,
     bounds: Sequence[tuple[int, int]],
     has_classes: bool,
     has_splitter: bool,
     runtime: Runtime,
+    dropped_classes: Collection[Any],
     as_levels: Collection[int],
 ) -> Rows[ParsedChunk]:
-    parse = partial(ParsedChunk.of, inputs.header.labels, as_levels, has_splitter)
+    parse = partial(ParsedChunk.of, inputs.header.labels, as_levels, dropped_classes, has_splitter)
     visits = [inputs.visit(parse, start, stop, has_classes) for start, stop in bounds]
     if not inputs.X.is_lazy:
         here = LocalRuntime() if runtime.remote else runtime
@@ -122,12 +137,6 @@ def _parse(
     if runtime.remote or runtime.can_keep(row_bytes * len(inputs.X)):
         return Rows(runtime, runtime.load(visits))
     return Rows(runtime, spill(visits, row_bytes * bounds[0][1], runtime))
-
-
-def _effective_rows(weight_type: str, n_rows: int, total_weight: float) -> float:
-    if weight_type == "auto":
-        return float(min(max(total_weight, n_rows), MOST_REPEATS * n_rows))
-    return total_weight if weight_type == "counts" else float(n_rows)
 
 
 def _class_weights(class_weight: Any, tally: dict[Any, float]) -> dict[Any, float]:
@@ -141,7 +150,14 @@ def _class_weights(class_weight: Any, tally: dict[Any, float]) -> dict[Any, floa
         raise ValueError(
             f"class_weight names {listing(unknown)}, but y's classes are {listing(list(tally))}."
         )
-    return {label: given.get(label, 1.0) for label in tally}
+    factors = {label: given.get(label, 1.0) for label in tally}
+    if sum(factor > 0 for factor in factors.values()) < 2:
+        zeros = [label for label, factor in factors.items() if factor == 0]
+        raise ValueError(
+            f"class_weight is 0 for {listing(zeros)}, which leaves fewer than the two classes that a "
+            "classifier needs. Use a small positive weight."
+        )
+    return factors
 
 
 def _groups_in(chunk: ParsedChunk) -> set[Any]:

@@ -10,11 +10,9 @@ from dmmi._types import Bools, Floats, Ints
 from dmmi.data._schema import Feature, FeatureLookup
 from dmmi.runtime import Resident, Rows
 
-__all__ = ["WEIGHT_TYPES", "Chunk", "Feature", "HeldOut", "Memo", "Table"]
+__all__ = ["WEIGHT_TYPES", "Chunk", "Feature", "HeldOut", "Memo", "Table", "is_whole"]
 
-WEIGHT_TYPES = ("auto", "relative", "counts")
-MOST_REPEATS = 10
-"""Weights of the type "auto" count for at most this many times the rows."""
+WEIGHT_TYPES = ("relative", "counts")
 
 T = TypeVar("T")
 
@@ -86,17 +84,14 @@ class Table(FeatureLookup):
     n_rows: int
     """Rows of positive weight."""
     effective_rows: float
-    """The m of every rule that needs one, and the sum of the chunks' weights.
-
-    It is `n_rows` for relative weights and Σw for counts. For "auto" it is Σw, clipped to between 1 and
-    `MOST_REPEATS` times `n_rows`.
-    """
+    """The observations, which the chunks' weights sum to: `n_rows` for relative weights, Σw for counts."""
     n_folds: int
     """Each has training and held-out rows. 0 if none were asked for, or there are too few rows."""
     seed: int
     memo: Memo | None = None
     has_positions: bool = True
-    weight_type: str = "auto"
+    weights_are_counts: bool = False
+    """Whether a weight is a number of repeated rows."""
     weight_scale: float = 1.0
     """A chunk's weights divided by this are the user's own, such as exposures."""
     has_offset: bool = False
@@ -105,11 +100,16 @@ class Table(FeatureLookup):
     spare_coords: tuple[Any, ...] = ()
     """A grid's coordinates that are not features, for messages."""
 
-    def weights_are_counts(self, sample: Chunk) -> bool:
-        """Whether a weight is a number of repeated rows. "auto" guesses that small whole weights are."""
-        if self.weight_type != "auto":
-            return self.weight_type == "counts"
-        return self.effective_rows < MOST_REPEATS * self.n_rows and bool((sample.weight % 1 == 0).all())
+    def claim_size(self, sample: Chunk) -> float | None:
+        """Where y is a rate and the weights are exposures: y times the weight, for a count of one.
+
+        The smallest amount is tried first, since it does not depend on the exposure's unit.
+        """
+        if is_whole(sample.y):
+            return None
+        amounts = sample.y * sample.weight
+        sizes = (amounts[amounts > 0].min(), self.weight_scale)
+        return next((size for size in sizes if is_whole(amounts / size)), None)
 
     def sample(self, max_rows: int, columns: Sequence[int] | None = None) -> Chunk:
         """All rows if they are at most `max_rows`, else a seeded sample of that many, in table order."""
@@ -177,6 +177,10 @@ class HeldOut:
 
     rows: Chunk
     prediction: Floats
+
+
+def is_whole(values: Floats) -> bool:
+    return bool(np.all(np.abs(values - np.round(values)) <= 1e-4 * np.abs(values)))
 
 
 def _take_ranks(chunk: Chunk, ranks: Ints | None, columns: Sequence[int] | None) -> Chunk:

@@ -43,12 +43,11 @@ class Estimator(ReportMixin, ExportMixin, BaseEstimator, ABC):
     cache: Any
     verbose: Any
     random_state: Any
-    weight_type: str = "auto"
+    weight_type: str = "relative"
     coords: Any = None
 
     _cv_is_optional: ClassVar[bool] = False
-    _weight_types: ClassVar[tuple[str, ...]] = WEIGHT_TYPES
-    _added_parameters: ClassVar[dict[str, Any]] = {"coords": None, "weight_type": "auto"}
+    _added_parameters: ClassVar[dict[str, Any]] = {"coords": None, "weight_type": "relative"}
     """For each parameter that old saved models lack, the value that gives their behaviour."""
     _prediction_functions: ClassVar[tuple[str, ...]] = ()
     """The parameters that may be functions which prediction needs, and which `load` must be given again."""
@@ -105,7 +104,7 @@ class Estimator(ReportMixin, ExportMixin, BaseEstimator, ABC):
     def _check_shared_parameters(self) -> None:
         """Refuse bad values of the parameters that all estimators of this face have."""
         check_shared_parameters(self, self._cv_is_optional)
-        check_choice("weight_type", self.weight_type, self._weight_types)
+        check_choice("weight_type", self.weight_type, WEIGHT_TYPES)
 
     def _reading_options(self) -> dict[str, Any]:
         """Arguments of `read_table`."""

@@ -61,7 +61,7 @@ class MMIClassifier(SmoothEstimator, Classifier):
         max_iter: int = 50,
         cv: Any = 5,
         class_weight: Any = None,
-        weight_type: str = "auto",
+        weight_type: str = "relative",
         coords: Any = None,
         scheduler: str = "auto",
         n_jobs: int | None = -1,

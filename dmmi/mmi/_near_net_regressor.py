@@ -61,8 +61,8 @@ class NearNetMMIRegressor(Regressor):
         τ, as in `stein_subspace`.
     cv : int or splitter, default=5
         The repaired variant scores candidates on the last fold, and calibrates intervals on all.
-    weight_type : {"auto", "relative", "counts"}, default="auto"
-        Whether a weight is a number of repeated rows. "auto" takes small whole weights for counts.
+    weight_type : {"relative", "counts"}, default="relative"
+        Relative weights add no evidence, and their unit changes nothing. A count is a number of equal rows.
     coords : list of str, optional
         For xarray input, the coordinates to use as features, such as "lat" or "time.dayofyear".
     scheduler : {"auto", "threads", "distributed", "sync"}, default="auto"
@@ -109,7 +109,7 @@ class NearNetMMIRegressor(Regressor):
         penalty: float | None = None,
         truncation: float | None = None,
         cv: Any = 5,
-        weight_type: str = "auto",
+        weight_type: str = "relative",
         coords: Any = None,
         scheduler: str = "auto",
         n_jobs: int | None = -1,

@@ -49,8 +49,8 @@ class MMIRegressor(SmoothEstimator, LinkRegressor):
     cv : int, scikit-learn splitter or list of splits
         Used while `n_indices` or `calibrate` is "auto". A count shuffles the rows, and only as many of its
         folds are fitted as the choice needs.
-    weight_type : {"auto", "relative", "counts"}
-        Whether a weight is a number of repeated rows. "auto" takes small whole weights for counts.
+    weight_type : {"relative", "counts"}
+        Relative weights add no evidence, and their unit changes nothing. A count is a number of equal rows.
     coords : list of str, optional
         For xarray input, the coordinates to use as features, such as "lat" or "time.dayofyear".
     scheduler : {"auto", "threads", "distributed", "sync"}
@@ -118,7 +118,7 @@ class MMIRegressor(SmoothEstimator, LinkRegressor):
         extrapolate: bool = False,
         max_iter: int = 50,
         cv: Any = 5,
-        weight_type: str = "auto",
+        weight_type: str = "relative",
         coords: Any = None,
         scheduler: str = "auto",
         n_jobs: int | None = -1,

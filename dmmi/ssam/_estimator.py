@@ -52,9 +52,8 @@ class SSAMRegressor(Regressor):
         Clip predictions to the training range of y.
     cv : int, splitter or list of splits
         A count shuffles the rows, or the groups.
-    weight_type : {"auto", "relative", "counts"}
-        Relative weights add no evidence, and their unit changes nothing. With "counts", a weight is a
-        number of repeated rows. "auto" takes small whole weights for counts.
+    weight_type : {"relative", "counts"}
+        Relative weights add no evidence, and their unit changes nothing. A count is a number of equal rows.
     coords : list of str, optional
         Coordinates of a Dataset to use as features too, such as `["lat", "time.dayofyear"]`.
     scheduler : {"auto", "threads", "distributed", "sync"}
@@ -109,7 +108,7 @@ class SSAMRegressor(Regressor):
         max_iter: int = 1000,
         clip: bool = False,
         cv: Any = 5,
-        weight_type: str = "auto",
+        weight_type: str = "relative",
         coords: Sequence[str] | None = None,
         scheduler: str = "auto",
         n_jobs: int | None = -1,

@@ -150,9 +150,9 @@ def test_a_dict_of_single_values_is_one_row():
     assert_array_equal(encode({"b": 2, "a": 1}, read(X, y)[1]), [[1, 2]])
 
 
-def test_small_integer_weights_describe_the_table_as_repeated_rows_do():
+def test_counts_describe_the_table_as_repeated_rows_do():
     weight = [1, 2, 3, 1]
-    _, weighted, table = read(X, y, weight)
+    _, weighted, table = read(X, y, weight, weight_type="counts")
     _, repeated, _ = read(X.loc[X.index.repeat(weight)], y.repeat(weight))
     assert table.effective_rows == 7
     for ours, theirs in zip(
@@ -170,11 +170,11 @@ def test_rows_of_weight_zero_leave_no_trace():
     assert_array_equal(found[0].position, [0, 1, 4, 5])
 
 
-@pytest.mark.parametrize(("scale", "total"), [(1e-200, 4), (1, 10), (1e200, 40)])
-def test_the_units_of_weights_count_only_within_bounds(scale, total):
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
+def test_the_unit_of_weights_changes_nothing(scale):
     rows, _, table = read(X, y, scale * np.array([1, 2, 3, 4]))
-    assert table.effective_rows == total
-    assert_allclose(rows.weight, total * np.array([0.1, 0.2, 0.3, 0.4]))
+    assert table.effective_rows == 4
+    assert_allclose(rows.weight, [0.4, 0.8, 1.2, 1.6])
 
 
 def test_a_bad_chunk_setting_is_named():

@@ -154,7 +154,27 @@ def test_class_weights_are_relative_weights(class_weight):
     assert model.table.features[0].mean == pytest.approx(np.average(X.a, weights=expected))
 
 
-@pytest.mark.parametrize("class_weight", ["even", {"elm": 0}, {"Elm": 2}, [1, 2, 3]])
+@pytest.mark.parametrize("weight_type", ["relative", "counts"])
+@pytest.mark.parametrize("dropped", NAMES)
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_a_class_of_weight_zero_is_dropped_with_its_rows(is_lazy, dropped, weight_type):
+    y = NAMES[CODES]
+    kept = y != dropped
+    weight = np.arange(1.0, 31.0)
+    frame = X.assign(y=y, weight=weight)
+    with chunks_of(3):
+        model = PlantedClassifier(class_weight={dropped: 0}, weight_type=weight_type)
+        model.fit(dd.from_pandas(frame, npartitions=2) if is_lazy else frame, "y", "weight")
+    expected = PlantedClassifier(weight_type=weight_type).fit(X[kept], y[kept], weight[kept])
+    assert_array_equal(model.classes_, expected.classes_)
+    assert_array_equal(model.rows.position, np.flatnonzero(kept))
+    for name in ("X", "y", "weight"):
+        assert_allclose(getattr(model.rows, name), getattr(expected.rows, name))
+
+
+@pytest.mark.parametrize(
+    "class_weight", ["even", {"elm": -1}, {"elm": 0, "oak": 0}, {"Elm": 0}, {"Elm": 2}, [1, 2, 3]]
+)
 def test_bad_class_weights_are_refused(class_weight):
     with pytest.raises(ValueError, match="class_weight"):
         PlantedClassifier(class_weight=class_weight).fit(X, NAMES[CODES])
@@ -162,14 +182,14 @@ def test_bad_class_weights_are_refused(class_weight):
 
 @pytest.mark.parametrize(
     ("weight_type", "unit", "total"),
-    [("relative", 1e-9, 30), ("relative", 7, 30), ("counts", 100, 6000), ("auto", 100, 300), ("auto", 1, 60)],
+    [("relative", 1e-9, 30), ("relative", 7, 30), ("counts", 100, 6000), ("counts", 1, 60)],
 )
 def test_the_type_of_weights_sets_their_sum(weight_type, unit, total):
     weight = unit * np.array([1, 2, 3] * 10)
     model = PlantedRegressor(weight_type=weight_type).fit(X, X.a + 1 + X.b, weight)
     assert_allclose([model.table.effective_rows, model.rows.weight.sum()], total)
     assert_allclose(model.rows.weight / model.table.weight_scale, weight)
-    assert model.table.weights_are_counts(model.rows) == (total in (60, 6000))
+    assert model.table.weights_are_counts == (weight_type == "counts")
 
 
 @pytest.mark.parametrize("n_groups", [7, 50_001])

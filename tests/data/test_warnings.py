@@ -19,7 +19,6 @@ from dmmi.exceptions import (
     ExtrapolationWarning,
     LevelsWarning,
     OutlierWarning,
-    WeightWarning,
 )
 from tests.data.planted import PlantedRegressor
 from tests.data.tables import NUMBERS, chunks_of, read
@@ -118,14 +117,6 @@ def test_levels_that_differ_in_case_or_spaces_are_named():
 def test_many_columns_share_one_warning():
     with warns_once(OutlierWarning, "Column 4 of X.*And 3 more"):
         read(np.where(rng.random((200, 8)) < 0.2, -999, rng.random((200, 8))))
-
-
-def test_weights_taken_for_counts_warn_once_they_more_than_double_the_evidence():
-    with warns_once(WeightWarning, "1,000 rows give the evidence of 5,000.*weight_type"):
-        read(X, y, np.full(1000, 5))
-    read(X, y, np.full(1000, 2))
-    for weight_type in ("counts", "relative"):
-        read(X, y, np.full(1000, 5), weight_type=weight_type)
 
 
 @pytest.mark.parametrize(

@@ -9,12 +9,12 @@ from tests.ecosystem.kinds import KINDS, make
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
-@parametrize_with_checks([make(kind) for kind in KINDS])
+# One check compares weights with repeated rows, which relative weights are not.
+@parametrize_with_checks([make(kind, weight_type="counts") for kind in KINDS])
 def test_estimator_check(estimator, check):
     check(estimator)
 
 
-# One check compares weights with repeated rows, which relative weights are not.
 @pytest.mark.slow
 @parametrize_with_checks(
     [

@@ -138,7 +138,7 @@ def test_any_type_of_number_gives_the_loss_that_its_float_gives(loss, name, valu
     assert given.score(X, abs(y)) == plain.score(X, abs(y)) > 0.5
 
 
-def test_a_bad_weight_type_is_offered_only_those_that_the_estimator_takes():
+def test_a_bad_weight_type_is_offered_the_good_ones():
     with pytest.raises(ValueError, match="weight_type must be one of 'relative', 'counts'; got 'exposure'"):
         dmmi.AdditiveRegressor(weight_type="exposure").fit(X, y)
 

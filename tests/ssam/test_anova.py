@@ -211,7 +211,7 @@ def test_weights_do_not_make_an_identifier_a_feature(weight):
 
 def test_counts_as_weights_teach_levels_that_have_one_row_each():
     frame, y = pd.DataFrame({"state": [f"s{i}" for i in range(20)]}), np.arange(20.0)
-    model = SSAMRegressor(alpha=1e-3).fit(frame, y, np.full(20, 3))
+    model = SSAMRegressor(alpha=1e-3, weight_type="counts").fit(frame, y, np.full(20, 3))
     np.testing.assert_allclose(model.predict(frame), y, atol=0.05)
 
 

@@ -130,7 +130,7 @@ def test_weights_equal_repeated_rows():
     frame, response = mixed_table()
     frame.loc[::9, "x"] = np.nan
     weight = np.random.default_rng(0).integers(1, 4, 300)
-    weighted = SSAMRegressor(alpha=ALPHAS).fit(frame, response, weight)
+    weighted = SSAMRegressor(alpha=ALPHAS, weight_type="counts").fit(frame, response, weight)
     repeated = SSAMRegressor(alpha=ALPHAS).fit(frame.loc[frame.index.repeat(weight)], response.repeat(weight))
     assert weighted.terms_ == repeated.terms_
     np.testing.assert_allclose(weighted.predict(frame), repeated.predict(frame), atol=1e-7)

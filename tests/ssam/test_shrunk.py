@@ -84,7 +84,7 @@ def test_terms_are_prior_knowledge_of_any_orders():
 def test_weights_equal_a_weighted_dense_solve_and_repeated_rows():
     X, y = problem(60)
     weight = np.random.default_rng(0).integers(1, 4, 60)
-    model = shrunk(tol=1e-9).fit(X, y, weight)
+    model = shrunk(tol=1e-9, weight_type="counts").fit(X, y, weight)
     K = dense_design(X, weight=weight)
     assert model.objective_ == pytest.approx(dense_lasso(K, y, 1e-3, weight=weight)[0], rel=1e-7)
     repeated = shrunk(tol=1e-9).fit(X.repeat(weight, axis=0), y.repeat(weight))

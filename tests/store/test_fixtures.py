@@ -46,6 +46,11 @@ def test_no_parameter_of_a_saved_model_is_left_to_its_default(folder):
     }
 
 
+@every_fixture
+def test_a_saved_model_has_a_weight_type_with_which_it_can_be_fitted_again(folder):
+    assert load(model_in(folder), folder.name).weight_type in ("relative", "counts")
+
+
 def test_a_model_from_before_a_parameter_existed_does_not_take_its_default(monkeypatch, tmp_path):
     saved = stored(FIXTURES / "format-1" / "mmi")
     del saved.parameters["max_iter"]

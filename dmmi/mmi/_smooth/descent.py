@@ -29,7 +29,7 @@ _STEP_LENGTHS = (1.0, 0.4, 0.1)
 
 
 def _link_size(task: Task, n_indices: int) -> int:
-    n = task.problem.weight_unit * task.training.weight.sum() if task.whole is None else task.problem.n
+    n = task.training.weight.sum() if task.whole is None else task.problem.n
     rate, least, most = TUNING.link_sizes[n_indices - 1]
     return int(np.clip(rate * n ** (1 / (2 + n_indices)) + 1e-6, least, most[task.detail]))
 
@@ -65,9 +65,7 @@ def start(
     if response.loss.is_quadratic:
         equations = design.equations(state, parameters)
     else:
-        loss = response.refitted(
-            rows, standard_predictions(pilot, rows.X), task.problem.weight_unit, state.freedom
-        )
+        loss = response.refitted(rows, standard_predictions(pilot, rows.X), state.freedom)
         state, working = replace(state, loss=loss), Design(_working_task(task, loss, pilot), calibrations)
         equations = working.equations(replace(state, loss=SquaredError()), parameters)
     prior, zero, order = Prior(state, parameters), parameters.pack(state), parameters.order(state)

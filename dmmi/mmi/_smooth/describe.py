@@ -39,14 +39,13 @@ class Settings:
 
 
 def describe_problem(table: Table, sample: Chunk, settings: Settings) -> Problem:
-    are_counts, bends = table.weights_are_counts(sample), settings.calibrate is not False
-    n = table.effective_rows if are_counts else table.n_rows
-    weight_unit = n / table.effective_rows
+    n = table.effective_rows
+    bends = settings.calibrate is not False
     scales = [_robust_scale(sample.X[:, j], sample.weight, one) for j, one in enumerate(table.features)]
     centre, spread = np.array(scales).T.copy()
     problem = Problem(
         table.features,
-        _response(table, sample, settings.loss, are_counts, weight_unit),
+        _response(table, sample, settings.loss),
         settings.directions,
         centre,
         spread,
@@ -57,7 +56,6 @@ def describe_problem(table: Table, sample: Chunk, settings: Settings) -> Problem
         max_features=settings.max_features or TUNING.max_features,
         max_steps=settings.max_iter,
         n=n,
-        weight_unit=weight_unit,
         seed=table.seed,
     )
     problem = replace(problem, collinear=_collinear(problem, sample))
@@ -79,7 +77,7 @@ def _robust_scale(x: Floats, weight: Floats, feature: Feature) -> tuple[float, f
     return median, (high - low) / _DECILES_APART or feature.sd
 
 
-def _response(table: Table, sample: Chunk, loss: Loss, are_counts: bool, weight_unit: float) -> Response:
+def _response(table: Table, sample: Chunk, loss: Loss) -> Response:
     target, offset = table.target, 0.0 if sample.offset is None else sample.offset
     if loss.is_quadratic and sample.offset is None:
         return Response(loss, target)
@@ -87,10 +85,10 @@ def _response(table: Table, sample: Chunk, loss: Loss, are_counts: bool, weight_
     if loss.link == "identity" and target.sd:
         scale = _robust_scale(sample.y - offset, sample.weight, target)[1]
     units = replace(target, mean=float(loss.start(sample.y, sample.weight, offset)[0]), sd=scale)
-    response = Response(loss, units, squares_weights=not (are_counts or loss.is_quadratic))
-    if loss.dispersion == "at least one":  # for the user's own weights, which may be exposures
-        response = replace(response, nominal_dispersion=weight_unit * table.weight_scale)
-    return replace(response, loss=response.refitted(sample, np.zeros(len(sample.y)), weight_unit))
+    response = Response(loss, units, squares_weights=not (table.weights_are_counts or loss.is_quadratic))
+    if loss.dispersion == "at least one":
+        response = replace(response, nominal_dispersion=table.claim_size(sample) or 1.0)
+    return replace(response, loss=response.refitted(sample, np.zeros(len(sample.y))))
 
 
 def _collinear(problem: Problem, sample: Chunk) -> Ints:
@@ -103,7 +101,7 @@ def _collinear(problem: Problem, sample: Chunk) -> Ints:
     values = (values - share @ values) * np.sqrt(share)[:, None]
     values /= np.maximum(np.linalg.norm(values, axis=0), 1e-100)
     correlation = values.T @ values
-    if 2 * d <= problem.weight_unit * sample.weight[rows].sum():
+    if 2 * d <= sample.weight[rows].sum():
         np.fill_diagonal(correlation, 1.0)
         own_share = 1 / invert(correlation).diagonal()
     else:

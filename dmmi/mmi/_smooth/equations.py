@@ -65,7 +65,7 @@ class Design:
         axes = Axes([calibration.basis.axis for calibration in calibrations])
         self._layout = Layout([(j,) for j in range(len(calibrations))], axes.sizes)
         self._response = task.problem.response
-        how = (axes, self._response, task.problem.weight_unit)
+        how = (axes, self._response)
         if task.whole is None:
             self._rows = Rows.of(_tiles(task.training, *how))
         else:  # placed again in each pass, so that no second copy of the table is kept
@@ -82,9 +82,9 @@ class Design:
         return Equations(*self._rows.sum(_products, self._flat(state), parameters))
 
 
-def _tiles(chunk: Chunk, axes: Axes, response: Response, weight_unit: float) -> list[_Tile]:
+def _tiles(chunk: Chunk, axes: Axes, response: Response) -> list[_Tile]:
     tiles = (chunk.take(slice(first, first + _TILE_ROWS)) for first in range(0, len(chunk.y), _TILE_ROWS))
-    return [_Tile(axes.places(rows.X), response.outcomes(rows), weight_unit * rows.weight) for rows in tiles]
+    return [_Tile(axes.places(rows.X), response.outcomes(rows), rows.weight) for rows in tiles]
 
 
 def _misfit(tiles: list[_Tile], flat: _Flat, response: Response) -> Floats:

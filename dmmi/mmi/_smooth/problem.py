@@ -40,8 +40,6 @@ class Problem:
     max_steps: int
     n: float
     """How many observations the whole table counts for."""
-    weight_unit: float
-    """How many observations a row of weight 1 counts for."""
     seed: int
 
     @cached_property

@@ -101,7 +101,7 @@ def _sums(
     by_bin, step = np.zeros((2, len(bins.owners))), max(16, _TILE_CELLS // d)
     for first in range(0, len(chunk.y), step):
         rows = chunk.take(slice(first, first + step))
-        weight, outcomes = problem.weight_unit * rows.weight, problem.response.outcomes(rows)
+        weight, outcomes = rows.weight, problem.response.outcomes(rows)
         fitted, slopes = np.zeros(len(weight)), np.ones((len(weight), 1))
         if formula is not None and isinstance(formula.link, Spline):
             fitted, slopes = formula.link.with_gradient(formula.indices(rows.X))

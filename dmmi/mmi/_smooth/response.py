@@ -74,10 +74,10 @@ class Response:
         # A somewhat lower estimate is chance. A far lower one means another law, or weights in another unit.
         return float(max(estimate, min(self.nominal_dispersion, 2 * estimate), _LEAST_DISPERSION))
 
-    def refitted(self, rows: Chunk, fitted: Floats, weight_unit: float, freedom: float = 0.0) -> Loss:
+    def refitted(self, rows: Chunk, fitted: Floats, freedom: float = 0.0) -> Loss:
         """The loss with its own parameter, if it has one, estimated at these standard predictions."""
         y, offset = self.outcomes(rows)
-        return self.loss.refitted(y, fitted + offset, rows.weight, freedom, weight_unit * rows.weight.sum())
+        return self.loss.refitted(y, fitted + offset, rows.weight, freedom, rows.weight.sum())
 
     def working(self, chunk: Chunk, loss: Loss, fitted: Floats) -> Chunk:
         """The y and weights on which least squares takes a cautious Newton step from standard predictions."""

@@ -48,7 +48,7 @@ def screened(task: Task, n: float) -> Screening:
         problem.base_values,
         units,
         signs=problem.directions.signs,
-        threshold=(2 * np.log(len(problem.features)) + TUNING.price) / problem.weight_unit,
+        threshold=2 * np.log(len(problem.features)) + TUNING.price,
         max_features=feature_limit(problem, n),
     )
 

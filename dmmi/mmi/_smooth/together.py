@@ -17,7 +17,7 @@ from dmmi.terms import TermSum
 def _regress(task: Task, state: State | None, columns: Floats) -> tuple[Floats, Floats, float]:
     """How much of each column to add to the first index: the estimates, their covariance, and the rows."""
     rows, response = task.training, task.problem.response
-    weight, outcomes = task.problem.weight_unit * rows.weight, response.outcomes(rows)
+    weight, outcomes = rows.weight, response.outcomes(rows)
     loss, fitted, slope = response.loss, np.zeros(len(weight)), np.ones(len(weight))
     if state is not None:
         fitted, slopes = state.link.with_gradient(state.formula.indices(rows.X))
@@ -51,7 +51,7 @@ def weak_features(task: Task) -> Selection | None:
     """All the features whose direction is given, with equal loadings, if their sum is beyond chance."""
     problem, rows = task.problem, task.training
     given = np.flatnonzero(problem.directions.is_given & np.isfinite(problem.spread))
-    if not 2 <= len(given) <= feature_limit(problem, problem.weight_unit * rows.weight.sum()):
+    if not 2 <= len(given) <= feature_limit(problem, rows.weight.sum()):
         return None
     calibrations, _ = lines(task, given, problem.directions.signs[given])
     total = TermSum(0.0, tuple(calibration.term for calibration in calibrations)).total(rows.X)

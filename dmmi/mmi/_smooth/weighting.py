@@ -40,7 +40,7 @@ def reweighted(task: Task, state: State) -> Task:
     fitted, share = pilot.predict(rows.X), rows.weight / rows.weight.sum()
     centre, distance = float(share @ fitted), np.abs(task.problem.response.outcomes(rows).y - fitted)
     products = (fitted - centre) * (distance / (share @ distance + 1e-4) - 1)
-    trend, n = share @ products, task.problem.weight_unit * rows.weight.sum()
+    trend, n = share @ products, rows.weight.sum()
     z2 = n * trend**2 / (share @ (products - trend) ** 2 + 1e-12)
     trust = z2 / (z2 + TUNING.price)  # the slope is shrunk where it may be chance
     weights = _Weights(pilot, centre, float(trust * trend / (share @ (fitted - centre) ** 2 + 1e-12)))

@@ -23,7 +23,7 @@ def find_codes(fold: Fold, mains: TermSum) -> tuple[int, ...]:
         feature, weight = own.axis.feature, fold.mass(own)
         seen = np.flatnonzero(weight[: own.axis.missing])
         effect = total[seen] / weight[seen] + (curves[feature][seen] if feature in curves else 0)
-        noise = fold.shared.weight_of_a_row * squares / weight.sum()
+        noise = squares / weight.sum()
         if _jumps(effect, weight[seen], noise, fold.tuning):
             codes.append(feature)
     return tuple(codes)

@@ -83,8 +83,7 @@ def _place_rows(table: Table, settings: Settings, sample: Chunk, target: Feature
     knots = choose_knots(sample, table, settings.tuning)
     n_bytes = 8.0 * table.n_rows * len(knots.sizes)
     rows = table.rows.derive(place_chunk, knots.flattened(), target, n_bytes=n_bytes)
-    weight_of_a_row = 1.0 if table.weights_are_counts(sample) else table.effective_rows / table.n_rows
-    return Runner(table, rows, Shared(settings, knots, table.n_rows, table.effective_rows, weight_of_a_row))
+    return Runner(table, rows, Shared(settings, knots, table.n_rows, table.effective_rows))
 
 
 def _next_on_all_rows(run: Runner, solved: Sequence[StageFit], alpha: float | None) -> SolveStage:

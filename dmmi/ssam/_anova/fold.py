@@ -28,8 +28,6 @@ class Shared:
     knots: Knots
     n_rows: int
     effective_rows: float
-    weight_of_a_row: float
-    """How much weight is one observation's evidence."""
 
 
 @record("ssam.plan")

@@ -56,7 +56,7 @@ class Knots:
 def choose_knots(sample: Chunk, table: Table, tuning: Tuning) -> Knots:
     """From a sample of X. They do not depend on y, so all folds share them."""
     n_features, is_complete = len(table.features), len(sample.y) == table.n_rows
-    repeats = sample.weight if table.weights_are_counts(sample) else np.ones(len(sample.y))
+    repeats = sample.weight if table.weights_are_counts else np.ones(len(sample.y))
     knot_room = max(tuning.few_values, np.sqrt(_KNOTS_SQUARED / n_features))
     n_crowded = max(1, sum(len(feature.levels) > _MANY_LEVELS for feature in table.features))
     level_room = max(_MANY_LEVELS, int(np.sqrt(_LEVELS_SQUARED / n_crowded)))

@@ -243,10 +243,11 @@ def test_ordered_categories_and_booleans():
 
 
 @pytest.mark.parametrize("parameters", [{}, {"n_indices": 2}, {"link": "isotonic", "calibrate": False}])
-def test_whole_weights_are_repeated_rows(parameters):
+def test_counts_are_repeated_rows(parameters):
     counts = np.arange(N) % 3 + 1
     repeated = quick(**parameters).fit(X.loc[X.index.repeat(counts)], y.repeat(counts))
-    assert_allclose(quick(**parameters).fit(X, y, counts).predict(X), repeated.predict(X), atol=1e-6)
+    weighted = quick(weight_type="counts", **parameters).fit(X, y, counts)
+    assert_allclose(weighted.predict(X), repeated.predict(X), atol=1e-6)
 
 
 def test_rows_of_no_weight_are_dropped():
