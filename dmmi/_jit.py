@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -13,25 +13,43 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 
 
+class _LabelledFiles(IndexDataCacheFile):
+    """Code is stored with what it was compiled for, and is used for nothing else.
+
+    numba numbers a function's files and writes their index apart from them. So the index can name the wrong
+    code after two processes took the same number, or after one stopped between the two writes.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        super().save(key, (self._label(key), data))
+
+    def load(self, key: Any) -> Any:
+        label, data = super().load(key) or (None, None)
+        return data if label == self._label(key) else None
+
+    def _label(self, key: Any) -> tuple[Any, ...]:
+        return numba.__version__, self._source_stamp, key
+
+
 class _ForgivingCache(FunctionCache):
-    """numba's cache, in which a cut file or a full disk costs only a compilation."""
+    """numba's cache, in which a race, a cut file or a full disk costs only a compilation."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _LabelledFiles(self.cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
             return super().load_overload(sig, target_context)
         except Exception:  # unpickling raises many kinds
-            self._forget()
+            with suppress(OSError):
+                self.flush()
             return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        try:
+        with suppress(Exception):  # it reads the index too
             super().save_overload(sig, data)
-        except Exception:  # the index is written first, and may now name the file of an earlier source
-            self._forget()
-
-    def _forget(self) -> None:
-        with suppress(OSError):
-            self.flush()
 
 
 def compiled(function: F) -> F:

@@ -47,6 +47,29 @@ def test_a_full_disk_neither_fails_nor_brings_back_earlier_code(define, room):
     assert result == define(100)(3) == 300
 
 
+def test_an_index_that_names_another_signatures_code_is_mended(define, tmp_path):
+    """Two processes each find no index and take the first file. One's index and the other's code stay."""
+    assert define()(0.25) == 0.5
+    (index,) = (tmp_path / "cache").rglob("*.nbi")
+    of_floats = index.read_bytes()
+    index.unlink()
+    assert define()(3) == 6
+    index.write_bytes(of_floats)
+    for is_cached in False, True:
+        function = define()
+        assert function(0.25) == 0.5
+        assert bool(function.stats.cache_hits) == is_cached
+
+
+def test_a_process_killed_after_writing_the_index_does_not_bring_back_earlier_code(define, tmp_path):
+    assert define(2)(3) == 6
+    (code,) = (tmp_path / "cache").rglob("*.nbc")
+    earlier = code.read_bytes()
+    assert define(100)(3) == 300
+    code.write_bytes(earlier)
+    assert define(100)(3) == 300
+
+
 def test_a_function_that_has_no_place_for_a_cache_is_still_compiled():
     scope = {}
     exec("from dmmi._jit import compiled\n@compiled\ndef twice(x):\n    return 2 * x", scope)
