@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 import uuid
 from contextlib import suppress
 from typing import IO, Any
@@ -37,10 +38,22 @@ def _unwrap(fs: Any, path: str) -> tuple[Any, str]:
     return fs, path
 
 
+def _copy_permissions(source: str, target: str) -> None:
+    """The owner, the group and the mode, as far as this user and this file system may set them."""
+    status = os.stat(source)
+    if hasattr(os, "chown"):
+        for owner in status.st_uid, -1:
+            with suppress(OSError):
+                os.chown(target, owner, status.st_gid)
+                break
+    with suppress(OSError):
+        os.chmod(target, stat.S_IMODE(status.st_mode))
+
+
 class Folder:
     """Names are relative, with "/" between their parts, and "" names the location itself.
 
-    Nothing is touched until a method is called.
+    Nothing is read or written until a method is called. A local link stands for its target.
     """
 
     def __init__(self, location: Location, storage_options: dict[str, Any] | None = None) -> None:
@@ -52,6 +65,9 @@ class Folder:
             self._shown = re.sub(r"(?<=://).*@|\?.*", "", text)
         else:  # fsspec would take "::" in a plain path for a chain of protocols
             self._fs, root, self._shown = LocalFileSystem(), make_path_posix(text), text
+        self._is_local = isinstance(self._fs, LocalFileSystem)
+        if self._is_local:
+            root = make_path_posix(os.path.realpath(root))
         self._root: str = root.rstrip("/")
         protocols = [self._fs.protocol] if isinstance(self._fs.protocol, str) else self._fs.protocol
         self._is_object_store = not _OBJECT_STORES.isdisjoint(protocols)
@@ -96,8 +112,12 @@ class Folder:
         """For reading parts of a file that may be large."""
         return self._fs.open(self._path(name), "rb")
 
-    def write(self, name: str, data: bytes, durable: bool = False) -> None:
-        """Create or replace a file in one step. A `durable` local file also survives a power cut."""
+    def write(self, name: str, data: bytes, durable: bool = False, like: str | None = None) -> None:
+        """Create or replace a file in one step. A `durable` local file also survives a power cut.
+
+        A local file takes the permissions of the file `like`, if that exists, and any folder between it and
+        the location takes the location's.
+        """
         path = self._path(name)
         if self._is_object_store:
             self._fs.pipe_file(path, data)
@@ -107,8 +127,12 @@ class Folder:
         self._fs.makedirs(parent or "/", exist_ok=True)
         try:
             with self._fs.open(draft, "wb") as file:
+                if like is not None and self._is_local and os.path.exists(self._path(like)):
+                    _copy_permissions(self._path(like), draft)  # while it is still empty
+                    if "/" in name:
+                        _copy_permissions(self._root, parent)
                 file.write(data)
-                if durable and isinstance(self._fs, LocalFileSystem):
+                if durable and self._is_local:
                     file.flush()
                     os.fsync(file.fileno())
             self._rename(draft, path)
@@ -118,7 +142,7 @@ class Folder:
             raise
 
     def _rename(self, draft: str, path: str) -> None:
-        if isinstance(self._fs, LocalFileSystem):
+        if self._is_local:
             os.replace(draft, path)
         elif type(self._fs).mv is AbstractFileSystem.mv:  # which would read a path as a pattern
             self._fs.cp_file(draft, path)

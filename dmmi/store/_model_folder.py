@@ -36,12 +36,12 @@ def write_folder(folder: Folder, encoded: Encoded, overwrite: bool) -> None:
     written = {name.partition("/")[0] for name in files}
     try:
         for name, data in files.items():
-            folder.write(name, data, durable=True)
+            folder.write(name, data, durable=True, like=ROOT)
     except BaseException:
         _remove_arrays(folder, written)
         raise
     try:
-        folder.write(ROOT, root, durable=True)
+        folder.write(ROOT, root, durable=True, like=ROOT)
     except NotReplacedError:  # after any other failure the root may be the new one, so its arrays stay
         _remove_arrays(folder, written)
         raise

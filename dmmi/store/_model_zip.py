@@ -20,7 +20,7 @@ def write_zip(file: Folder, encoded: Encoded, overwrite: bool) -> None:
     if file.exists():
         _check_holds_only_a_model(file)
         check_overwrite(file, overwrite)
-    file.write("", write_zipped_group(MODEL, encoded), durable=True)
+    file.write("", write_zipped_group(MODEL, encoded), durable=True, like="")
 
 
 def _check_holds_only_a_model(file: Folder) -> None:
