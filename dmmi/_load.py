@@ -4,15 +4,25 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import dmmi
+from dmmi.additive import AdditiveClassifier, AdditiveRegressor
 from dmmi.estimator import Estimator
+from dmmi.mmi import MMIClassifier, MMIRegressor, NearNetMMIRegressor
+from dmmi.ssam import SSAMRegressor
 from dmmi.store import Folder, Location, read_model
+
+_ESTIMATORS: tuple[type[Estimator], ...] = (
+    AdditiveClassifier,
+    AdditiveRegressor,
+    MMIClassifier,
+    MMIRegressor,
+    NearNetMMIRegressor,
+    SSAMRegressor,
+)
 
 
 def estimator_classes() -> dict[str, type[Estimator]]:
     """All that `load` may build: dmmi's public estimators. Importing them registers their records."""
-    public = {name: getattr(dmmi, name) for name in dmmi.__all__}
-    return {name: cls for name, cls in public.items() if isinstance(cls, type) and issubclass(cls, Estimator)}
+    return {cls.__name__: cls for cls in _ESTIMATORS}
 
 
 def load(

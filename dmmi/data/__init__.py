@@ -2,7 +2,7 @@
 
 | Step | Modules |
 |---|---|
-| Adapt the user's arrays, frames and grids | `_containers`, `_inputs`, `_grids` |
+| Adapt the user's arrays, frames and grids | `_containers`, `_inputs`, `_grids`, `_open` |
 | Describe their columns | `_columns`, `_labels`, `_describe`, `_schema`, `_mistakes` |
 | Fold the rows | `_folds` |
 | Encode them, for a fit or for a fitted model | `_read`, `_spill`, `table`, `_encode`, `_ranges` |

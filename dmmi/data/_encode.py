@@ -13,8 +13,9 @@ from dmmi._types import Floats
 from dmmi.data._columns import NUMBER, Reading, as_numbers, parse_column, parse_numbers, parse_rows, recode
 from dmmi.data._containers import as_vector, check_length, chunk_bounds, compute_now, take_rows
 from dmmi.data._describe import check_complete, check_finite
-from dmmi.data._inputs import Inputs, RawChunk, check_index, check_offset, open_inputs
+from dmmi.data._inputs import Inputs, RawChunk, check_index, check_offset
 from dmmi.data._labels import level_codes, listing, name_columns
+from dmmi.data._open import open_inputs
 from dmmi.data._ranges import Ranges
 from dmmi.data._schema import Feature, Schema
 from dmmi.data.table import Chunk

@@ -1,6 +1,5 @@
 """X and its companions (y, weights, offset and groups), checked against each other and lined up by row."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,19 +15,17 @@ from dmmi.data._columns import parse_column, parse_numbers
 from dmmi.data._containers import (
     Compute,
     Partitions,
-    as_matrix,
     as_vector,
     column_names,
     is_a,
     is_lazy,
-    is_xarray,
     open_partitions,
     select_columns,
     take_rows,
     task,
     width_of,
 )
-from dmmi.data._labels import listing, name_columns, plain
+from dmmi.data._labels import listing, plain
 from dmmi.data._schema import Offset, Schema, suggest_coords
 
 
@@ -110,32 +107,7 @@ class Inputs:
         return task(call, *lazy.values()) if self.X.is_lazy else call
 
 
-def open_inputs(
-    X: Any, given: dict[str, Any], compute: Compute, schema: Schema | None = None, coords: Sequence[str] = ()
-) -> Inputs:
-    """Check shapes, names and coordinates. No row is read, except to count unknown chunks.
-
-    `given` holds X's companions by their parameters' names. With a schema, X's columns are those of that
-    fitted model. Without, the features are all other columns and the `coords`.
-    """
-    if given["y"] is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    given = {role: values for role, values in given.items() if values is not None}
-    if is_xarray(X):
-        from dmmi.data._grids import grid_inputs
-
-        inputs = grid_inputs(X, given, schema, coords)
-    else:
-        inputs = _table_inputs(as_matrix(X), given, compute, schema, coords)
-    labels = inputs.header.labels
-    check_shape(len(inputs.X), len(labels))
-    if schema is None and len(set(labels)) < len(labels):
-        repeated = [label for label, count in Counter(labels).items() if count > 1]
-        raise ValueError(f"X has the duplicate {name_columns(repeated)}. Give each column its own name.")
-    return inputs
-
-
-def _table_inputs(
+def table_inputs(
     X: Any, given: dict[str, Any], compute: Compute, schema: Schema | None, coords: Sequence[str]
 ) -> Inputs:
     if is_a(X, "dask.dataframe", "DataFrame") and not any(map(is_lazy, given.values())):

@@ -18,8 +18,9 @@ from dmmi.data._columns import recode
 from dmmi.data._containers import chunk_bounds, chunk_rows, task
 from dmmi.data._describe import ParsedChunk, Survey, check_classes, describe
 from dmmi.data._folds import Folds, ask_splitter, deal_folds
-from dmmi.data._inputs import Inputs, open_inputs
+from dmmi.data._inputs import Inputs
 from dmmi.data._labels import level_codes, listing, plain, sort_key
+from dmmi.data._open import open_inputs
 from dmmi.data._schema import Accepts, Schema
 from dmmi.data._spill import spill
 from dmmi.data.table import Chunk, Table

@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -62,6 +63,19 @@ def test_imports_go_one_way(part):
     forbidden = tuple(f"dmmi.{other}." for other in set(MAY_IMPORT) - MAY_IMPORT[part] - {part})
     found = [(path.name, name) for path in files(part) for name in imports(path)]
     assert [(file, name) for file, name in found if f"{name}.".startswith(forbidden)] == []
+
+
+def test_no_modules_import_each_other():
+    paths = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in PACKAGE.rglob("*.py")
+    }
+    graph = {
+        module: {name if name in paths else name.rpartition(".")[0] for name in imports(path)}
+        for module, path in paths.items()
+    }
+    assert "dmmi.data._inputs" in graph["dmmi.data._grids"]
+    TopologicalSorter(graph).prepare()  # raises CycleError, with the modules
 
 
 @pytest.mark.parametrize("part", ["runtime", "terms", "losses", "isotonic", "additive", "ssam", "mmi"])

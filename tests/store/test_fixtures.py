@@ -32,6 +32,12 @@ def test_a_saved_model_still_opens(folder):
     assert "feature_importance" in model.to_xarray()
 
 
+def test_every_public_estimator_can_be_loaded():
+    assert estimator_classes().keys() == {
+        name for name in dmmi.__all__ if hasattr(getattr(dmmi, name), "fit")
+    }
+
+
 def test_the_present_format_has_a_model_of_every_estimator():
     assert {folder.name for folder in PRESENT.iterdir()} == MODELS.keys()
     assert {stored(folder).estimator for folder in PRESENT.iterdir()} == estimator_classes().keys()
