@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from inspect import cleandoc
 from typing import Any
 
 from dmmi._parameters import check_coverage
@@ -68,7 +69,8 @@ _SHARED_PARAMETERS = """order : 1, 2 or 3
 
 
 def _with_shared_parameters(cls: Any) -> Any:
-    cls.__doc__ = (cls.__doc__ or "").replace("{shared}", _SHARED_PARAMETERS)
+    # From Python 3.13 on, docstrings lose their indentation and other strings do not.
+    cls.__doc__ = cleandoc(cls.__doc__ or "").replace("{shared}", cleandoc(_SHARED_PARAMETERS))
     return cls
 
 

@@ -22,6 +22,10 @@ def imported_libraries():
                 yield from (name.partition(".")[0] for name in names)
 
 
+def required_on(**platform):
+    return [need for need in REQUIRED if not need.marker or need.marker.evaluate(platform)]
+
+
 def test_every_imported_library_is_declared():
     declared = {requirement.name.replace("scikit-learn", "sklearn") for requirement in REQUIRED + OPTIONAL}
     only_for_their_own_objects = {"cftime", "polars"}
@@ -43,6 +47,16 @@ def test_every_imported_library_is_declared():
     ],
 )
 def test_only_the_solvers_are_left_out_and_only_where_they_have_no_wheels(python, machine, has_wheels):
-    platform = {"python_version": python, "platform_machine": machine}
-    left_out = {need.name for need in REQUIRED if need.marker and not need.marker.evaluate(platform)}
+    needs = required_on(python_version=python, platform_machine=machine)
+    left_out = {need.name for need in REQUIRED} - {need.name for need in needs}
     assert left_out == (set() if has_wheels else {"cvxpy", "highspy", "ortools"})
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "newest"),
+    [("darwin", "x86_64", "0.62.1"), ("darwin", "arm64", "0.63.0"), ("linux", "x86_64", "0.63.0")],
+)
+def test_only_an_intel_mac_is_held_to_the_last_numba_with_a_wheel_for_it(system, machine, newest):
+    needs = required_on(python_version="3.13", sys_platform=system, platform_machine=machine)
+    numba = [need.specifier for need in needs if need.name == "numba"]
+    assert max(v for v in ("0.62.1", "0.63.0") if all(v in allowed for allowed in numba)) == newest
