@@ -18,6 +18,9 @@ from dmmi.data._labels import listing, plain, sort_key
 from dmmi.data._schema import Offset, Schema
 from dmmi.exceptions import UnitsWarning, warn
 
+# Longest first: on a grid of years and months, only the years follow each other.
+_TIME_NAMES = ("time", "date", "decade", "year", "season", "quarter", "month", "week", "day", "hour")
+
 
 def grid_inputs(X: Any, given: dict[str, Any], schema: Schema | None, coords: Sequence[str]) -> Inputs:
     """Line up labelled arrays. With a schema, X's features are those of the fitted model."""
@@ -41,7 +44,11 @@ def grid_inputs(X: Any, given: dict[str, Any], schema: Schema | None, coords: Se
     # In order of name, so that a cell's position, and with it its fold, ignores how the input is transposed.
     dims = sorted(y.dims, key=str)
     shape, limit = tuple(y.sizes[dim] for dim in dims), chunk_rows(len(positions))
-    arguments = {"X": _partition_cells(features.fields(dims), shape, limit, is_vector=False)}
+    # Features that only broadcast, as coordinates do, are no sign that a chunked y would fit in memory.
+    stays_lazy = any(is_lazy(v.data) for v in arrays.values()) and all(
+        v.size < y.size for v in features.variables
+    )
+    arguments = {"X": _partition_cells(features.fields(dims), shape, limit, False, stays_lazy)}
     for role, values in arrays.items():
         field = as_field(values.variable, dims)
         if is_lazy(field.data) and not arguments["X"].is_lazy:
@@ -157,9 +164,11 @@ def _are_close(one: xr.Variable, other: xr.Variable) -> bool:
 
 
 def _time_axis(y: xr.DataArray, dims: Sequence[Hashable]) -> int | None:
-    """The dimension that is named "time", or else the only one of datetimes."""
+    """The dimension named "time", else the only one of datetimes, else the longest unit of time by name."""
     timed = [dim for dim in dims if isinstance(y.indexes.get(dim), pd.DatetimeIndex | xr.CFTimeIndex)]
     timed = [dim for dim in dims if dim == "time"] or timed
+    for name in _TIME_NAMES:
+        timed = timed or [dim for dim in dims if str(dim).casefold() in (name, f"{name}s")]
     return dims.index(timed[0]) if len(timed) == 1 else None
 
 
@@ -365,10 +374,10 @@ def _with_blocks(fields: Sequence[Field], blocks: Sequence[Any]) -> list[Field]:
 
 
 def _partition_cells(
-    fields: Sequence[Field], shape: tuple[int, ...], limit: int, is_vector: bool
+    fields: Sequence[Field], shape: tuple[int, ...], limit: int, is_vector: bool, lazily: bool = False
 ) -> Partitions:
-    """The cells as rows. If a field is lazy they are too, in pieces of at most `limit` rows."""
-    if not any(is_lazy(field.data) for field in fields):
+    """The cells as rows. If asked, or if a field is lazy, they are lazy pieces of at most `limit` rows."""
+    if not (lazily or any(is_lazy(field.data) for field in fields)):
         return Partitions.of([Cells(fields, shape, is_vector)], [math.prod(shape)])
     slabs = _slabs(shape, limit)
     blocks = [_blocks(field.data, slabs) for field in fields]

@@ -1,5 +1,6 @@
 """A fitted model's functions applied to the user's rows, with results labelled and lazy as the rows are."""
 
+import math
 import uuid
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
@@ -144,6 +145,10 @@ def _apply_to_grid(apply: RowFunction, X: Any, offset: Any, axes: Axes, units: s
     shape = tuple(X.sizes[dim] for dim in dims)
     if any(is_lazy(field.data) for field in fields):
         values = _apply_lazily(apply, fields, bool(offsets), shape)
+    elif (chunks := _chunks_of(X, dims)) and all(one.size < math.prod(shape) for one in features.variables):
+        # Features that only broadcast, as coordinates do, are no sign that the result would fit in memory.
+        values = _apply_lazily(apply, [_chunked(field, chunks) for field in fields], bool(offsets), shape)
+        values = values.rechunk(dict(enumerate(chunks)))
     else:
         values = _apply_to_cells(apply, fields, bool(offsets), shape)
     coords = X.coords.to_dataset()
@@ -175,6 +180,20 @@ def _result_dims(X: Any, features: "Variables", sample_dims: Sequence[Any]) -> l
     known = {plain(dim): dim for dim in X.dims if dim != features.feature_dim}
     new = [dim for dim in features.dims if plain(dim) not in sample_dims]
     return new + [known[dim] for dim in sample_dims if dim in known]
+
+
+def _chunks_of(X: Any, dims: Sequence[Hashable]) -> list[tuple[int, ...]] | None:
+    """Along each of `dims`, the chunks of the widest of X's variables that has any. None if none has."""
+    variables = sorted(getattr(X, "data_vars", {"X": X}).values(), key=lambda variable: variable.ndim)
+    found = {dim: sizes for variable in variables for dim, sizes in variable.chunksizes.items()}
+    return [found.get(dim, (X.sizes[dim],)) for dim in dims] if found.keys() & set(dims) else None
+
+
+def _chunked(field: "Field", chunks: Sequence[tuple[int, ...]]) -> "Field":
+    import dask.array
+
+    cuts = tuple(sizes if size > 1 else (size,) for sizes, size in zip(chunks, field.data.shape, strict=True))
+    return replace(field, data=dask.array.from_array(field.data, cuts, name=False))
 
 
 def _apply_to_cells(

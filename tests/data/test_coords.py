@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dmmi.data import encode_values
+from dmmi.data._open import open_inputs
 from dmmi.exceptions import ExtrapolationWarning
 from tests.data.planted import PlantedRegressor
 from tests.data.tables import chunks_of, climate, encode, no_computing, read
@@ -44,6 +45,25 @@ def test_coordinates_alone_are_enough_and_their_absence_suggests_them():
     table = read(climate(), "tas")[2]
     with pytest.raises(ValueError, match=r"pass coords=\['lat'\]"):
         table.find_feature("lat", "terms")
+
+
+@pytest.mark.parametrize("coords", [["lat"], COORDS])
+def test_coordinates_alone_leave_a_chunked_dataset_lazy(coords):
+    ds = climate()[["tas"]]
+    chunked = ds.chunk(time=5, lat=2)
+    with no_computing(), chunks_of(100):
+        inputs = open_inputs(chunked, {"y": "tas"}, None, coords=coords)
+    assert inputs.arguments["y"].is_lazy
+    with chunks_of(100):
+        model, in_memory = (PlantedRegressor(coords=coords).fit(X, "tas") for X in (chunked, ds))
+    assert_array_equal(model.rows.X, in_memory.rows.X)
+    assert_array_equal(model.rows.y, in_memory.rows.y)
+    with no_computing():
+        prediction, terms = model.predict(chunked), model.predict_terms(chunked)
+    assert prediction.chunks == terms.chunks[:3] == chunked.tas.chunks
+    assert_array_equal(prediction, model.predict(ds))
+    assert_array_equal(terms, model.predict_terms(ds))
+    assert model.score(chunked, "tas") == pytest.approx(model.score(ds, "tas"))
 
 
 def test_a_data_array_and_frames_give_the_same_features():

@@ -202,6 +202,14 @@ def test_a_time_series_splitter_splits_the_grid_in_time():
         read(ds.isel(time=0), "growth", cv=TimeSeriesSplit(2))
 
 
+@pytest.mark.parametrize(("name", "other"), [("year", "lat"), ("Years", "month"), ("day", "hour")])
+def test_a_dimension_of_numbers_is_known_as_time_by_its_name(name, other):
+    ds = grid().assign(co2=("time", np.arange(6.0))).assign_coords(time=2000 + np.arange(6))
+    rows, _, _ = read(ds.rename(time=name, lat=other), "growth", cv=TimeSeriesSplit(2))
+    steps = rows.X[:, 0]
+    assert_array_equal(rows.train, [steps < 2, steps < 4])
+
+
 def test_groups_may_be_a_coordinate():
     rows, _, _ = read(grid().chunk(lat=1), "growth", None, "time", cv=LeaveOneGroupOut())
     assert [len(set(rows.X[test, 0])) for test in rows.test] == [1] * 6
