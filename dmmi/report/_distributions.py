@@ -61,6 +61,13 @@ class Histogram:
     def edges(self) -> Floats:
         return np.append(self.centres - self.widths / 2, self.centres[-1] + self.widths[-1] / 2)
 
+    def as_bins(self) -> "Histogram":
+        """A number's few values as bins that meet halfway between them."""
+        if not self.is_discrete or len(self.centres) < 2:
+            return self
+        edges = np.r_[self.centres[0], self.centres[:-1] + np.diff(self.centres) / 2, self.centres[-1]]
+        return Histogram(edges[:-1] + np.diff(edges) / 2, np.diff(edges), self.shares)
+
     def span(self, feature: Feature) -> tuple[float, float]:
         """The part of a feature's range that the bins cover."""
         (low, high), (below, above) = self.edges[[0, -1]], self.widths[[0, -1]] / 100

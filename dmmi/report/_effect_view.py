@@ -155,7 +155,9 @@ class EffectView(TermView):
     def _effect(self, part: int, order: Sequence[int]) -> Shape:
         """A term within a group, with its band."""
         shape, coverage = self._shape(part, order), self.options.coverage
-        kind = self.model.notes[part].shape
+        is_surface = self.model.notes[part].shape == "surface"
+        if is_surface:
+            shape = replace(shape, scales=tuple(map(_as_continuous, shape.scales)))
 
         def estimate(place: int, factor: float) -> Any:
             def function(columns: Floats) -> Any:
@@ -166,7 +168,12 @@ class EffectView(TermView):
 
         has_se = self.model.effect(part, np.zeros((1, len(order))))[1] is not None
         band = Band(coverage, estimate(1, ndtri(0.5 + coverage / 2))) if coverage and has_se else None
-        return replace(shape, function=estimate(0, 1.0), band=band, is_surface=kind == "surface")
+        return replace(shape, function=estimate(0, 1.0), band=band, is_surface=is_surface)
+
+
+def _as_continuous(scale: Scale) -> Scale:
+    """A surface has values between a grid's lines, however few they are."""
+    return scale if scale.has_levels else replace(scale, histogram=scale.histogram.as_bins())
 
 
 def _finest_axes(model: EffectModel) -> dict[int, Axis]:

@@ -19,6 +19,7 @@ from dmmi.report._charts import Breakdown, Chart, Validation
 from dmmi.report._distributions import Distributions
 from dmmi.report._effect_view import EffectView
 from dmmi.report._effects import effect_dataset
+from dmmi.report._names import printable
 from dmmi.report._summary import as_html, as_text
 from dmmi.report._view import Options, View
 
@@ -215,7 +216,7 @@ class ReportMixin:
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         call = BaseEstimator.__repr__(self, N_CHAR_MAX)
-        return as_text(self._view(), call) if hasattr(self, "_fitted") else call
+        return as_text(self._view(), call) if hasattr(self, "_fitted") else printable(call)
 
     @property
     def _repr_html_(self) -> Callable[[], str]:

@@ -1,6 +1,7 @@
 """Names and numbers as reports write them."""
 
 import re
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,15 @@ def shorten(text: str, width: int) -> str:
     if len(text) <= width:
         return text
     return f"{text[: width // 2]}…{text[len(text) - (width - 1) // 2 :]}"
+
+
+def printable(text: str) -> str:
+    """Text that standard output can encode. Other characters become plainer ones, or escapes."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    for symbol, plainer in ("×", "x"), ("…", "..."):
+        if not symbol.encode(encoding, "ignore"):
+            text = text.replace(symbol, plainer)
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

@@ -7,7 +7,7 @@ from html import escape
 import numpy as np
 import pandas as pd
 
-from dmmi.report._names import number, shorten
+from dmmi.report._names import number, printable, shorten
 from dmmi.report._view import View
 
 _TEXT_ROWS = 10
@@ -33,7 +33,7 @@ class Cells:
         return Cells([list(row) for row in zip(*columns, strict=True)], is_number)
 
     def lines(self) -> list[str]:
-        rows = [[shorten(cell, _CELL_WIDTH) for cell in row] for row in self.rows]
+        rows = [[printable(shorten(cell, _CELL_WIDTH)) for cell in row] for row in self.rows]
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         return ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]
 
@@ -60,7 +60,8 @@ def summary_cells(view: View, limit: int | None = None) -> Cells:
 
 def as_text(view: View, call: str) -> str:
     table = summary_cells(view, _TEXT_ROWS).lines() if view.parts else []
-    return "\n  ".join([call, view.headline, *_notes(view), *table, *_rest(view, _TEXT_ROWS)])
+    headline = view.headline.replace("≈", "~")  # which Windows cannot write to a text file
+    return printable("\n  ".join([call, headline, *_notes(view), *table, *_rest(view, _TEXT_ROWS)]))
 
 
 def as_html(view: View, call: str) -> str:

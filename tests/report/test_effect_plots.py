@@ -93,6 +93,18 @@ def test_a_surface_is_a_map_with_north_up():
     assert ax.get_aspect() == pytest.approx(2, rel=0.01)
 
 
+@pytest.mark.parametrize("n_lats", [3, 10, 30])
+def test_a_surface_on_a_coarse_grid_is_a_map_too(n_lats):
+    lats, lons = np.meshgrid(np.linspace(55, 65, n_lats), np.linspace(0, 20, 12))
+    table = pd.DataFrame({"lat": np.tile(lats.ravel(), 20), "lon": np.tile(lons.ravel(), 20)})
+    term = tabulated([Axis(0, np.array([55.0, 65])), Axis(1, np.array([0.0, 20]))], np.subtract)
+    ax = with_bands(table, None, [term], shape="surface").plot("term")
+    lon, lat, values = cells(ax)
+    assert_allclose(values, lat - lon)
+    assert_allclose([ax.get_xlim(), ax.get_ylim()], [(0, 20), (55, 65)])
+    assert ax.get_aspect() == pytest.approx(2, rel=0.01)
+
+
 def test_a_common_scale(counts):
     _, age, city, lines, heat = axes = counts.plot(common_scale=True)
     assert age.get_ylim() == lines.get_ylim()
@@ -230,7 +242,7 @@ def test_a_monotone_classifier_shows_each_levels_effect_on_the_log_odds():
     sick = pd.Series(X["age"] > 50, name="sick")
     model = monotone(table, [[1, 0.25]], [1, 0], lambda z: 2 * z[:, 0] - 2, sick, Logistic())
     assert model.summary()["level_effects"]["city"] == pytest.approx({"Basel": -0.5, "Bern": 0, "Zug": 0.5})
-    assert "log odds of sick = True ≈ a monotone link" in repr(model)
+    assert "log odds of sick = True ~ a monotone link" in repr(model)
     assert "Effect of city: −0.5 for Basel, +0.5 for Zug, 0 for Bern" in repr(model)
     assert list(bars(model.plot("calibration", "city")).values()) == pytest.approx([0.5, 0, -0.5])
     assert model.plot("link").get_ylabel() == "log odds of sick = True"

@@ -139,7 +139,7 @@ def test_the_summary_answers_a_reviewer(model):
     assert summary.columns.tolist() == ["features", "importance", "shape", "direction", "dof", "evidence"]
     assert summary["direction"].tolist() == ["increasing", "", "up, then down", ""]
     assert repr(model).splitlines()[1:8] == [
-        "  log rate of visits ≈ -1.5 + 4 terms on 3 of 3 features",
+        "  log rate of visits ~ -1.5 + 4 terms on 3 of 3 features",
         "  Rows: 600",
         "  Loss: poisson, with a log link",
         "  Score: deviance 0.25 out of sample (leave-one-out); 75.0% explained",
@@ -168,7 +168,7 @@ def test_edits_are_shown():
 
 def test_a_model_without_terms_gives_its_constant_on_ys_scale():
     model = with_bands(X, COUNTS > 0, [], Logistic(), intercept=np.log(3))
-    assert "probability of visits = True ≈ 0.75, a constant" in repr(model)
+    assert "probability of visits = True ~ 0.75, a constant" in repr(model)
     assert model.summary().shape == (0, 6)
 
 

@@ -126,6 +126,6 @@ def test_a_reloaded_model_shows_the_same(model, tmp_path):
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_a_constant_target(name):
     model = ESTIMATORS[name]().fit(X, np.full(len(X), 3.0))
-    assert "y ≈ 3, a constant" in repr(model)
+    assert "y ~ 3, a constant" in repr(model)
     assert model.plot()[0].texts[0].get_text().endswith("y ≈ 3")
     assert not model.to_xarray()["feature_importance"].any()

@@ -1,3 +1,5 @@
+import io
+from contextlib import redirect_stdout
 from xml.etree import ElementTree
 
 import numpy as np
@@ -51,7 +53,7 @@ def test_repr_reads_as_a_table():
     model = additive(table, {(1,): np.sin, (0, 1): np.multiply}, pd.Series(np.arange(600.0), name="price"))
     assert repr(model).splitlines() == [
         "Planted()",
-        "  price ≈ 10 + 2 terms on 2 of 3 features",
+        "  price ~ 10 + 2 terms on 2 of 3 features",
         "  term   importance",
         "  b               1",
         "  a × b         0.9",
@@ -66,7 +68,7 @@ def test_a_model_without_terms_says_so():
     table = uniform_table(["a"])
     for model in additive(table, {}), monotone(table, [[0]], [1], lambda z: z[:, 0] + 10):
         assert model.summary().empty
-        assert "y ≈ 10, a constant" in repr(model)
+        assert "y ~ 10, a constant" in repr(model)
         assert "y ≈ 10, a constant" in model._repr_html_()
 
 
@@ -94,3 +96,21 @@ def test_an_unfitted_estimator_looks_like_any_other():
     for method in Planted().summary, Planted().plot, Planted().to_xarray:
         with pytest.raises(NotFittedError):
             method()
+
+
+@pytest.mark.parametrize(
+    ("encoding", "pair"), [("utf-8", "größe × Δt"), ("cp1252", r"größe × \u0394t"), ("ascii", r"e x \u0394t")]
+)
+def test_a_model_prints_in_any_encoding(encoding, pair):
+    model = additive(uniform_table(["größe", "Δt", "long" * 20]), {(2,): np.sin, (0, 1): np.multiply})
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), encoding)) as stream:
+        print(model, [model], make_pipeline(model), sep="\n")
+    stream.seek(0)
+    table = stream.read().splitlines()[2:5]
+    assert pair in table[-1]
+    assert len(set(map(len, table))) == 1
+
+
+def test_a_model_with_western_names_can_be_written_to_a_windows_text_file():
+    model = additive(uniform_table(["größe", "b"]), {(0, 1): np.multiply})
+    assert "größe × b".encode("cp1252") in str(model).encode("cp1252")
