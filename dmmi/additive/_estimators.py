@@ -25,7 +25,7 @@ _SHARED_PARAMETERS = """order : 1, 2 or 3
     max_terms : int, optional
         Keep only the best model found with at most so many terms.
     terms : list of features and tuples of features, optional
-        The only terms allowed, in place of `order`. An interaction brings its main effects.
+        The only terms allowed, in place of `order`. A pair brings its main effects, and a triple its pairs.
     exclude : as `terms`, optional
         Terms that are not allowed.
     keep : as `terms`, optional

@@ -61,8 +61,8 @@ def settings_of(estimator: Any, table: Table, loss: Loss) -> Settings:
     in_surface = {(position,) for surface in surfaces for position in surface}
     if held := sorted(in_surface.intersection(keep)):
         raise ValueError(f"keep names {_name(held[0], table)}, which is part of a surface. Keep the pair.")
-    # An unshrunk interaction means something only beside its main effects.
-    keep = tuple(sorted(_with_mains(keep) - in_surface - set(exclude)))
+    # An unshrunk interaction means something only beside its main effects and pairs.
+    keep = tuple(sorted(_with_lower_terms(keep) - in_surface - set(exclude)))
     if estimator.max_terms is not None and len(keep) > estimator.max_terms:
         raise ValueError(
             f"keep asks for {len(keep)} terms, which is more than max_terms={estimator.max_terms}."
@@ -71,7 +71,7 @@ def settings_of(estimator: Any, table: Table, loss: Loss) -> Settings:
         for feature in (table.features[position] for position in term):
             if feature.low == feature.high and not 0 < feature.missing < 1:
                 raise ValueError(f"{name} names {feature.label!r}, which is the same in every row.")
-    allowed = None if estimator.terms is None else tuple(sorted(_with_mains(terms)))
+    allowed = None if estimator.terms is None else tuple(sorted(_with_lower_terms(terms)))
     return Settings(
         loss=loss,
         order=int(estimator.order) if allowed is None else max(map(len, allowed)),
@@ -98,8 +98,8 @@ def _terms(terms: Any, table: Table, parameter: str) -> tuple[Features, ...]:
     return found
 
 
-def _with_mains(terms: tuple[Features, ...]) -> set[Features]:
-    return {*terms, *(main for term in terms for main in combinations(term, 1))}
+def _with_lower_terms(terms: tuple[Features, ...]) -> set[Features]:
+    return {part for term in terms for size in (1, 2, 3) for part in combinations(term, size)}
 
 
 def _shapes(given: Any, table: Table) -> tuple[list[str], list[Cycle | None], tuple[Features, ...]]:

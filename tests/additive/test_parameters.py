@@ -163,3 +163,15 @@ def test_a_constant_cannot_be_kept():
 def test_results_need_a_fit(estimator, method):
     with pytest.raises(NotFittedError):
         getattr(estimator(), method)(X)
+
+
+@pytest.mark.parametrize("parameter", ["terms", "keep"])
+def test_a_triple_brings_its_pairs(parameter):
+    rng = np.random.default_rng(0)
+    grid = pd.DataFrame(rng.uniform(-1, 1, (600, 3)), columns=["lon", "lat", "year"])
+    warmth = np.sin(2 * grid["lon"]) + (1 + grid["lat"]) * grid["year"] + 0.1 * rng.normal(size=600)
+    listed = {parameter: [("lon", "lat"), ("lon", "lat", "year")]}
+    model = AdditiveRegressor(order=1, shapes={("lon", "lat"): "surface"}, **listed).fit(grid, warmth)
+    places = pd.DataFrame({"lon": 0.0, "lat": [-0.8, 0.0, 0.8]})
+    slopes = model.predict(places.assign(year=0.5)) - model.predict(places.assign(year=-0.5))
+    np.testing.assert_allclose(slopes, [0.2, 1.0, 1.8], atol=0.1)
