@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import zip_longest
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from dmmi._types import Floats
 from dmmi.additive._model import AdditiveModel, Edit, TermNotes
 from dmmi.additive._monotone import is_monotone
 from dmmi.data.names import term_names
+from dmmi.data.table import Feature
 from dmmi.estimator import Estimator
 from dmmi.exceptions import IntervalWarning, warn
 from dmmi.terms import Term, TermSum, share_among_features
@@ -59,7 +61,10 @@ class EditingMixin(Estimator):
         # From the user's order of features to the model's, with any classes first.
         sides = [order.index(feature) for feature in model.terms[number]]
         tables = table.reshape(*table.shape[: len(order)], -1).transpose(-1, *sides) / model.within_group
-        return self._edited(_with_tables(model, number, tables), [Edit("replaced", model.terms[number])])
+        edited = _with_tables(model, number, tables)
+        for before, after in zip(model.sums, edited.sums, strict=True):
+            _refuse_bent_lines(before.terms[number], after.terms[number], self._fitted.schema.features)
+        return self._edited(edited, [Edit("replaced", model.terms[number])])
 
     def _find_term(self, term: Any, method: str) -> tuple[int, tuple[int, ...]]:
         """A term's number in the model, and its features in the order given."""
@@ -190,6 +195,29 @@ def _with_table(term: Term, table: Floats) -> Term:
     old, new = (np.diff(own[: len(knots)])[ends] for own in (term.values, values))
     slopes = np.where(np.abs(new - old) > rounding, new / np.diff(knots)[ends], term.edge_slopes)
     return Term(term.axes, values, (float(slopes[0]), float(slopes[1])))
+
+
+def _refuse_bent_lines(before: Term, after: Term, features: Sequence[Feature]) -> None:
+    """A line has knots only at its ends, so a cap, or a change at one end, would tilt all of it."""
+    for side, axis in enumerate(before.axes):
+        feature = features[axis.feature]
+        has_two_values = np.isclose(
+            feature.sd**2, (feature.mean - feature.low) * (feature.high - feature.mean), atol=0
+        )
+        if axis.discrete or len(axis.knots) != 2 or has_two_values:
+            continue
+        old, new = (np.moveaxis(term.on_knots, side, 0).reshape(2, -1) for term in (before, after))
+        is_close = partial(np.isclose, rtol=0, atol=_ROUNDING * np.abs(old).max())
+        is_multiple = is_close(new, old * (np.vdot(old, new) / (np.vdot(old, old) or 1.0))).all()
+        is_capped = is_close(new, old.clip(new.min(), new.max())).all()
+        moved_ends = np.sum(~is_close(new, old), axis=0)
+        is_tilted = ~is_close(*new) & (moved_ends > 0 if is_capped else moved_ends == 1)
+        if is_tilted.any() and not is_multiple:
+            raise ValueError(
+                f"The term is a straight line in {feature.label!r}, with knots only at its ends, so this "
+                "edit would tilt all of it. To cap the effect, clip that column of X, or fit without the "
+                'shape "linear" and edit the curve. To change the slope, multiply the effect by a number.'
+            )
 
 
 def _spread(terms: Sequence[Term], masses: Floats) -> float:

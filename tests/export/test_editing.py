@@ -190,3 +190,40 @@ def test_with_groups_values_are_on_the_scale_of_effect():
     edited = model.with_effect("region", [0.0, 1.0, 2.0])
     assert_exact(edited.effect("region")["value"].to_numpy(), np.arange(3.0))
     assert part(edited, "region").max() < 1.9
+
+
+@cache
+def with_lines():
+    options = {"shapes": {"age": "linear"}, "keep": [("age", "region"), "smoker"], "order": 1}
+    return dmmi.AdditiveRegressor(**options).fit(X.assign(smoker=np.arange(800) % 2), y)
+
+
+@pytest.mark.parametrize("term", ["age", ("region", "age")])
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda line: line.clip(max=line.max() / 2),
+        lambda line: line.clip(line.min() / 3, line.max() / 2).to_numpy(),
+        lambda line: line.where(line["age"] < 0.5, 0),
+    ],
+)
+def test_an_edit_that_would_bend_a_line_is_refused(term, edit):
+    with pytest.raises(ValueError, match=r"straight line in 'age'.*clip that column"):
+        with_lines().with_effect(term, edit(with_lines().effect(term)["value"]))
+
+
+@pytest.mark.parametrize(
+    ("term", "edit"),
+    [
+        ("age", lambda values: values / 2),
+        ("age", lambda values: values + 1),
+        ("age", lambda values: 0 * values),
+        ("smoker", lambda values: values.clip(None, 0)),
+    ],
+)
+def test_a_line_can_be_scaled_or_shifted_and_two_values_capped(term, edit):
+    model = with_lines()
+    edited = model.with_effect(term, edit(model.effect(term)["value"]))
+    rows = X.assign(smoker=np.arange(800) % 2)
+    expected = edit(model.predict_terms(rows)[term].to_numpy())
+    np.testing.assert_allclose(edited.predict_terms(rows)[term], expected, atol=1e-12)
