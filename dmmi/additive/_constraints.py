@@ -6,14 +6,12 @@ from functools import partial
 import numpy as np
 
 from dmmi._types import Floats, Ints
-from dmmi.additive._basis import Basis, Indicators
+from dmmi.additive._basis import Basis
 from dmmi.additive._curvature import Precision
-from dmmi.additive._estimate import Component, Estimate
+from dmmi.additive._estimate import Component
 from dmmi.additive._joint import Joint, Point
 from dmmi.additive._monotone_constraints import LinearTerm
 from dmmi.additive._monotone_program import constrained_mode
-
-_CLEARLY_OPPOSED = 3.0  # standard errors
 
 
 def _is_constrained(component: Component, directions: Ints) -> bool:
@@ -58,22 +56,3 @@ def _projected_step(
     constrained, converged = constrained_mode(precision.matrix, free, terms, directions)
     solved.append(converged)
     return precision.moved(step, constrained - free)
-
-
-def opposed_features(point: Point, precision: Precision, directions: Ints) -> tuple[int, ...]:
-    """The features whose free main effect has a trend that clearly goes against their direction."""
-    estimate: Estimate = point.estimate
-    joint, opposed = precision.curvature.joint, []
-    for component, span in zip(estimate.components, estimate.spans, strict=True):
-        basis, feature = component.basis, component.features[0]
-        if len(basis.axes) > 1 or isinstance(basis, Indicators) or not _is_constrained(component, directions):
-            continue
-        columns = np.arange(*joint.searchsorted([span.start, span.stop]))
-        functions = basis.factors[0][basis.index[0, joint[columns] - span.start], : basis.axes[0].missing]
-        trend = functions @ np.linspace(-1, 1, functions.shape[1])
-        se = np.linalg.norm(trend @ precision.factor[columns]) * np.sqrt(
-            estimate.dispersion * component.discount
-        )
-        if directions[feature] * (trend @ estimate.coef[0, joint[columns]]) < -_CLEARLY_OPPOSED * se:
-            opposed.append(feature)
-    return tuple(opposed)

@@ -6,6 +6,7 @@ from inspect import cleandoc
 from typing import Any
 
 from dmmi._parameters import check_coverage
+from dmmi._types import Ints
 from dmmi.additive._editing import EditingMixin
 from dmmi.additive._fit import fit_additive
 from dmmi.additive._limits import check_offset, check_size, check_time
@@ -16,7 +17,7 @@ from dmmi.data.names import term_names
 from dmmi.data.table import HeldOut, Table
 from dmmi.estimator import Classifier, LinkRegressor
 from dmmi.estimator._base import OffsetEstimator
-from dmmi.exceptions import ConstraintWarning, ConvergenceWarning, LimitWarning, warn
+from dmmi.exceptions import ConvergenceWarning, LimitWarning, warn
 from dmmi.export import Recipe
 from dmmi.report import EffectsMixin
 
@@ -102,19 +103,14 @@ class _Additive(EffectsMixin, OffsetEstimator):
         self.term_importances_ = model.term_importances.copy()
         self.intercept_ = model.intercept
 
-    def _warn(self, model: AdditiveModel) -> None:
-        def names(features: Sequence[int]) -> str:
-            return ", ".join(repr(self._labels[feature]) for feature in features)
+    def _given_directions(self, table: Table) -> Ints:
+        return settings_of(self, table, self._loss_for(table)).monotone
 
-        if model.opposed:
-            warn(
-                f"The data clearly oppose the direction given for {names(model.opposed)}. The direction is "
-                "kept, so the effect is flat where they disagree. Check its sign in monotone.",
-                ConstraintWarning,
-            )
+    def _warn(self, model: AdditiveModel) -> None:
         if model.thinned:
+            names = ", ".join(repr(self._labels[feature]) for feature in model.thinned)
             warn(
-                f"Interactions with {names(model.thinned)} use only the commonest levels; main effects use "
+                f"Interactions with {names} use only the commonest levels; main effects use "
                 "all. To let every level interact, group the rare ones.",
                 LimitWarning,
             )

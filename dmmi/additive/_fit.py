@@ -9,7 +9,7 @@ from dmmi._types import Floats
 from dmmi.additive._assembly import assemble
 from dmmi.additive._axes import SampleAxes
 from dmmi.additive._backfit import Backfit
-from dmmi.additive._constraints import constrain, opposed_features
+from dmmi.additive._constraints import constrain
 from dmmi.additive._curvature import Precision
 from dmmi.additive._estimate import Estimate
 from dmmi.additive._groups import with_groups
@@ -50,7 +50,6 @@ def fit_additive(table: Table, settings: Settings) -> tuple[AdditiveModel, HeldO
             precision = Precision(joint.curvature(point), point.estimate.precisions)
         point = joint.with_dispersion(point, precision)
         evidence = Evidence(joint, point.estimate, precision).of_all()
-        opposed = opposed_features(point, precision, settings.monotone)
         if settings.monotone.any():
             point, precision, converged = constrain(joint, point, precision, settings.monotone, tolerance)
             # What a direction keeps the model from fitting is noise to it, and weakens all evidence.
@@ -60,7 +59,7 @@ def fit_additive(table: Table, settings: Settings) -> tuple[AdditiveModel, HeldO
             assemble(joint, point, precision, evidence, settings), point, settings, units, sample
         )
     score, held_out = validate(joint, point, precision, settings, chunk, runtime.local)
-    model = replace(model, score=score, converged=converged, opposed=opposed)
+    model = replace(model, score=score, converged=converged)
     return replace(model, dispersion=model.dispersion / table.weight_scale), held_out
 
 

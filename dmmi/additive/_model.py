@@ -67,7 +67,7 @@ class AdditiveModel:
     edits: tuple[Edit, ...] = ()
     converged: bool = True
     opposed: tuple[int, ...] = ()
-    """The features whose direction the data clearly oppose."""
+    """Unused, but part of the stored format."""
     thinned: tuple[int, ...] = ()
     """The features with so many levels that interactions use only the commonest."""
 

@@ -16,9 +16,10 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from dmmi._parameters import check_choice, check_flag, is_integer
-from dmmi._types import Floats
+from dmmi._types import Floats, Ints
 from dmmi.data import Accepts, Ranges, Schema, ScoredRows, apply_to_rows, read_table, why_empty
 from dmmi.data.table import WEIGHT_TYPES, Chunk, HeldOut, Table
+from dmmi.estimator._directions import warn_of_opposed_directions
 from dmmi.estimator._fitted import Fitted, NotSaved, Saved, as_data, probe_rows
 from dmmi.estimator._parameters import check_shared_parameters, coordinate_names
 from dmmi.exceptions import EmptyModelWarning, warn
@@ -87,6 +88,10 @@ class Estimator(ReportMixin, ExportMixin, BaseEstimator, ABC):
     def _warn(self, model: Any) -> None:
         """Warn of what the model records, such as a solver that stopped short. Cached fits warn too."""
 
+    def _given_directions(self, table: Table) -> Ints:
+        """For each feature, the direction that the user gave: 1, -1, or 0 for none."""
+        return np.zeros(len(table.features), np.int64)
+
     def _empty_advice(self) -> str | None:
         """A sentence on the parameter that may have kept every feature out, if there is one."""
         return None
@@ -141,6 +146,8 @@ class Estimator(ReportMixin, ExportMixin, BaseEstimator, ABC):
                 if cache is not None:
                     table = replace(table, memo=Cache(cache, table_digest(table)))
                 fitted = table.remember("fit", self._cache_key(), partial(self._learn, table, schema))
+                directions = self._given_directions(table)
+                warn_of_opposed_directions(table, fitted.model, directions, not is_integer(self.cv))
             # The key leaves out what the model does not depend on, such as the names of a grid's dimensions.
             self._adopt(replace(fitted, schema=schema), self._parameters_to_save(seed))
             self._warn(self._model)

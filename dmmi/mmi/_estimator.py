@@ -4,10 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from dmmi._parameters import check_choice, check_flag, check_integer, check_positive, is_integer
+from dmmi._types import Ints
 from dmmi.data import Accepts
 from dmmi.data.table import HeldOut, Table
 from dmmi.estimator import Estimator
-from dmmi.exceptions import ConstraintWarning, ConvergenceWarning, LimitWarning, warn
+from dmmi.exceptions import ConvergenceWarning, LimitWarning, warn
 from dmmi.export import Recipe, SplineLink
 from dmmi.mmi._smooth.describe import Settings
 from dmmi.mmi._smooth.directions import parse_direction, parse_directions, resolve_directions
@@ -106,15 +107,11 @@ class SmoothEstimator(Estimator):
     def _empty_advice(self) -> str:
         return "A feature whose effect is not monotone needs the direction 0."
 
+    def _given_directions(self, table: Table) -> Ints:
+        return resolve_directions(self.directions, self.default_direction, table).signs
+
     def _warn(self, model: SmoothModel) -> None:
         features = self._fitted.schema.features
-        if len(model.contradicted):
-            names = [f"{features[j].label!r} ({model.directions[j]:+d})" for j in model.contradicted]
-            warn(
-                f"The data clearly contradict the direction given for {_listed(names)}. The direction is "
-                'kept. Check its sign, or give "auto" to learn the sign or 0 for no constraint.',
-                ConstraintWarning,
-            )
         if model.reached_feature_limit:
             count = len(model.formula.features)
             warn(

@@ -56,7 +56,7 @@ def test_a_repeated_fit_comes_from_the_cache_and_is_identical(kind, place, monke
         ("near-net", [{"sparsity": 1}, {"n_indices": 1}, {"variant": "paper"}, {"lipschitz": 0.5}]),
     ],
 )
-@pytest.mark.filterwarnings("ignore:This fit held out no rows", "ignore:The data clearly contradict")
+@pytest.mark.filterwarnings("ignore:This fit held out no rows", "ignore:The data clearly oppose")
 def test_other_parameters_or_data_never_meet_an_old_entry(kind, changes, disk):
     rows, target = X[:60], y[:60]
     make(kind, cache=disk.url).fit(rows, target)

@@ -62,7 +62,7 @@ class SmoothModel:
     index_range: Floats
     """(indices, 2): the least and the greatest over the training rows."""
     contradicted: Ints
-    """The features whose given direction the data clearly oppose."""
+    """Unused, but part of the stored format."""
     cv_results: dict[str, np.ndarray]
     n_iter: int
     converged: bool

@@ -15,7 +15,6 @@ from dmmi.mmi._smooth.describe import Settings, describe_problem
 from dmmi.mmi._smooth.equations import Design
 from dmmi.mmi._smooth.model import Formula, SmoothModel
 from dmmi.mmi._smooth.problem import Problem, Task
-from dmmi.mmi._smooth.selection import contradicted
 from dmmi.mmi._smooth.state import State
 from dmmi.mmi._smooth.tuning import TUNING
 from dmmi.mmi._smooth.validation import Errors, held_out, held_out_errors
@@ -68,7 +67,7 @@ def fit_smooth(table: Table, settings: Settings) -> tuple[SmoothModel, HeldOut |
         directions,
         formulas.feature_importances(formula, search.sample, response.units.scale),
         formulas.index_range(formula, task.rows),
-        contradicted(task, state),
+        np.zeros(0, np.int64),
         search.results(),
         n_iter=max(1, 0 if state is None else state.n_steps),
         converged=state is None or state.last_gain < TUNING.unfinished,

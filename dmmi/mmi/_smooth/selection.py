@@ -237,14 +237,3 @@ def needed_loadings(task: Task, state: State) -> Bools:
     variance = np.full(loadings.shape, np.inf)
     variance[is_free] = invert(precision).diagonal()[parameters.loadings]
     return is_main | (loadings > 0.25 * loadings.max(axis=0)) | (loadings**2 > TUNING.clear * variance)
-
-
-def contradicted(task: Task, state: State | None) -> Ints:
-    """The features along whose given direction the residuals fall, beyond chance and by enough to matter."""
-    signs = task.problem.directions.signs
-    if not signs.any():
-        return np.zeros(0, dtype=np.int64)
-    scores = score_features(task, state)
-    against = np.maximum(-signs * scores.lines, 0.0).max(axis=0) ** 2
-    needed = max(TUNING.contradiction + 2 * np.log(len(signs)), TUNING.contradiction_per_row * scores.n)
-    return np.flatnonzero(against > needed)

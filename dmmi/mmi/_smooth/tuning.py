@@ -121,10 +121,6 @@ class Tuning:
     """What one more parameter must gain to predict better, as in Akaike's criterion."""
     given_price: float = 0.1
     """The same for a feature whose direction is given, which the user thus expects to matter."""
-    contradiction: float = 16.0
-    """The statistic, beyond the allowance for the number of features, that contradicts a direction,"""
-    contradiction_per_row: float = 0.02
-    """if it is also so much a row."""
     collinear_share: float = 0.25
     """Features are also tested jointly if the others leave less than this share of their variance:"""
     most_collinear: int = 40

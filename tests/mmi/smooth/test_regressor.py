@@ -105,7 +105,7 @@ def test_bad_parameters_are_named(parameters, message):
 
 @pytest.mark.parametrize("columns", [["a", "b", "c"], ["b"]])
 def test_a_contradicted_direction_is_kept_with_a_warning(columns):
-    with pytest.warns(UserWarning, match=r"contradict the direction given for 'b' \(\+1\)\."):
+    with pytest.warns(UserWarning, match=r"oppose the direction given for 'b' \(\+1\): lower [^;]*$"):
         model = quick(directions="increasing").fit(X[columns], y - X.b)
     assert "b" not in model.selected_features_
     assert set(model.directions_) == {1}
