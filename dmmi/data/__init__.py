@@ -16,7 +16,7 @@ from dmmi.data._mistakes import warn_of_mistakes, why_empty
 from dmmi.data._ranges import Ranges
 from dmmi.data._read import read_table
 from dmmi.data._results import apply_to_rows, as_classes
-from dmmi.data._schema import Accepts, Schema
+from dmmi.data._schema import Accepts, Schema, Withheld
 
 __all__ = [
     "Accepts",
@@ -24,6 +24,7 @@ __all__ = [
     "Ranges",
     "Schema",
     "ScoredRows",
+    "Withheld",
     "apply_to_rows",
     "as_classes",
     "chunk_rows",

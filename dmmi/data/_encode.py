@@ -111,6 +111,8 @@ class Encoder:
     def _levels(self, values: Floats, reading: Reading, j: int, surprises: _Surprises) -> Floats:
         feature, accepts = self.schema.features[j], self.schema.accepts
         codes = recode(values, level_codes(reading.labels, feature.codes))
+        if feature.withheld:  # a label that is not kept may well have been seen, and changes nothing
+            return recode(codes + 1, np.array([-1, *feature.withheld.codes]))
         if (unseen := codes < 0).any():
             example = reading.labels[int(values[unseen.argmax()])]
             if not (accepts.levels or accepts.missing):

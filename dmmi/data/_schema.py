@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -34,6 +35,16 @@ class Accepts:
     """Whether the model needs each row's group. Otherwise groups only shape the folds."""
 
 
+@record("withheld")
+class Withheld:
+    """What is left of a column of levels that no prediction uses."""
+
+    codes: tuple[int, ...]
+    """The code of each label that is still in `Feature.levels`, since the intervals use it."""
+    are_numbers: bool
+    """Whether an export takes the column as numbers, and not as text."""
+
+
 @record("feature")
 class Feature:
     """One column of X, or y. Statistics are weighted, over the rows that have a value."""
@@ -56,6 +67,8 @@ class Feature:
     """The time zone of datetimes that had one. They are encoded as seconds since 1970 in UTC."""
     calendar: str | None = None
     """For datetimes that count their seconds on a model calendar: cftime's name for it, such as "noleap"."""
+    withheld: Withheld | None = None
+    """Set in a fitted model that has let go of the column's labels."""
 
     @property
     def has_levels(self) -> bool:
@@ -217,6 +230,12 @@ class Schema(FeatureLookup):
     def classes(self) -> np.ndarray:
         """The class labels in y's own type."""
         return rebuild_classes(self.target.levels, self.class_type or "object")
+
+    def with_features(self, features: Iterable[Feature]) -> "Schema":
+        changed = replace(self, features=tuple(features))
+        if "classes" in vars(self):  # the user's own objects, which not every type can be rebuilt as
+            vars(changed)["classes"] = self.classes
+        return changed
 
     def warn_if_classes_change_type(self) -> None:
         """To be called on saving, which keeps only the labels that can be rebuilt without running code."""

@@ -22,6 +22,7 @@ from dmmi.data.table import WEIGHT_TYPES, Chunk, HeldOut, Table
 from dmmi.estimator._directions import warn_of_opposed_directions
 from dmmi.estimator._fitted import Fitted, NotSaved, Saved, as_data, probe_rows
 from dmmi.estimator._parameters import check_shared_parameters, coordinate_names
+from dmmi.estimator._withhold import withhold_unused
 from dmmi.exceptions import EmptyModelWarning, warn
 from dmmi.export import ExportMixin
 from dmmi.losses import Loss, SquaredError
@@ -191,10 +192,12 @@ class Estimator(ReportMixin, ExportMixin, BaseEstimator, ABC):
         model, held_out = self._fit_model(table)
         predictor = self._bind(model)
         intervals = self._fit_intervals(table, predictor, held_out)
-        return Fitted(schema, model, intervals, self._describe_rows(table, predictor), table.n_rows)
+        fitted = Fitted(schema, model, intervals, self._describe_rows(table, predictor), table.n_rows)
+        return withhold_unused(fitted)  # before the cache has it
 
     def _adopt(self, fitted: Fitted, parameters: dict[str, Any]) -> None:
         """Become the estimator that this fit made."""
+        fitted = withhold_unused(fitted)
         for name in self._result_names():
             delattr(self, name)
         self._fitted, self._fit_parameters, self._results = fitted, parameters, frozenset()

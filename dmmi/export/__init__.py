@@ -1,6 +1,7 @@
 """A fitted model as tables, SQL or ONNX. A new export is a function of a `Plan`, and a mixin method."""
 
 from dmmi.export._mixin import ExportMixin
+from dmmi.export._plan import takes_numbers
 from dmmi.export._recipe import Recipe, SplineLink
 
-__all__ = ["ExportMixin", "Recipe", "SplineLink"]
+__all__ = ["ExportMixin", "Recipe", "SplineLink", "takes_numbers"]

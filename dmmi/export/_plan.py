@@ -8,6 +8,7 @@ import numpy as np
 from dmmi._types import Floats
 from dmmi.data import Schema
 from dmmi.data.names import distinct, feature_names
+from dmmi.data.table import Feature
 from dmmi.export._recipe import Recipe
 from dmmi.terms import Axis
 
@@ -85,6 +86,11 @@ class Plan:
 def are_numbers(levels: tuple[Any, ...]) -> bool:
     """Whether levels are matched as numbers. Others are matched as text, which keeps long integers apart."""
     return all(isinstance(level, int | float) and float(level) == level for level in levels)
+
+
+def takes_numbers(feature: Feature) -> bool:
+    """Whether the column's input is of numbers. That stays as it was when its labels are withheld."""
+    return feature.withheld.are_numbers if feature.withheld else are_numbers(feature.levels)
 
 
 def _as_exported(axis: Axis, schema: Schema) -> tuple[Axis, Floats]:

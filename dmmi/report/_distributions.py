@@ -105,6 +105,14 @@ class Histograms:
         cells = np.array(list(occupied.values()), dtype=bool).reshape(-1, _CELLS, _CELLS)
         return Histograms(column, centre, width, share, knees, pairs, cells)
 
+    def only(self, columns: Collection[int]) -> "Histograms":
+        bins, maps = np.isin(self.column, list(columns)), np.isin(self.pairs, list(columns)).all(axis=1)
+        centre, width, share = (values[bins] for values in (self.centre, self.width, self.share))
+        knees = {column: knee for column, knee in self.knees.items() if column in columns}
+        return Histograms(
+            self.column[bins], centre, width, share, knees, self.pairs[maps], self.occupied[maps]
+        )
+
     def of(self, column: int) -> Histogram:
         own = self.column == column
         return Histogram(self.centre[own], self.width[own], self.share[own], self.knees.get(column, 0.0))

@@ -12,7 +12,7 @@ import numpy as np
 from dmmi._version import __version__
 from dmmi.store._codec import DTYPES, Encoded
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 ROOT = "zarr.json"
 ARRAY_NAME = re.compile(rf"dmmi-[0-9a-f]+-(?:{'|'.join(DTYPES)})")
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from dmmi.data import Accepts
 from dmmi.estimator import Classifier, LinkRegressor
+from dmmi.report._distributions import Distributions, Histograms
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class _Planted:
         return Linear(loss, coef), None
 
     def _describe_rows(self, table, model):
-        return None
+        return Distributions(Histograms.join({}, {}), Histograms.join({}, {}))
 
     def _expose(self, model):
         self.coef_ = model.coef

@@ -45,7 +45,7 @@ def test_xarray_opens_a_saved_model(place):
         else zarr.storage.LocalStore(place.url)
     )
     dataset = xr.open_zarr(store, consolidated=False)
-    assert dataset.attrs["format_version"] == 2
+    assert dataset.attrs["format_version"] == 3
     np.testing.assert_array_equal(dataset[dataset.attrs["arrays"]["float64"]], model(1)["coef"])
 
 
@@ -108,8 +108,8 @@ def test_loading_nothing_says_so_and_creates_nothing(place):
 
 def test_a_newer_format_asks_for_an_upgrade(place):
     save(place, 1)
-    edit_attributes(place, format_version=3, dmmi_version="9.0")
-    with pytest.raises(ValueError, match=r"format_version 3.*dmmi 9\.0.*upgrade"):
+    edit_attributes(place, format_version=99, dmmi_version="9.0")
+    with pytest.raises(ValueError, match=r"format_version 99.*dmmi 9\.0.*upgrade"):
         saved_number(place)
 
 

@@ -11,7 +11,7 @@ from dmmi.data.table import Feature
 from dmmi.export._cycles import wrap
 from dmmi.export._onnx.graph import Graph, Tensor
 from dmmi.export._onnx.sums import add_terms, read_spline
-from dmmi.export._plan import LARGEST_EXPONENT, Plan, are_numbers
+from dmmi.export._plan import LARGEST_EXPONENT, Plan, are_numbers, takes_numbers
 
 # Fixed, so that a newer onnx package does not write what older runtimes refuse.
 _IR_VERSION = 9
@@ -56,7 +56,7 @@ def _column(name: str, kind: int, meaning: str) -> ValueInfoProto:
 
 
 def _input(name: str, feature: Feature) -> ValueInfoProto:
-    if not are_numbers(feature.levels):
+    if not takes_numbers(feature):
         return _column(name, TensorProto.STRING, f"A level's label, or {_gap_text(feature)!r} for a gap.")
     calendar = f" on the {feature.calendar} calendar" if feature.calendar else ""
     meanings = {
