@@ -100,6 +100,8 @@ def _curves(column: int, x: Floats, has_levels: bool) -> list[Term]:
     curves = [_curve(Axis(column, np.zeros(1)), 0.0, missing=1.0)] if len(known) < len(x) else []
     if has_levels:
         codes, counts = np.unique(known, return_counts=True)
+        # One residual shows no scale, and the model would have to keep that row's label.
+        codes, counts = codes[counts > 1], counts[counts > 1]
         common = codes[np.argsort(-counts, kind="stable")[:_MAX_LEVELS]]
         return curves + [_curve(Axis(column, np.array([code]), discrete=True), 1.0) for code in common]
     knots = np.quantile(known, _QUANTILES)

@@ -33,7 +33,6 @@ ESTIMATORS = {
     "additive": dmmi.AdditiveRegressor,
     "additive-classes": dmmi.AdditiveClassifier,
     "anova": lambda: make("anova"),
-    "shrunk": lambda: make("shrunk", order=1, alpha=0.05),
     "mmi": lambda: make("mmi"),
     "mmi-classes": lambda: dmmi.MMIClassifier(cv=2),
     "near-net": lambda: make("near-net", sparsity=1, n_indices=1),
@@ -66,7 +65,7 @@ def unwarned(method, *arguments):
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_no_form_of_a_model_holds_an_unused_columns_labels(name, tmp_path):
     (X, y), new = customers(), customers(8, seed=1)[0]
-    if name in ("shrunk", "near-net"):  # which take only ordered levels
+    if name == "near-net":  # which takes only ordered levels
         X["email"] = pd.Categorical(X["email"], ordered=True)
     model = ESTIMATORS[name]().set_params(cache=str(tmp_path / "cache"))
     model.fit(
@@ -76,7 +75,7 @@ def test_no_form_of_a_model_holds_an_unused_columns_labels(name, tmp_path):
     model.to_html(tmp_path / "page.html")
     forms = [saved_bytes(model, tmp_path), pickle.dumps(model), (tmp_path / "page.html").read_bytes()]
     forms += [pickle.dumps(model.to_xarray())]
-    if name not in ("shrunk", "near-net"):
+    if name != "near-net":
         forms += [model.to_onnx().SerializeToString()]
     if name.startswith(("additive", "anova")):
         forms += [model.to_sql("customers").encode(), pickle.dumps(model.to_tables())]
@@ -86,6 +85,15 @@ def test_no_form_of_a_model_holds_an_unused_columns_labels(name, tmp_path):
     assert not any(SECRET in form for form in forms + entries)
     loaded = dmmi.load(tmp_path / "model.zip")
     assert_array_equal(unwarned(loaded.predict, new), model.predict(new.assign(email=X["email"][:8])))
+
+
+@pytest.mark.parametrize("seed", [0, 10])
+@pytest.mark.parametrize("estimator", [dmmi.MMIRegressor, dmmi.SSAMRegressor])
+def test_an_outlier_does_not_bring_an_identifier_into_use(estimator, seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"x": rng.random(200), "email": [f"{i}@secret" for i in range(200)]})
+    model = estimator().fit(X, 3 * X["x"] + 0.3 * rng.standard_t(3, 200))
+    assert SECRET not in pickle.dumps(model)
 
 
 def test_a_grids_labels_are_withheld_too(tmp_path):

@@ -48,6 +48,12 @@ class Problem:
         return np.array([feature.kind == "levels" for feature in self.features])
 
     @cached_property
+    def is_identifier(self) -> Bools:
+        """Which features have a level for nearly every observation. With gaps, those may tell something."""
+        n_levels = np.array([0 if feature.missing else len(feature.levels) for feature in self.features])
+        return self.has_levels & (n_levels > TUNING.identifier_share * self.n)
+
+    @cached_property
     def bends(self) -> Bools:
         return self.has_levels | np.where(self.directions.is_free, self.bends_free, self.bends_monotone)
 

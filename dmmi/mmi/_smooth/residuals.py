@@ -86,6 +86,7 @@ def score_features(task: Task, state: State | None) -> Scores:
     chi2 = by_feature(effects * total) / dispersion
     tail = gammaincc(np.maximum(by_feature(1.0 * (count > 0)) - 1, 1) / 2, chi2 / 2)
     bends = np.where(tail > 1e-200, -ndtri_exp(np.log(np.maximum(tail, 1e-200) / 2)), np.sqrt(chi2))
+    bends[problem.is_identifier] = 0.0  # its levels' effects would be the residuals themselves
     return Scores(lines, bends, chi2 - bends**2, bins, effects, misfit.n)
 
 

@@ -55,6 +55,8 @@ class Tuning:
     """Its knots lie so far along the way from even spacing to the index's quantiles."""
     edge_share: float = 0.05
     """With `extrapolate`, the slope past an edge is that over this share of the rows."""
+    identifier_share: float = 0.9
+    """With more levels for each observation, a feature only names the rows."""
     max_levels: int = 200
     """Only so many levels of a feature, the commonest, have an effect."""
     fence: float = 3.0
