@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks._harness import NEEDS_DATA, argument_parser, output_folder, timed
 
-NAMES = sorted(path.stem for path in Path(__file__).parent.glob("[!_]*.py"))
+NAMES = sorted(["calibration", *(path.stem for path in Path(__file__).parent.glob("[!_]*.py"))])
 
 
 def main() -> int:

@@ -97,6 +97,8 @@ class Benchmark:
     output: Path
     parts: Sequence[str] = ()
     """Those that the command line chose, in a benchmark that has parts."""
+    switches: Sequence[str] = ()
+    """Those of the benchmark's own flags that the command line gave."""
     _blocks: list[str] = field(default_factory=list)
     _targets: list[dict[str, str]] = field(default_factory=list)
     _read_data: bool = False
@@ -190,6 +192,7 @@ class Benchmark:
     def _write(self, title: str, peers: Sequence[str]) -> None:
         targets = ["## Targets", _markdown(self._targets)] if self._targets else []
         flags = " --quick" * self.quick + " --data FOLDER" * self._read_data
+        flags += "".join(f" --{switch}" for switch in self.switches)
         packages = ", ".join(
             f"{name} {installed_version(name)}" for name in dict.fromkeys([*_ALWAYS_RECORDED, *peers])
         )
@@ -239,19 +242,22 @@ def output_folder(arguments: argparse.Namespace) -> Path:
 
 @contextmanager
 def benchmark(
-    name: str, title: str, peers: Sequence[str] = (), parts: Sequence[str] = ()
+    name: str, title: str, peers: Sequence[str] = (), parts: Sequence[str] = (), **switches: str
 ) -> Iterator[Benchmark]:
     """Read the command line, and write `<name>.md` if the block ends without an error.
 
     `name` is the module's. `peers` are the distributions whose versions the page records.
-    `parts` are the names that `--only` may choose among.
+    `parts` are the names that `--only` may choose among. `switches` are further flags, with their help.
     """
     os.environ.setdefault("MPLBACKEND", "Agg")
     parser = argument_parser(title)
     if parts:
         parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="run these parts alone")
+    for switch, meaning in switches.items():
+        parser.add_argument(f"--{switch}", action="store_true", help=meaning)
     arguments = parser.parse_args()
+    given = [switch for switch in switches if getattr(arguments, switch)]
     chosen = arguments.only if parts else ()
-    bench = Benchmark(name, arguments.quick, arguments.data, output_folder(arguments), chosen)
+    bench = Benchmark(name, arguments.quick, arguments.data, output_folder(arguments), chosen, given)
     yield bench
     bench._write(title, peers)

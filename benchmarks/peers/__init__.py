@@ -11,9 +11,9 @@ from benchmarks import _tall_table
 from benchmarks._measure import cpu_timed, installed_version
 from benchmarks._problems import Problem
 from benchmarks.peers import _boosting, _glms, _mgcv
-from benchmarks.peers._record import read_record
+from benchmarks.peers._record import RELEASE, add_to_record, read_record
 
-__all__ = ["measure", "measure_on_tall_table", "read_record"]
+__all__ = ["RELEASE", "add_to_record", "measure", "measure_on_tall_table", "read_record"]
 
 
 def _ssam(problem: Problem) -> _boosting.Predict:

@@ -11,7 +11,8 @@ from typing import Any
 from benchmarks._curves import SCENARIOS, Scenario
 from benchmarks._suites import SUITES, Suite
 from benchmarks._tall_table import HEIGHTS
-from benchmarks.peers import _mgcv, measure, measure_on_tall_table
+from benchmarks.calibration import CELLS, Cell
+from benchmarks.peers import _mgcv, _mgcv_calibration, measure, measure_on_tall_table
 from benchmarks.peers._record import RECORD, Key, add_to_record, read_record
 
 # The default EBM takes minutes on each of these, and over half an hour on the last.
@@ -31,6 +32,10 @@ def _on_curves(scenario: Scenario) -> dict[str, Any]:
     return {"curves": _mgcv.gam_bands(scenario), "version": f"mgcv {_mgcv.version()}"}
 
 
+def _on_cell(cell: Cell) -> dict[str, Any]:
+    return _mgcv_calibration.figures(cell) | {"version": f"mgcv {_mgcv.version()}"}
+
+
 def _turn(key: Key) -> int:
     """First the quick peers, then the lasso, EBM on small tables, the tall table, and EBM on large ones."""
     suite, table, peer = key
@@ -48,6 +53,11 @@ def _jobs(data: Path) -> dict[Key, Callable[[], dict[str, Any]]]:
         for peer in suite.peers
     }
     jobs |= {("bands", scenario.name, "mgcv"): partial(_on_curves, scenario) for scenario in SCENARIOS}
+    jobs |= {
+        ("calibration", name, "mgcv"): partial(_on_cell, cell)
+        for name, cell in CELLS.items()
+        if _mgcv_calibration.can_fit(cell)
+    }
     jobs |= {("tall", str(n_rows), "XGBoost"): partial(measure_on_tall_table, n_rows) for n_rows in HEIGHTS}
     return {key: jobs[key] for key in sorted(jobs, key=_turn)}
 

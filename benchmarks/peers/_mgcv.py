@@ -37,7 +37,7 @@ def version() -> str:
     return subprocess.check_output(["Rscript", "-e", "cat(format(packageVersion('mgcv')))"], text=True)
 
 
-def _run(script: str, rows: pd.DataFrame) -> pd.DataFrame:
+def run_script(script: str, rows: pd.DataFrame) -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         rows.to_csv(folder / "rows.csv", index=False)
@@ -55,7 +55,7 @@ def gam_bands(scenario: Scenario) -> dict[str, dict[str, float]]:
     if scenario.grouped:
         smooths.append("s(group, bs = 're')")
         tables = [table.assign(group=[f"g{group}" for group in draws[0].groups]) for table in tables]
-    result = _run(
+    result = run_script(
         _GAM.format(formula=f"y ~ {' + '.join(smooths)}", family=scenario.family), pd.concat(tables)
     )
     figures = {}
@@ -76,5 +76,5 @@ def bam(problem: Problem) -> tuple[np.ndarray, float]:
     terms += [*X.select_dtypes("category"), *(f"ti({a}, {b})" for a, b in MOTOR_PAIRS)]
     train = X.assign(y=problem.y_train, weight=problem.weight_train, train=1)
     test = problem.X_test.assign(y=0, weight=1, train=0)
-    result = _run(_BAM.format(formula=f"claims ~ {' + '.join(terms)}"), pd.concat([train, test]))
+    result = run_script(_BAM.format(formula=f"claims ~ {' + '.join(terms)}"), pd.concat([train, test]))
     return result["rate"].to_numpy(), float(result["seconds"].iloc[0])
