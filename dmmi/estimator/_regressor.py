@@ -37,11 +37,12 @@ class Regressor(RegressorMixin, Estimator):
         warn_of_mistakes(table, schema, is_robust=loss.is_robust)
 
     def _fit_intervals(self, table: Table, model: Any, held_out: HeldOut | None) -> Intervals:
-        loss = self._interval_loss(model)
         if held_out is not None and len(held_out.prediction):
-            return fit_intervals(held_out.rows, held_out.prediction, table.features, True, loss)
-        rows = table.sample(_TRAINING_RESIDUALS)
-        return fit_intervals(rows, _mean(model, rows.X, rows.offset), table.features, False, loss)
+            rows, prediction = held_out.rows, held_out.prediction
+        else:
+            rows, prediction = table.sample(_TRAINING_RESIDUALS), None
+        fitted = _mean(model, rows.X, rows.offset)
+        return fit_intervals(rows, fitted, prediction, table.features, self._interval_loss(model))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit the model. If the fit fails or is interrupted, the estimator stays as it was.

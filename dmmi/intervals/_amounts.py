@@ -52,8 +52,15 @@ def fit_amounts(rows: Observed) -> tuple[Amounts, Quantile]:
     positive = rows.y > 0
     zeros = None if positive.all() else _fit_zeros(rows)
     zero, log_columns = _split(zeros, rows.columns)
+    _, log_fitted = _split(zeros, np.column_stack([rows.columns[:, :-1], rows.fitted]))
     logarithms, among_positive = fit_shifted(
-        replace(rows, columns=log_columns[positive], y=np.log(rows.y[positive]), weight=rows.weight[positive])
+        replace(
+            rows,
+            columns=log_columns[positive],
+            fitted=log_fitted[positive, -1],
+            y=np.log(rows.y[positive]),
+            weight=rows.weight[positive],
+        )
     )
     below, up_to = zero * positive, zero.copy()
     below[positive] += (1 - zero[positive]) * among_positive.below

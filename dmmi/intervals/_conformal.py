@@ -53,28 +53,35 @@ class Intervals:
 
 
 def fit_intervals(
-    rows: Chunk, prediction: Floats, features: Sequence[Feature], held_out: bool, loss: Loss | None = None
+    rows: Chunk,
+    fitted: Floats,
+    held_out: Floats | None,
+    features: Sequence[Feature],
+    loss: Loss | None = None,
 ) -> Intervals:
-    """Intervals from rows, at least one, and their predictions, which include any offset.
+    """Intervals from rows, at least one, with the final model's predictions and any held-out ones.
 
-    With a loss, they are skewed as y is and stay inside its support. Without one, they are symmetric.
+    Both include any offset. With a loss, the intervals are skewed as y is and stay inside its support.
+    Without one, they are symmetric.
     """
+    is_held_out = held_out is not None
+    prediction = fitted if held_out is None else held_out
     columns = _columns(rows.X, prediction, rows.offset)
     has_levels = [feature.kind == "levels" for feature in features]
     has_levels += [False] * (columns.shape[1] - len(features))
     weight = rows.weight / rows.weight.max()
     if loss is None:
         errors = np.abs(rows.y - prediction)
-        noise, scales = fit_noise(columns, has_levels, errors, held_out)
-        return Intervals(Symmetric(noise), *_quantiles(errors / scales, weight), len(weight), held_out)
-    observed = Observed(columns, rows.y, weight, has_levels, rows.offset is not None, held_out)
+        noise, scales = fit_noise(columns, fitted, has_levels, errors)
+        return Intervals(Symmetric(noise), *_quantiles(errors / scales, weight), len(weight), is_held_out)
+    observed = Observed(columns, fitted, rows.y, weight, has_levels, rows.offset is not None)
     distribution, y = _fit_distribution(observed, loss)
     family = Central(distribution)
     # These rows placed two ends, where the conformal argument allows for one. So one row does not count.
     scores, coverages = _quantiles(family.scores(columns, y), weight, uncounted=1)
     # Where nearly every y is 0, the quantile alone would offer [0, 0] to the riskiest rows too.
     scores = np.maximum(scores, 1 - _MOST_MISSES * (1 - coverages))
-    return Intervals(family, scores, coverages, len(weight), held_out)
+    return Intervals(family, scores, coverages, len(weight), is_held_out)
 
 
 def _fit_distribution(rows: Observed, loss: Loss) -> tuple[Distribution, Quantile]:

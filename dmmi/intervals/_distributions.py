@@ -19,11 +19,12 @@ class Observed:
     """The rows to which a distribution is fitted."""
 
     columns: Floats
+    fitted: Floats
+    """The final model's predictions. Those in `columns` are held out."""
     y: Floats
     weight: Floats
     has_levels: Sequence[bool]
     has_offset: bool
-    held_out: bool
 
     @property
     def prediction(self) -> Floats:
@@ -60,7 +61,7 @@ class Shifted:
 def fit_shifted(rows: Observed) -> tuple[Shifted, Quantile]:
     """The distribution, and where the rows' own y lie in it."""
     errors = rows.y - rows.prediction
-    noise, scales = fit_noise(rows.columns, rows.has_levels, abs(errors), rows.held_out)
+    noise, scales = fit_noise(rows.columns, rows.fitted, rows.has_levels, abs(errors))
     residuals = errors / scales
     ranks = Ranks.of(residuals, rows.weight)
     return Shifted(noise, ranks), Quantile(rows.y, ranks.below(residuals), ranks.up_to(residuals))

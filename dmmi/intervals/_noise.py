@@ -2,6 +2,11 @@
 
 The log of the noise's scale is a sum of a few piecewise-linear curves, each of one column. Curves are
 chosen one at a time, and only on strong evidence, so even noise gives a constant scale.
+
+One column is the prediction, and a row has two. Either can give away the row's own y, which a new row's
+cannot. The fitted one follows y wherever few rows decide it. The held-out one moves against y, and where many
+rows share a fitted value, as in a level, nothing else tells them apart. So a curve has its knots among the
+fitted predictions, and needs evidence at both.
 """
 
 from collections.abc import Sequence
@@ -35,25 +40,26 @@ class Noise:
 
 
 def fit_noise(
-    columns: Floats, has_levels: Sequence[bool], errors: Floats, held_out: bool
+    columns: Floats, fitted: Floats, has_levels: Sequence[bool], errors: Floats
 ) -> tuple[Noise, Floats]:
     """The scale of the absolute residuals `errors`, up to a factor, and its value at each row.
 
-    If the residuals are `held_out`, so are those values: a scale fitted to the rows that it then scores
-    would make the scores too small. The last column is always a candidate.
+    The last column holds the predictions that left these residuals, and `fitted` the final model's. A row's
+    value is fitted to other rows: a scale that had seen the residual would make the score too small.
     """
     if len(errors) < _MIN_ROWS or not errors.any():
         return Noise(TermSum(0.0, ()), 0.0, 0.0), np.ones(len(errors))
     # Square roots are nearly normal, so one outlier decides little. The floor keeps exact fits finite.
     size = np.sqrt(errors / errors.mean() + 0.02)
+    as_fitted = np.column_stack([columns[:, :-1], fitted])
     promising = _promising_columns(columns, has_levels, size)
-    curves = [curve for j in promising for curve in _curves(j, columns[:, j], has_levels[j])]
-    basis = TermSum(0.0, tuple(curves)).each(columns).T
+    curves = [curve for j in promising for curve in _curves(j, as_fitted[:, j], has_levels[j])]
+    basis, fitted_basis = (TermSum(0.0, tuple(curves)).each(one).T for one in (columns, as_fitted))
     threshold = 2 * np.log(1 + len(curves) * columns.shape[1] / len(promising))
 
     def fit(rows: np.ndarray | slice) -> Noise:
         values = basis[:, rows]
-        chosen, coef = _select(values, size[rows], threshold)
+        chosen, coef = _select(values, fitted_basis[:, rows], size[rows], threshold)
         low, high = np.quantile(2 * coef @ values[chosen], [0.01, 0.995]).tolist()
         terms = [
             replace(curves[i], values=2 * c * curves[i].values) for i, c in zip(chosen, coef, strict=True)
@@ -62,7 +68,7 @@ def fit_noise(
 
     noise = fit(slice(None))
     scales = noise.scale(columns)
-    if held_out and noise.log_scale.terms:
+    if noise.log_scale.terms:
         folds = np.random.default_rng(0).permutation(len(errors)) % _FOLDS
         typical = np.log(scales).mean()
         for fold in range(_FOLDS):
@@ -121,33 +127,53 @@ def _curve(axis: Axis, on_knots: Floats | float, missing: float = 0.0) -> Term:
     return Term((axis,), np.r_[on_knots, missing, 0.0])
 
 
-def _select(basis: Floats, size: Floats, threshold: float) -> tuple[list[int], Floats]:
-    """Forward selection, by score tests, in the gamma regression E[size] = exp(b + coef · basis)."""
-    n_rows = len(size)
-    means = basis.mean(axis=1)
-    unexplained = np.einsum("ij,ij->i", basis, basis) - n_rows * means**2
-    negligible = 1e-3 * unexplained + 1e-9 * n_rows
-    # Orthonormal directions that span the constant and the chosen curves.
-    directions = np.full((1, n_rows), n_rows**-0.5)
-    log_mean = np.full(n_rows, np.log(size.mean()))
+def _select(basis: Floats, fitted_basis: Floats, size: Floats, threshold: float) -> tuple[list[int], Floats]:
+    """Forward selection by the lesser of a curve's two score tests, and the coefficients in `basis`."""
+    held_out, fitted = _Regression(basis, size), _Regression(fitted_basis, size)
     chosen: list[int] = []
     while len(chosen) < min(_MAX_CURVES, len(basis)):
-        residual = _relative_residual(size, log_mean)
-        residual -= directions @ residual @ directions
-        gain = (basis @ residual) ** 2 / np.where(unexplained > negligible, unexplained, np.inf)
-        best = int(gain.round(9).argmax())  # rounding must not decide between equal curves
-        if gain[best] <= threshold * max(residual.var(), 1e-6):
+        evidence = np.minimum(held_out.evidence(), fitted.evidence())
+        best = int(evidence.round(9).argmax())  # rounding must not decide between equal curves
+        if evidence[best] <= threshold:
             break
         chosen.append(best)
-        direction = basis[best] - directions @ basis[best] @ directions
-        directions = np.vstack([directions, direction / np.linalg.norm(direction)])
-        unexplained -= (basis @ directions[-1]) ** 2
-        for _ in range(_SCORING_STEPS):
-            log_mean += directions @ _relative_residual(size, log_mean) @ directions
+        held_out.add(best)
+        fitted.add(best)
     if not chosen:
         return chosen, np.zeros(0)
-    return chosen, np.linalg.lstsq((basis[chosen] - means[chosen, None]).T, log_mean - log_mean.mean())[0]
+    centred = basis[chosen] - basis[chosen].mean(axis=1, keepdims=True)
+    return chosen, np.linalg.lstsq(centred.T, held_out.log_mean - held_out.log_mean.mean())[0]
 
 
-def _relative_residual(size: Floats, log_mean: Floats) -> Floats:
-    return np.minimum(size * np.exp(-log_mean) - 1, 3.0)
+class _Regression:
+    """The gamma regression E[size] = exp(b + coef · basis), on the curves that have been added."""
+
+    def __init__(self, basis: Floats, size: Floats) -> None:
+        n_rows = len(size)
+        self._basis = basis
+        self._size = size
+        self._unexplained = np.einsum("ij,ij->i", basis, basis) - n_rows * basis.mean(axis=1) ** 2
+        self._negligible = 1e-3 * self._unexplained + 1e-9 * n_rows
+        # Orthonormal directions that span the constant and the added curves.
+        self._directions = np.full((1, n_rows), n_rows**-0.5)
+        self.log_mean = np.full(n_rows, np.log(size.mean()))
+
+    def evidence(self) -> Floats:
+        """Each curve's score statistic."""
+        residual = self._residual()
+        residual -= self._explained(residual)
+        spread = np.where(self._unexplained > self._negligible, self._unexplained, np.inf)
+        return (self._basis @ residual) ** 2 / spread / max(residual.var(), 1e-6)
+
+    def add(self, curve: int) -> None:
+        direction = self._basis[curve] - self._explained(self._basis[curve])
+        self._directions = np.vstack([self._directions, direction / np.linalg.norm(direction)])
+        self._unexplained -= (self._basis @ self._directions[-1]) ** 2
+        for _ in range(_SCORING_STEPS):
+            self.log_mean += self._explained(self._residual())
+
+    def _explained(self, values: Floats) -> Floats:
+        return self._directions @ values @ self._directions
+
+    def _residual(self) -> Floats:
+        return np.minimum(self._size * np.exp(-self.log_mean) - 1, 3.0)
