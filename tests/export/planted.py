@@ -11,6 +11,7 @@ from dmmi.estimator import Classifier, LinkRegressor
 from dmmi.estimator._fitted import Fitted
 from dmmi.export import Recipe
 from dmmi.losses import Loss
+from dmmi.report._distributions import Distributions, Histograms
 from dmmi.terms import Axis, Cycle, Term, TermSum
 
 AWKWARD = ["O'Neil", 'a"; --', "<b>", "=1+1", "größe", "back\\slash", ":x", "%s", "?"]
@@ -139,7 +140,8 @@ class Planting:
         return False
 
     def _learn(self, table, schema):
-        return Fitted(schema, self._fit_model(table)[0], None, None, table.n_rows)
+        distributions = Distributions(Histograms.join({}, {}), Histograms.join({}, {}))
+        return Fitted(schema, self._fit_model(table)[0], None, distributions, table.n_rows)
 
     def _parameters_to_save(self, seed):
         return {}
