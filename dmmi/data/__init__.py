@@ -6,21 +6,26 @@
 | Describe their columns | `_columns`, `_labels`, `_describe`, `_schema`, `_mistakes` |
 | Fold the rows | `_folds` |
 | Encode them, for a fit or for a fitted model | `_read`, `_spill`, `table`, `_encode`, `_ranges` |
+| Find the level of a raw or rounded number | `_level_ranges` |
 | Label the results | `_results`, `names` |
 """
 
 from dmmi.data._containers import chunk_rows
 from dmmi.data._describe import Moments
 from dmmi.data._encode import ScoredRows, encode_values
+from dmmi.data._level_ranges import UNSEEN, LevelRanges, NumberLevels
 from dmmi.data._mistakes import warn_of_mistakes, why_empty
-from dmmi.data._ranges import Ranges
+from dmmi.data._ranges import Ranges, number_levels
 from dmmi.data._read import read_table
 from dmmi.data._results import apply_to_rows, as_classes
 from dmmi.data._schema import Accepts, Schema, Withheld
 
 __all__ = [
+    "UNSEEN",
     "Accepts",
+    "LevelRanges",
     "Moments",
+    "NumberLevels",
     "Ranges",
     "Schema",
     "ScoredRows",
@@ -29,6 +34,7 @@ __all__ = [
     "as_classes",
     "chunk_rows",
     "encode_values",
+    "number_levels",
     "read_table",
     "warn_of_mistakes",
     "why_empty",

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
@@ -14,7 +14,8 @@ from dmmi.data._columns import NUMBER, Reading, as_numbers, parse_column, parse_
 from dmmi.data._containers import as_vector, check_length, chunk_bounds, compute_now, take_rows
 from dmmi.data._describe import check_complete, check_finite
 from dmmi.data._inputs import Inputs, RawChunk, check_index, check_offset
-from dmmi.data._labels import level_codes, listing, name_columns
+from dmmi.data._labels import level_codes, listing, name_columns, plain
+from dmmi.data._level_ranges import UNSEEN
 from dmmi.data._open import open_inputs
 from dmmi.data._ranges import Ranges
 from dmmi.data._schema import Feature, Schema
@@ -36,13 +37,15 @@ class _Surprises:
 
     unseen: dict[int, Any] = field(default_factory=dict)
     """An example of an unseen level."""
+    unbanded: dict[int, Any] = field(default_factory=dict)
+    """An example of a value past the outer bands."""
     filled: dict[int, None] = field(default_factory=dict)
     outside: dict[int, float] = field(default_factory=dict)
     """An example of a value that is out of range."""
 
     def report(self, schema: Schema, call: str) -> None:
         """Warn of all that this call has not yet warned of."""
-        unseen, filled, outside = (
+        unseen, unbanded, filled, outside = (
             [j for j in found if _reported(call).setdefault((kind, j), self) is self]
             for kind, found in vars(self).items()
         )
@@ -53,6 +56,12 @@ class _Surprises:
                 f"X has unseen levels in the {name_columns([schema.labels[j] for j in unseen])}, such as "
                 f"{listing([self.unseen[j] for j in unseen])}. They {effect}. Check their spelling, or train "
                 "on rows that have them."
+            )
+        if unbanded:
+            sentences.append(
+                f"X has values outside every band of the {name_columns([schema.labels[j] for j in unbanded])}"
+                f", such as {listing([self.unbanded[j] for j in unbanded])}. They count as missing, as they "
+                "would after pd.cut."
             )
         if filled:
             sentences.append(
@@ -87,9 +96,11 @@ class Encoder:
         """The rows that are not masked, and a mask or a slice that picks them."""
         schema = self.schema
         as_levels = {j for j, feature in enumerate(schema.features) if feature.has_levels}
-        X, readings = parse_rows(rows, schema.labels, as_levels)
+        as_labels = {j for j in as_levels if not schema.features[j].has_bands}
+        X, readings = parse_rows(rows, schema.labels, as_labels)
+        number_levels = {} if self.ranges is None else self.ranges.levels
         special = {j for j, feature in enumerate(schema.features) if feature.kind != "number"}
-        special.update(readings, schema.ignored)
+        special.update(readings, schema.ignored, number_levels)
         present: Any = slice(None)
         if special or not np.isfinite(X).all():
             if self.masking:
@@ -97,11 +108,15 @@ class Encoder:
             X = np.array(X[present])
             had_gaps = set(np.flatnonzero(np.isnan(X).any(axis=0)).tolist())
             for j in sorted(special):
+                feature, reading = schema.features[j], readings.get(j, NUMBER)
                 if j in as_levels:
-                    X[:, j] = self._levels(X[:, j], readings[j], j, surprises)
+                    X[:, j] = self._levels(X[:, j], reading, j, surprises)
                 else:
-                    reading = readings.get(j, NUMBER)
-                    X[:, j] = 0.0 if j in schema.ignored else _numbers(X[:, j], reading, schema.features[j])
+                    X[:, j] = 0.0 if j in schema.ignored else _numbers(X[:, j], reading, feature)
+                if j in number_levels:
+                    X[:, j], is_unseen = number_levels[j].restore(X[:, j])
+                    if is_unseen.any():
+                        surprises.unseen.setdefault(j, _label(X[is_unseen.argmax(), j], reading, feature))
             check_finite(np.isinf(X).any(axis=0), schema.labels)
             self._fill(X, had_gaps, surprises)
         if self.ranges is not None and len(X):
@@ -110,18 +125,22 @@ class Encoder:
 
     def _levels(self, values: Floats, reading: Reading, j: int, surprises: _Surprises) -> Floats:
         feature, accepts = self.schema.features[j], self.schema.accepts
-        codes = recode(values, level_codes(reading.labels, feature.codes))
+        codes = _codes(values, reading, feature)
+        unseen, unbanded = codes == UNSEEN, np.isnan(codes) & ~np.isnan(values)
         if feature.withheld:  # a label that is not kept may well have been seen, and changes nothing
-            return recode(codes + 1, np.array([-1, *feature.withheld.codes]))
-        if (unseen := codes < 0).any():
-            example = reading.labels[int(values[unseen.argmax()])]
-            if not (accepts.levels or accepts.missing):
-                raise ValueError(
-                    f"Column {feature.label!r} of X has the unseen level {example!r}, "
-                    f"which {accepts.who} cannot place among {listing(feature.levels)}."
-                )
-            surprises.unseen.setdefault(j, example)
-            codes[unseen] = -1 if accepts.levels else np.nan
+            codes[unbanded] = UNSEEN
+            return recode(codes + 1, np.array([UNSEEN, *feature.withheld.codes]))
+        for rows, examples in ((unseen, surprises.unseen), (unbanded, surprises.unbanded)):
+            if rows.any():
+                example = _label(values[rows.argmax()], reading, feature)
+                if not (accepts.levels or accepts.missing):
+                    raise ValueError(
+                        f"Column {feature.label!r} of X has the unseen level {example!r}, "
+                        f"which {accepts.who} cannot place among {listing(feature.levels)}."
+                    )
+                examples.setdefault(j, example)
+        if not accepts.levels:
+            codes[unseen] = np.nan
         return codes
 
     def _fill(self, X: Floats, had_gaps: set[int], surprises: _Surprises) -> None:
@@ -134,6 +153,27 @@ class Encoder:
                 X[np.isnan(X[:, j]), j] = filler
                 if j in had_gaps:  # and not only unseen levels
                     surprises.filled[j] = None
+
+
+def _codes(values: Floats, reading: Reading, feature: Feature) -> Floats:
+    """The codes of a feature's levels, from their labels or from values that lie in its bands."""
+    ranges = feature.level_ranges
+    if ranges is not None and reading.kind not in ("levels", "ordered"):
+        check_finite(np.isinf(values).any(keepdims=True), [feature.label])
+        uncut = replace(feature, kind=ranges.reading.kind, zone=ranges.reading.zone)
+        return ranges.find(_numbers(values, reading, uncut))
+    codes = level_codes(reading.labels, feature.codes).astype(np.float64)
+    if ranges is not None and len(unmatched := np.flatnonzero(codes == UNSEEN)):
+        codes[unmatched] = ranges.find_labels([reading.labels[place] for place in unmatched.tolist()])
+    return recode(values, codes)
+
+
+def _label(value: float, reading: Reading, feature: Feature) -> Any:
+    """One value as the user gave it, for a message."""
+    if feature.has_levels and reading.labels:
+        return reading.labels[int(value)]
+    kind = reading.kind if feature.has_levels else feature.kind
+    return plain(replace(feature, kind=kind, levels=()).decode([value])[0])
 
 
 def _numbers(values: Floats, reading: Reading, feature: Feature) -> Floats:
@@ -165,12 +205,12 @@ def encode_values(schema: Schema, feature: int, values: Any) -> Floats:
         values = pd.Series(pd.to_datetime(values))
         if own.zone is not None and values.dt.tz is None:
             values = values.dt.tz_localize(own.zone, np.ones(len(values), bool), "shift_forward")
-    numbers, reading = parse_column(values, what, own.has_levels)
+    numbers, reading = parse_column(values, what, own.has_levels and not own.has_bands)
     if not own.has_levels:
         return _numbers(numbers, reading, own)
-    codes = recode(numbers, level_codes(reading.labels, own.codes))
-    if (unknown := codes < 0).any():
-        example = reading.labels[int(numbers[unknown.argmax()])]
+    codes = _codes(numbers, reading, own)
+    if (unknown := ~(codes >= 0) & ~np.isnan(numbers)).any():
+        example = _label(numbers[unknown.argmax()], reading, own)
         raise ValueError(f"{own.label!r} has no level {example!r}. Its levels are {listing(own.levels)}.")
     return codes
 
@@ -255,7 +295,9 @@ def _visit_scored(encoder: Encoder, function: Callable[[Chunk], T], raw: RawChun
     surprises.report(encoder.schema, encoder.call)
     if not len(X):
         return []
-    y = recode(raw.y, level_codes(list(raw.classes), encoder.schema.target.codes)) if raw.classes else raw.y
+    y = raw.y
+    if raw.classes:
+        y = np.nan_to_num(_codes(y, Reading("levels", list(raw.classes)), encoder.schema.target), nan=UNSEEN)
     offset, no_folds = None if raw.offset is None else raw.offset[present], np.zeros((0, len(X)), dtype=bool)
     return [
         function(

@@ -3,12 +3,13 @@
 `benchmarks/false_alarms.py` counts how often this rule fires on clean tables.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from dmmi._types import Floats
+from dmmi.data._level_ranges import NumberLevels
 from dmmi.data._schema import Schema
 
 # A value is outside the range once it is past it by this share of its width.
@@ -30,23 +31,34 @@ class Ranges:
     far: Floats
     chance: float
     """The share of rows, drawn as the training rows were, that falls outside a feature's range."""
+    levels: Mapping[int, NumberLevels]
+    """The numbers that the model takes as levels. They have no range: any other value is unseen."""
 
     @staticmethod
-    def of(schema: Schema, watched: Iterable[int], n_rows: int | None) -> "Ranges":
-        """For the `watched` features, of a model that was trained on `n_rows`, if that is known."""
+    def of(
+        schema: Schema,
+        watched: Iterable[int],
+        n_rows: int | None,
+        discrete: Mapping[int, Floats] | None = None,
+    ) -> "Ranges":
+        """For the `watched` features, of a model that was trained on `n_rows`, if that is known.
+
+        `discrete` has the knots of the features that the model does not interpolate.
+        """
+        levels = number_levels(schema, discrete or {})
         n_rows = n_rows or _FEW_ROWS
         near = np.repeat([[-np.inf], [np.inf]], len(schema.features), axis=1)
         far = near.copy()
         for j in watched:
             feature = schema.features[j]
-            if feature.sd > 0 and not feature.has_levels:
+            if feature.sd > 0 and not feature.has_levels and j not in levels:
                 edges = np.array([feature.low, feature.high])
                 outward = np.array([-1, 1]) * (feature.high - feature.low)
                 with np.errstate(over="ignore"):
                     tails = np.abs(feature.standardise(edges) / _NORMAL_EDGE) ** 3
                     far[:, j] = edges + outward * np.maximum(tails, _LEAST_MARGIN) * (1 + _FEW_ROWS / n_rows)
                 near[:, j] = edges + outward * _SLACK
-        return Ranges(near, far, 2 / (n_rows + 1))
+        return Ranges(near, far, 2 / (n_rows + 1), levels)
 
     def breaches(self, X: Floats) -> dict[int, float]:
         """An extreme value of each feature in which many rows lie outside the range, or one lies far."""
@@ -59,6 +71,15 @@ class Ranges:
             if is_far or np.count_nonzero((values < bottom) | (values > top)) >= many:
                 found[j] = float(low[j] if bottom - low[j] > high[j] - top else high[j])
         return found
+
+
+def number_levels(schema: Schema, discrete: Mapping[int, Floats]) -> dict[int, NumberLevels]:
+    """Of the features with `discrete` knots, those whose column is not one of levels."""
+    return {
+        j: NumberLevels.of(discrete[j], feature.kind)
+        for j, feature in enumerate(schema.features)
+        if j in discrete and not feature.has_levels
+    }
 
 
 def _extreme(function: np.ufunc, X: Floats) -> Floats:

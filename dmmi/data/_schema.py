@@ -15,6 +15,7 @@ from dmmi._records import record
 from dmmi._types import Floats
 from dmmi.data._columns import DAY, YEAR_DAYS, as_datetimes, as_timedeltas, as_years
 from dmmi.data._labels import code_book, listing, name_columns, objects, rebuild_classes
+from dmmi.data._level_ranges import LevelRanges
 from dmmi.exceptions import DataConversionWarning, warn
 
 
@@ -88,6 +89,15 @@ class Feature:
     @cached_property
     def codes(self) -> dict[Any, int]:
         return code_book(self.levels)
+
+    @cached_property
+    def level_ranges(self) -> LevelRanges | None:
+        return LevelRanges.of_levels(self.levels)
+
+    @property
+    def has_bands(self) -> bool:
+        """Whether the levels are intervals, as from `pd.cut`."""
+        return self.level_ranges is not None and bool(self.level_ranges.bands)
 
     def decode(self, values: Any) -> np.ndarray:
         """Encoded values as the user knows them.

@@ -29,6 +29,7 @@ from dmmi.losses import Loss, SquaredError
 from dmmi.report import ReportMixin
 from dmmi.runtime import open_runtime
 from dmmi.store import Cache, Folder, Location, table_digest, write_model
+from dmmi.terms import discrete_knots
 
 # These say where and how a fit runs, or are in the table already, as its folds and seed.
 _NOT_IN_CACHE_KEY = ("scheduler", "n_jobs", "verbose", "cache", "cv", "random_state")
@@ -205,7 +206,8 @@ class Estimator(ReportMixin, ExportMixin, BaseEstimator, ABC):
         self._expose_shared(fitted.schema, self._predictor)
         self._expose(self._predictor)
         held = np.setdiff1d(np.flatnonzero(self.feature_importances_), getattr(fitted.model, "extends", ()))
-        self._ranges = Ranges.of(fitted.schema, held.tolist(), fitted.n_rows)
+        discrete = discrete_knots(getattr(fitted.model, "sums", None) or ())
+        self._ranges = Ranges.of(fitted.schema, held.tolist(), fitted.n_rows, discrete)
         self._results = frozenset(self._result_names()) - _SET_BY_SKLEARN
         self._lock_results()
 

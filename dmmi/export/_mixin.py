@@ -1,5 +1,6 @@
 """The estimators' export methods."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -49,8 +50,17 @@ class ExportMixin:
         """
         return write_tables(self._additive_plan("to_tables"))
 
-    def to_sql(self, table: str | tuple[str, ...], dialect: str = "duckdb") -> str:
+    def to_sql(
+        self,
+        table: str | tuple[str, ...],
+        dialect: str = "duckdb",
+        *,
+        name: str | Sequence[str] | None = None,
+        duration_unit: str | None = None,
+    ) -> str:
         """One SELECT of a table's columns and `prediction`, or a `probability_<class>` for each class.
+
+        A row with a value that the query cannot read gets NULL, or the database raises an error.
 
         Parameters
         ----------
@@ -58,10 +68,16 @@ class ExportMixin:
             A table or view with a column for each feature in use, such as "policies" or "motor.policies".
             Give a name that holds a dot as a tuple of its parts. Names are quoted, so case may matter.
         dialect : {"duckdb", "postgres", "sqlite"}, default="duckdb"
+        name : str or list of str, optional
+            The result's column, which the table must not have already. For a classifier, what stands in
+            place of "probability", or a whole name for each of `classes_`.
+        duration_unit : {"s", "ms", "us", "ns"}, optional
+            What a duration counts where SQLite holds it as an integer, as pandas writes it. Without this,
+            such a row gets NULL.
         """
         from dmmi.export._sql import write_sql
 
-        return write_sql(self._additive_plan("to_sql"), table, dialect)
+        return write_sql(self._additive_plan("to_sql"), table, dialect, name, duration_unit)
 
     def to_onnx(self) -> "onnx.ModelProto":
         """The model as a graph of standard ONNX operators, in double precision. It needs `dmmi[onnx]`.

@@ -1,16 +1,17 @@
 """A recipe joined with the schema: all that an export needs, with the rules of encoding inside the tables."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from dmmi._types import Floats
-from dmmi.data import Schema
+from dmmi.data import LevelRanges, NumberLevels, Schema, number_levels
 from dmmi.data.names import distinct, feature_names
 from dmmi.data.table import Feature
 from dmmi.export._recipe import Recipe
-from dmmi.terms import Axis
+from dmmi.terms import Axis, discrete_knots
 
 LARGEST_EXPONENT = 300.0
 """Where the losses clip a log link."""
@@ -82,15 +83,22 @@ class Plan:
     def used_features(self) -> list[int]:
         return sorted({axis.feature for axis in self.axes})
 
+    @cached_property
+    def number_levels(self) -> dict[int, NumberLevels]:
+        """By feature, the numbers and times that the model takes as levels."""
+        return number_levels(self.schema, discrete_knots(self.recipe.sums))
 
-def are_numbers(levels: tuple[Any, ...]) -> bool:
-    """Whether levels are matched as numbers. Others are matched as text, which keeps long integers apart."""
-    return all(isinstance(level, int | float) and float(level) == level for level in levels)
+
+def typed_ranges(feature: Feature) -> LevelRanges | None:
+    """For an export whose input is either numbers or text. Bands that had no order stay text."""
+    return None if feature.has_bands and feature.kind != "ordered" else feature.level_ranges
 
 
 def takes_numbers(feature: Feature) -> bool:
     """Whether the column's input is of numbers. That stays as it was when its labels are withheld."""
-    return feature.withheld.are_numbers if feature.withheld else are_numbers(feature.levels)
+    if feature.withheld:
+        return feature.withheld.are_numbers
+    return not feature.has_levels or typed_ranges(feature) is not None
 
 
 def _as_exported(axis: Axis, schema: Schema) -> tuple[Axis, Floats]:
@@ -100,7 +108,7 @@ def _as_exported(axis: Axis, schema: Schema) -> tuple[Axis, Floats]:
         return axis, np.r_[np.arange(axis.missing), axis.places(np.array([gap])), axis.unseen]
     # A model that takes no levels reads ordered codes as numbers, and an unseen one as a gap.
     unseen = -1.0 if schema.accepts.levels else gap
-    is_kept = axis.discrete and schema.accepts.levels
+    is_kept = axis.discrete and schema.accepts.levels and not feature.has_bands
     codes = axis.knots if is_kept else np.arange(len(feature.levels), dtype=np.float64)
     return replace(axis, knots=codes, discrete=True), axis.places(np.r_[codes, gap, unseen])
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from dmmi.data.names import distinct, term_names
 from dmmi.data.table import Feature
-from dmmi.export._plan import Lookup, Plan
+from dmmi.export._plan import Lookup, Plan, typed_ranges
 from dmmi.terms import Axis, Cycle
 
 _DAY = 86400.0
@@ -90,6 +90,8 @@ def _knots(axis: Axis, feature: Feature) -> pd.Index:
 
 
 def _decoded(axis: Axis, feature: Feature) -> pd.Index:
+    if (ranges := typed_ranges(feature)) and ranges.bands:
+        return _labels(ranges.bands)
     if feature.has_levels:
         return _labels(feature.levels[int(code)] for code in axis.knots)
     if feature.kind == "boolean" and axis.discrete:

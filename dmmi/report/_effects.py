@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from dmmi._types import Floats
-from dmmi.data import encode_values
+from dmmi.data import NumberLevels, encode_values
 from dmmi.data.names import distinct
 from dmmi.report._charts import combinations_of
 from dmmi.report._effect_view import EffectView
@@ -85,9 +85,12 @@ def _encode(view: EffectView, feature: int, values: Any) -> Floats:
         return np.array([np.nan])
     encoded, scale = encode_values(view.schema, feature, values), view.scale(feature)
     # A number that the model takes as levels has no effect between them.
-    if scale.as_levels and len(unknown := np.setdiff1d(encoded[~np.isnan(encoded)], scale.centres)):
-        levels = listing([scale.text(level) for level in scale.centres], "effect()")
-        raise ValueError(f"{scale.name!r} has no level {scale.text(unknown[0])}. Its levels are {levels}.")
+    if scale.as_levels:
+        encoded, is_unknown = NumberLevels.of(scale.centres, scale.feature.kind).restore(encoded)
+        if is_unknown.any():
+            levels = listing([scale.text(level) for level in scale.centres], "effect()")
+            example = scale.text(encoded[is_unknown.argmax()])
+            raise ValueError(f"{scale.name!r} has no level {example}. Its levels are {levels}.")
     return encoded
 
 

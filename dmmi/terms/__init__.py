@@ -4,7 +4,7 @@ from dmmi.terms._axis import Axes, Axis
 from dmmi.terms._cycle import Cycle
 from dmmi.terms._knots import spread_knots, tally
 from dmmi.terms._layout import Layout, knot_masses, read_functions, write_functions
-from dmmi.terms._term import Term, TermSum, share_among_features
+from dmmi.terms._term import Term, TermSum, discrete_knots, share_among_features
 
 __all__ = [
     "Axes",
@@ -13,6 +13,7 @@ __all__ = [
     "Layout",
     "Term",
     "TermSum",
+    "discrete_knots",
     "knot_masses",
     "read_functions",
     "share_among_features",

@@ -82,6 +82,14 @@ class TermSum:
         return total + self.intercept
 
 
+def discrete_knots(sums: Sequence[TermSum]) -> dict[int, Floats]:
+    """By feature, every knot of its discrete axes."""
+    knots: dict[int, Floats] = {}
+    for axis in (axis for total in sums[:1] for term in total.terms for axis in term.axes if axis.discrete):
+        knots[axis.feature] = np.union1d(knots.get(axis.feature, axis.knots), axis.knots)
+    return knots
+
+
 def share_among_features(
     terms: Sequence[tuple[int, ...]], importances: Floats, varies: Sequence[bool]
 ) -> Floats:

@@ -104,6 +104,14 @@ def test_where_empty_text_is_a_level_the_graph_names_another_gap():
     assert "'_' for a gap" in model.to_onnx().graph.input[0].doc_string
 
 
+@pytest.mark.parametrize("engine", ENGINES)
+def test_empty_text_and_a_gap_are_told_apart(engine):
+    X = pd.DataFrame({"level": ["", "a", None] * 5})
+    model = fitted(X, terms=[(0,)], random_state=2)
+    assert len(set(model.predict(X))) == 3
+    assert_exact(ENGINES[engine](model, X), model.predict(X))
+
+
 def test_duckdb_reads_its_other_types_from_a_view_in_a_schema():
     X = pd.DataFrame(
         {

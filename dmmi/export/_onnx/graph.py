@@ -77,6 +77,14 @@ class Graph:
         knots, starts = pad([np.r_[-np.inf, changes]], np.nan)
         return self.constant(heights).take(self.search(value, knots, starts[0]))
 
+    def range_function(self, value: Tensor, edges: Floats, heights: Floats) -> Tensor:
+        """One of the heights below the first edge, on it, between it and the next, and so on. NaN stays."""
+        knots, starts = pad([np.r_[-np.inf, edges]], np.nan)
+        cell = self.search(value, knots, starts[0])
+        is_on_edge = self.apply("Equal", value, self.constant(np.r_[np.nan, edges]).take(cell))
+        height = self.constant(heights).take(cell * 2 - self.where(is_on_edge, 1, 0))
+        return self.where(self.apply("IsNaN", value), np.nan, height)
+
     def search(self, values: Tensor, knots: Floats, starts: Ints) -> Tensor:
         """Where in the flattened `knots`, as `pad` gives them, is the last that is at most each value.
 

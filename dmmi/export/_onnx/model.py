@@ -1,17 +1,19 @@
 """The graph's inputs and output, around its sums of terms."""
 
 import json
+from typing import Any
 
 import numpy as np
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from dmmi._version import __version__
+from dmmi.data import UNSEEN, NumberLevels
 from dmmi.data.names import distinct
 from dmmi.data.table import Feature
 from dmmi.export._cycles import wrap
 from dmmi.export._onnx.graph import Graph, Tensor
 from dmmi.export._onnx.sums import add_terms, read_spline
-from dmmi.export._plan import LARGEST_EXPONENT, Plan, are_numbers, takes_numbers
+from dmmi.export._plan import LARGEST_EXPONENT, Plan, takes_numbers, typed_ranges
 
 # Fixed, so that a newer onnx package does not write what older runtimes refuse.
 _IR_VERSION = 9
@@ -21,10 +23,7 @@ _OPERATOR_SETS = {"": 20, "ai.onnx.ml": 4}
 def write_onnx(plan: Plan) -> ModelProto:
     # In ONNX an empty name means no input at all.
     names, features = distinct(plan.names, taken=[""]), plan.schema.features
-    inputs = {
-        j: _input(names[j], feature) for j, feature in enumerate(features) if j not in plan.schema.ignored
-    }
-    declared = list(inputs.values())
+    declared = [_input(names[j], features[j]) for j in range(len(features)) if j not in plan.schema.ignored]
     if plan.offset_name is not None and plan.offset_name not in names:
         declared.append(_column(plan.offset_name, TensorProto.DOUBLE, "The offset, on the link's scale."))
     taken = {value.name for value in declared}
@@ -46,8 +45,14 @@ def write_onnx(plan: Plan) -> ModelProto:
         producer_name="dmmi",
         producer_version=__version__,
     )
-    if plan.classes:
-        helper.set_model_props(model, {"classes": json.dumps(plan.classes)})
+    metadata: dict[str, Any] = {"classes": plan.classes} if plan.classes else {}
+    # Runtimes show a model's metadata, but not its inputs' descriptions.
+    metadata["missing"] = {
+        name: _gap_text(feature)
+        for name, feature in zip(names, features, strict=True)
+        if "" in feature.levels
+    }
+    helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
     return model
 
 
@@ -58,13 +63,14 @@ def _column(name: str, kind: int, meaning: str) -> ValueInfoProto:
 def _input(name: str, feature: Feature) -> ValueInfoProto:
     if not takes_numbers(feature):
         return _column(name, TensorProto.STRING, f"A level's label, or {_gap_text(feature)!r} for a gap.")
+    reading = ranges.reading if (ranges := typed_ranges(feature)) else feature
     calendar = f" on the {feature.calendar} calendar" if feature.calendar else ""
     meanings = {
         "boolean": "0 or 1",
-        "datetime": f"Seconds since 1970{calendar}{' in UTC' if feature.zone else ''}",
+        "datetime": f"Seconds since 1970{calendar}{' in UTC' if reading.zone else ''}",
         "timedelta": "Seconds",
     }
-    return _column(name, TensorProto.DOUBLE, f"{meanings.get(feature.kind, 'A number')}, or NaN for a gap.")
+    return _column(name, TensorProto.DOUBLE, f"{meanings.get(reading.kind, 'A number')}, or NaN for a gap.")
 
 
 def _gap_text(feature: Feature) -> str:
@@ -77,25 +83,34 @@ def _axis_inputs(graph: Graph, plan: Plan, names: list[str]) -> Tensor:
     cycles, columns = {axis.feature: axis.cycle for axis in plan.axes}, {}
     for position in plan.used_features:
         feature, value = plan.schema.features[position], Tensor(graph, names[position])
-        value = _codes(graph, feature, value) if feature.has_levels else value
+        if ranges := typed_ranges(feature):
+            value = graph.range_function(value, ranges.edges, ranges.codes)
+        elif feature.has_levels:
+            value = _codes(graph, feature, value)
+        elif position in plan.number_levels and feature.kind == "number":
+            value = _restored(graph, plan.number_levels[position], value)
         columns[position] = value if (cycle := cycles[position]) is None else wrap(value, cycle, graph)
     joined = graph.apply("Concat", *(columns[axis.feature] for axis in plan.axes), axis=0)
     return graph.apply("Reshape", joined, [len(plan.axes), -1])
 
 
+def _restored(graph: Graph, levels: NumberLevels, value: Tensor) -> Tensor:
+    """`NumberLevels.restore`."""
+    heights = np.r_[levels.values, np.nan][levels.ranges.codes.astype(np.intp)]
+    level = graph.range_function(value, levels.ranges.edges, heights)
+    return graph.where(graph.apply("IsNaN", level), value, level)
+
+
 def _codes(graph: Graph, feature: Feature, labels: Tensor) -> Tensor:
-    """Each level's code, with NaN for a gap and −1 for an unseen level."""
-    if are_numbers(feature.levels):
-        keys = np.array([*feature.levels, np.nan], dtype=np.float64)
-    else:
-        keys = np.array([*map(str, feature.levels), _gap_text(feature)], dtype=object)
+    """The code of each text, with NaN for a gap."""
+    keys = np.array([*map(str, feature.levels), _gap_text(feature)], dtype=object)
     return graph.apply(
         "LabelEncoder",
         labels,
         domain="ai.onnx.ml",
         keys_tensor=numpy_helper.from_array(keys),
         values_tensor=numpy_helper.from_array(np.r_[np.arange(len(feature.levels)), np.nan]),
-        default_tensor=numpy_helper.from_array(np.array([-1.0])),
+        default_tensor=numpy_helper.from_array(np.array([UNSEEN])),
     )
 
 
@@ -105,12 +120,19 @@ def _predict(graph: Graph, plan: Plan, totals: Tensor) -> Tensor:
     value = totals if recipe.spline is None else read_spline(graph, recipe.spline, totals)
     if recipe.bounds is not None:
         value = value.clip(*map(float, recipe.bounds))
-    if plan.offset_name is not None:
-        value += Tensor(graph, plan.offset_name).unsqueeze(-1)
-    if recipe.link == "logit":  # the first class has a score of 0
+    if plan.offset_name is None:
+        return _apply_link(graph, plan, value)
+    offset = Tensor(graph, plan.offset_name)
+    result = _apply_link(graph, plan, value + offset.unsqueeze(-1))
+    # ONNX does not say what Min, Max and Softmax make of NaN, and some runtimes give a number.
+    return graph.where(graph.apply("IsNaN", offset.unsqueeze(-1) if plan.classes else offset), np.nan, result)
+
+
+def _apply_link(graph: Graph, plan: Plan, value: Tensor) -> Tensor:
+    if plan.recipe.link == "logit":  # the first class has a score of 0
         value *= np.array([0.0, 1.0])
     if plan.classes:
         return graph.apply("Softmax", value, axis=1)
-    if recipe.link == "log":
+    if plan.recipe.link == "log":
         value = graph.apply("Exp", value.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT))
     return value.take(0, 1)

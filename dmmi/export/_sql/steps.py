@@ -10,7 +10,7 @@ from sqlglot import exp
 from dmmi._types import Floats
 from dmmi.export._sql.dialects import Dialect, Expression
 
-_HUGE = 1e308
+HUGE = 1e308
 """Beyond every knot. Not every database can write infinity."""
 
 
@@ -53,9 +53,15 @@ class Steps:
     def step_function(self, value: Expression, changes: Floats, heights: Floats) -> Expression:
         return self.look_up(heights, self.count_up_to(value, changes))
 
+    def range_function(self, value: Expression, edges: Floats, heights: Floats) -> Expression:
+        """One of the heights below the first edge, on it, between it and the next, and so on."""
+        cell = self.count_up_to(value, edges)
+        is_on_edge = exp.cast(value.eq(self.look_up(np.r_[HUGE, edges], cell)), "int", copy=False)
+        return self.look_up(heights, cell * 2 - exp.Coalesce(this=is_on_edge, expressions=[exp.convert(0)]))
+
     def clip(self, value: Expression, low: float, high: float) -> Expression:
         """NULL stays NULL, as it would not under GREATEST and LEAST."""
-        least, most = self.number(max(low, -_HUGE)), self.number(min(high, _HUGE))
+        least, most = self.number(max(low, -HUGE)), self.number(min(high, HUGE))
         return exp.case().when(value < least, least).when(value > most, most).else_(value)
 
     def look_up(self, values: Floats, position: Expression) -> Expression:
@@ -68,7 +74,7 @@ class Steps:
         """
         count = exp.convert(0)
         for bit in reversed(range(len(knots).bit_length())):
-            middles = np.r_[knots[2**bit - 1 :: 2 ** (bit + 1)], _HUGE]
+            middles = np.r_[knots[2**bit - 1 :: 2 ** (bit + 1)], HUGE]
             passes = exp.cast(value >= self.look_up(middles, count), "int", copy=False)
             count = self.let(count * 2 + exp.Coalesce(this=passes, expressions=[exp.convert(0)]), "count")
         return count
@@ -83,7 +89,7 @@ class Steps:
             own = by_step[step]
             passed = sorted(needed - own.keys())
             named = [exp.alias_(value, name, copy=False) for name, value in own.items()]
-            select = exp.select(*self.dialect.carried, *passed, *named, copy=False)
+            select = exp.select(*(self.dialect.carried if step else ()), *passed, *named, copy=False)
             select = (
                 select.from_(_step_name(step - 1), copy=False)
                 if step
