@@ -225,7 +225,7 @@ def _hardware() -> str:
 def argument_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument(
-        "--data", type=Path, help="the folder that holds paper/, monotone/, large/ and published.csv"
+        "--data", type=Path, help="the folder that holds paper/, monotone/, large/, suite/ and published.csv"
     )
     parser.add_argument(
         "--quick", action="store_true", help="tiny sizes and generated tables; times nothing well"

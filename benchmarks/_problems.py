@@ -66,7 +66,7 @@ class Problem:
     def with_fifth_held_out(self) -> "Problem":
         """The training rows alone, of which a fifth take the place of the test rows."""
         fitted = np.random.default_rng(0).permutation(len(self.y_train)) % 5 > 0
-        inner = _cut(self.loss, self.X_train, self.y_train, fitted, self.weight_train)
+        inner = cut(self.loss, self.X_train, self.y_train, fitted, self.weight_train)
         return replace(inner, quantile=self.quantile, directions=self.directions)
 
     def at_quantile(self, quantile: float) -> "Problem":
@@ -78,7 +78,7 @@ def from_split(split: Split, loss: str = "squared_error") -> Problem:
     return Problem(loss, *rows, directions=split.directions or {})
 
 
-def _cut(
+def cut(
     loss: str, X: pd.DataFrame, y: np.ndarray, train: np.ndarray, weight: np.ndarray | None = None
 ) -> Problem:
     weights = (None, None) if weight is None else (weight[train], weight[~train])
@@ -101,8 +101,8 @@ def large_problem(data: Path, name: str) -> Problem:
     """One of `LARGE`, from the data folder."""
     X, y, train = _read(data, name)
     if name in LARGE["regression"]:
-        return _cut("squared_error", X, y, train)
-    return _cut("log_loss", X, np.unique(y, return_inverse=True)[1].astype(float), train)
+        return cut("squared_error", X, y, train)
+    return cut("log_loss", X, np.unique(y, return_inverse=True)[1].astype(float), train)
 
 
 def readme_problems(data: Path, name: str) -> list[Problem]:
@@ -110,7 +110,7 @@ def readme_problems(data: Path, name: str) -> list[Problem]:
     X, y, _ = _read(data, name)
     X, y = X[:32_561], y[:32_561]
     splits = StratifiedShuffleSplit(3, test_size=0.25, random_state=1337).split(X, y)
-    return [_cut("log_loss", X, y, np.isin(np.arange(len(y)), train)) for train, _ in splits]
+    return [cut("log_loss", X, y, np.isin(np.arange(len(y)), train)) for train, _ in splits]
 
 
 def motor_problem(data: Path, loss: str) -> Problem:
@@ -119,8 +119,8 @@ def motor_problem(data: Path, loss: str) -> Problem:
     exposure, cost = X.pop("Exposure").to_numpy(), X.pop("cost").to_numpy()
     if loss == "gamma":
         paid = (cost > 0) & (claims > 0)
-        return _cut(loss, X[paid], cost[paid] / claims[paid], train[paid], claims[paid])
-    return _cut(loss, X, {"poisson": claims, "tweedie": cost}[loss] / exposure, train, exposure)
+        return cut(loss, X[paid], cost[paid] / claims[paid], train[paid], claims[paid])
+    return cut(loss, X, {"poisson": claims, "tweedie": cost}[loss] / exposure, train, exposure)
 
 
 def generated_problem(loss: str, n_classes: int = 2, n_rows: int = 300) -> Problem:
@@ -136,4 +136,4 @@ def generated_problem(loss: str, n_classes: int = 2, n_rows: int = 300) -> Probl
         "gamma": rng.gamma(2, np.exp(link)),
         "tweedie": rng.gamma(rng.poisson(np.exp(link))),
     }[loss]
-    return _cut(loss, X, y.astype(float), np.arange(n_rows) < 0.7 * n_rows)
+    return cut(loss, X, y.astype(float), np.arange(n_rows) < 0.7 * n_rows)
