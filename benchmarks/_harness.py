@@ -38,7 +38,7 @@ from benchmarks._measure import (
     peak_gb,
     timed,
 )
-from benchmarks._tables import Split, generated_tables, read_tables
+from benchmarks.tables.splits import Split, generated_tables, read_tables
 
 __all__ = [
     "Benchmark",
@@ -197,7 +197,7 @@ class Benchmark:
             f"{name} {installed_version(name)}" for name in dict.fromkeys([*_ALWAYS_RECORDED, *peers])
         )
         setup = (
-            f"- Written by `python -m benchmarks.{self.name}{flags}`.\n"
+            f"- Written by `python -m benchmarks {self.name}{flags}`.\n"
             f"- {_hardware()}\n"
             f"- Python {platform.python_version()}, {packages}."
         )
@@ -246,7 +246,7 @@ def benchmark(
 ) -> Iterator[Benchmark]:
     """Read the command line, and write `<name>.md` if the block ends without an error.
 
-    `name` is the module's. `peers` are the distributions whose versions the page records.
+    `name` is its key in `MODULES`. `peers` are the distributions whose versions the page records.
     `parts` are the names that `--only` may choose among. `switches` are further flags, with their help.
     """
     os.environ.setdefault("MPLBACKEND", "Agg")

@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from benchmarks._comparison import mean_ratio
 from benchmarks._harness import Benchmark, benchmark
+from benchmarks.additive.comparison import mean_ratio
 from benchmarks.calibration._cells import CELLS, EFFECT_ROWS, NEW_ROWS, Cell
 from benchmarks.calibration._figures import COVERAGES, badness, misses, summarise
 from benchmarks.calibration._fits import MOST_ERROR, simulate, simulate_precisely

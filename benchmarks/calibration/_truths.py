@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from benchmarks import _curves
+from benchmarks.tables import curves as _curves
 
 Curve = Callable[[np.ndarray], np.ndarray]
 

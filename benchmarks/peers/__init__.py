@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks import _tall_table
 from benchmarks._measure import cpu_timed, installed_version
-from benchmarks._problems import Problem
 from benchmarks.peers import _boosting, _glms, _mgcv
 from benchmarks.peers._record import RELEASE, add_to_record, read_record
+from benchmarks.tables import tall
+from benchmarks.tables.problems import Problem
 
 __all__ = ["RELEASE", "add_to_record", "measure", "measure_on_tall_table", "read_record"]
 
@@ -56,9 +56,9 @@ def measure_on_tall_table(n_rows: int) -> dict[str, Any]:
     """XGBoost's scores, CPU seconds and version. It stops early on the last tenth of the rows."""
     from xgboost import XGBClassifier
 
-    X, y = map(np.concatenate, zip(*_tall_table.chunks(n_rows), strict=True))
+    X, y = map(np.concatenate, zip(*tall.chunks(n_rows), strict=True))
     model = XGBClassifier(n_estimators=3000, learning_rate=0.1, early_stopping_rounds=20, n_jobs=1)
     cut = n_rows * 9 // 10
     _, seconds = cpu_timed(lambda: model.fit(X[:cut], y[:cut], eval_set=[(X[cut:], y[cut:])], verbose=False))
-    scores = _tall_table.scores(model.predict(_tall_table.new_rows(), output_margin=True))
+    scores = tall.scores(model.predict(tall.new_rows(), output_margin=True))
     return scores | {"seconds": round(seconds, 3), "version": f"xgboost {installed_version('xgboost')}"}

@@ -8,12 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks._curves import SCENARIOS, Scenario
-from benchmarks._suites import SUITES, Suite
-from benchmarks._tall_table import HEIGHTS
 from benchmarks.calibration import CELLS, Cell
 from benchmarks.peers import _mgcv, _mgcv_calibration, measure, measure_on_tall_table
 from benchmarks.peers._record import RECORD, Key, add_to_record, read_record
+from benchmarks.tables.curves import SCENARIOS, Scenario
+from benchmarks.tables.suites import SUITES, Suite
+from benchmarks.tables.tall import HEIGHTS
 
 # The default EBM takes minutes on each of these, and over half an hour on the last.
 _SLOW_FOR_EBM = (

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from benchmarks._problems import TWEEDIE_POWER, Problem
+from benchmarks.tables.problems import TWEEDIE_POWER, Problem
 
 Predict = Callable[[pd.DataFrame], np.ndarray]
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from sklearn.preprocessing import SplineTransformer
 
-from benchmarks._problems import POWERS, TWEEDIE_POWER, Problem
 from benchmarks.peers._boosting import Predict
+from benchmarks.tables.problems import POWERS, TWEEDIE_POWER, Problem
 
 _MAX_LINEAR_VALUES = 5  # a number with no more values than this gets a line
 _RIDGE_PENALTIES = np.logspace(0, -6, 7)

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import norm
 
-from benchmarks._curves import IDLE, N_DRAWS, TRUTHS, Scenario, band_figures, draw
-from benchmarks._problems import Problem
-from benchmarks._suites import MOTOR_PAIRS
+from benchmarks.tables.curves import IDLE, N_DRAWS, TRUTHS, Scenario, band_figures, draw
+from benchmarks.tables.problems import Problem
+from benchmarks.tables.suites import MOTOR_PAIRS
 
 _GAM = """
 rows <- read.csv("rows.csv", stringsAsFactors = TRUE)

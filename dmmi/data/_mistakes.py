@@ -1,6 +1,6 @@
 """Finding training data that can be used, but that are unlikely to be what the user meant.
 
-`benchmarks/false_alarms.py` counts how often these rules fire on clean tables.
+`benchmarks/shared/false_alarms.py` counts how often these rules fire on clean tables.
 """
 
 import math

@@ -1,6 +1,6 @@
 """Finding new rows that lie too far outside the training range to be trusted.
 
-`benchmarks/false_alarms.py` counts how often this rule fires on clean tables.
+`benchmarks/shared/false_alarms.py` counts how often this rule fires on clean tables.
 """
 
 from collections.abc import Iterable, Mapping

@@ -49,7 +49,7 @@ def test_the_samples_of_a_page_in_order(page, tmp_path):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_quick_benchmark_writes_its_page(name, tmp_path):
-    run(ROOT, "-m", f"benchmarks.{name}", "--quick", "--output", tmp_path)
+    run(ROOT, "-m", "benchmarks", name, "--quick", "--output", tmp_path)
     page = (tmp_path / f"{name}.md").read_text(encoding="utf-8")
     assert "| ---" in page
     for plot in re.findall(r"!\[.*\]\((.*)\)", page):

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from benchmarks._tables import Split
+from benchmarks.tables.splits import Split
 
 _MAX_ROWS = 10_000
 

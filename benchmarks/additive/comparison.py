@@ -14,8 +14,8 @@ import dmmi
 from benchmarks import peers
 from benchmarks._harness import Benchmark, geometric_mean
 from benchmarks._measure import cpu_timed
-from benchmarks._problems import TWEEDIE_POWER, Problem, generated_problem
-from benchmarks._suites import Suite
+from benchmarks.tables.problems import TWEEDIE_POWER, Problem, generated_problem
+from benchmarks.tables.suites import Suite
 
 FEWER_BAGS = "EBM with 2 bags"
 

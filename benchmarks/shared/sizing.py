@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from benchmarks._harness import Benchmark, benchmark, loopback_cluster, timed
-from benchmarks._large import ANOVA_ALPHA, SHRUNK_ALPHA, Run, fit_on_cluster, stored
+from benchmarks.tables.large import ANOVA_ALPHA, SHRUNK_ALPHA, Run, fit_on_cluster, stored
 from dmmi import MMIRegressor, SSAMRegressor
 from dmmi.data import chunk_rows
 from dmmi.runtime import Rows, open_runtime

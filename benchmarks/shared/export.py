@@ -13,7 +13,7 @@ import pandas as pd
 import dmmi
 from benchmarks._harness import Benchmark, benchmark
 from benchmarks._measure import cpu_timed
-from benchmarks._problems import generated_problem, motor_problem
+from benchmarks.tables.problems import generated_problem, motor_problem
 
 
 def main() -> None:

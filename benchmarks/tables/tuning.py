@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import load_breast_cancer
 
-from benchmarks._mixed_tables import load
+from benchmarks.tables.mixed import load
 
 _MAX_ROWS = 8000
 

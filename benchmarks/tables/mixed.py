@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from benchmarks._tables import Split, as_numbers, with_categories
+from benchmarks.tables.splits import Split, as_numbers, with_categories
 
 MAX_TRAINING_ROWS = 1500
 

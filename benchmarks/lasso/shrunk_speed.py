@@ -167,9 +167,9 @@ def _solvers(bench: Benchmark, dense_seconds: float) -> None:
 def _bare_products(tiles: np.ndarray, starts: np.ndarray) -> None:
     """For each feature, its G with all later features, and that G applied to its factor again."""
     for start, stop in itertools.pairwise(starts[:-1]):
-        own, later = tiles[:, start:stop], tiles[:, stop:]
-        G = (later @ own.transpose(0, 2, 1))[0]
-        for tile in own:
+        current, later = tiles[:, start:stop], tiles[:, stop:]
+        G = (later @ current.transpose(0, 2, 1))[0]
+        for tile in current:
             G @ tile
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks._tables import Split
+from benchmarks.tables.splits import Split
 
 _MAX_TRAINING_ROWS = 7_000
 

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from benchmarks import _forty_tables as forty
-from benchmarks._comparison import fit, mean_ratio, warm_up
 from benchmarks._measure import cpu_timed
-from benchmarks._problems import Problem
 from benchmarks._reported import held_out_score
+from benchmarks.additive.comparison import fit, mean_ratio, warm_up
 from benchmarks.peers import RELEASE, read_record
+from benchmarks.tables import forty
+from benchmarks.tables.problems import Problem
 
 PEERS = {RELEASE: "Over release", "ebm-4-bags": "Over EBM", "catboost": "Over CatBoost"}
 REPORTED = "Reported over test"

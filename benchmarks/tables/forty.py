@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks._problems import Problem, cut
-from benchmarks._tables import as_numbers, with_categories
+from benchmarks.tables.problems import Problem, cut
+from benchmarks.tables.splits import as_numbers, with_categories
 
 # Ordered grades are plain classes, as they were for the peers.
 _LOSSES = {

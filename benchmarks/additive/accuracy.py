@@ -5,8 +5,8 @@ from functools import partial
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from benchmarks import _suites as suites
-from benchmarks._comparison import (
+from benchmarks._harness import Benchmark, benchmark, geometric_mean, in_fresh_process
+from benchmarks.additive.comparison import (
     HOW_TO_READ,
     compare,
     fit,
@@ -17,11 +17,11 @@ from benchmarks._comparison import (
     speed_target,
     worst_target,
 )
-from benchmarks._harness import Benchmark, benchmark, geometric_mean, in_fresh_process
-from benchmarks._problems import SMALL, Problem, generated_problem, readme_problems
+from benchmarks.tables import suites
+from benchmarks.tables.problems import SMALL, Problem, generated_problem, readme_problems
 
 _METHODS = """
-dmmi has its default settings. Its constants were chosen on the tables of `benchmarks/_tuning_tables.py`,
+dmmi has its default settings. Its constants were chosen on the tables of `benchmarks/tables/tuning.py`,
 which no comparison with a peer uses, or on training rows. Its method was designed with the large tables in
 view. The targets are the project's own goals. Each table has one split, so a few percent on a small table
 is chance. EBM's seconds on the small tables come from two machines, and no target uses them.

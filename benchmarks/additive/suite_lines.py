@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 import dmmi
-from benchmarks import _forty_tables as forty
-from benchmarks._suite_figures import summary, table_figures
+from benchmarks.additive._suite_figures import summary, table_figures
 from benchmarks.peers import add_to_record
+from benchmarks.tables import forty
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from benchmarks._problems import (
+from benchmarks.tables.problems import (
     LARGE,
     SMALL,
     Problem,
@@ -15,7 +15,7 @@ from benchmarks._problems import (
     motor_problem,
     small_problem,
 )
-from benchmarks._tables import read_tables
+from benchmarks.tables.splits import read_tables
 
 Loader = Callable[[Path], Problem]
 """Reads a problem, given the data folder."""

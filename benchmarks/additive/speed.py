@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 import dmmi
-from benchmarks import _suites as suites
-from benchmarks._comparison import compare, fit, fit_and_score, problems, show_comparison, warm_up
 from benchmarks._harness import Benchmark, benchmark, geometric_mean, in_fresh_process, timed
 from benchmarks._measure import printed_seconds
-from benchmarks._problems import Problem, generated_problem
+from benchmarks.additive.comparison import compare, fit, fit_and_score, problems, show_comparison, warm_up
+from benchmarks.tables import suites
+from benchmarks.tables.problems import Problem, generated_problem
 from dmmi.datasets import make_additive
 
 _FIRST_FIT = """

@@ -4,12 +4,12 @@ import math
 
 import pandas as pd
 
-from benchmarks import _forty_tables as forty
-from benchmarks._comparison import mean_ratio
 from benchmarks._harness import Benchmark, benchmark
-from benchmarks._problems import generated_problem
-from benchmarks._suite_figures import PEERS, REPORTED, TIME, split_figures, summary, table_figures
+from benchmarks.additive._suite_figures import PEERS, REPORTED, TIME, split_figures, summary, table_figures
+from benchmarks.additive.comparison import mean_ratio
 from benchmarks.peers import RELEASE
+from benchmarks.tables import forty
+from benchmarks.tables.problems import generated_problem
 
 _LARGE_ROWS = 2000
 
@@ -21,9 +21,9 @@ below 1 dmmi is better. The tables that are worst beside EBM come first.
 **The peers were recorded apart from this page's run**, on the same splits, in the data folder's
 `suite/peers.csv`. A dash marks a fit that diverged.
 
-- *Release* is `{RELEASE}`, the default estimator at that commit. Seconds are CPU seconds on one thread, without
-  compiling. The release's are in `benchmarks/peers/recorded.jsonl`, so ratios of time hold only on the
-  machine that recorded them.
+- *Release* is `{RELEASE}`, the default estimator at that commit. Seconds are CPU seconds on one thread,
+  without compiling. The release's are in `benchmarks/peers/recorded.jsonl`, so ratios of time hold only on
+  the machine that recorded them.
 - *EBM* has 4 outer bags for its default 14, and so is somewhat worse than its default.
 - *CatBoost* chooses its rounds on a fifth of the training rows, and is then fitted to all of them.
 

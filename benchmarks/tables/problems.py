@@ -9,8 +9,8 @@ from scipy.special import expit
 from sklearn import metrics
 from sklearn.model_selection import StratifiedShuffleSplit
 
-from benchmarks import _mixed_tables as mixed
-from benchmarks._tables import Split, as_numbers, with_categories
+from benchmarks.tables import mixed
+from benchmarks.tables.splits import Split, as_numbers, with_categories
 
 TWEEDIE_POWER = 1.5
 POWERS = {"squared_error": 0, "poisson": 1, "tweedie": TWEEDIE_POWER, "gamma": 2}

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from benchmarks import _suites as suites
-from benchmarks._comparison import HOW_TO_READ, compare, fit_and_score, loss_target, show_comparison
 from benchmarks._harness import Benchmark, benchmark, geometric_mean
-from benchmarks._problems import Problem
+from benchmarks.additive.comparison import HOW_TO_READ, compare, fit_and_score, loss_target, show_comparison
+from benchmarks.tables import suites
+from benchmarks.tables.problems import Problem
 
 
 def _report(bench: Benchmark, what: str, suite: suites.Suite, goal: float) -> None:

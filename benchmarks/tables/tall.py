@@ -9,7 +9,7 @@ import numpy as np
 import zarr
 from scipy.special import expit
 
-from benchmarks._large import Stored
+from benchmarks.tables.large import Stored
 
 N_FEATURES = 10
 HEIGHTS = (100_000, 1_000_000, 10_000_000)

@@ -14,8 +14,8 @@ from sklearn.linear_model import LassoCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from benchmarks import _mixed_tables as mixed
 from benchmarks._harness import Benchmark, Split, benchmark, geometric_mean, timed
+from benchmarks.tables import mixed
 from dmmi import SSAMRegressor
 
 PEERS = ("EBM", "Boosting", "Lasso", "pyGAM")

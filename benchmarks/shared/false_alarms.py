@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks._harness import Benchmark, benchmark
-from benchmarks._mixed_tables import load
-from benchmarks._problems import LARGE, SMALL, large_problem, motor_problem
-from benchmarks._tuning_tables import tuning_tables
+from benchmarks.tables.mixed import load
+from benchmarks.tables.problems import LARGE, SMALL, large_problem, motor_problem
+from benchmarks.tables.tuning import tuning_tables
 from dmmi.data import Accepts, Ranges, apply_to_rows, read_table, warn_of_mistakes
 from dmmi.exceptions import DmmiWarning, UnseenValueWarning
 from dmmi.runtime import open_runtime

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks import _tall_table as tall
 from benchmarks import peers
 from benchmarks._harness import Benchmark, benchmark, loopback_cluster, timed
-from benchmarks._large import Run, fit_on_cluster
+from benchmarks.tables import tall
+from benchmarks.tables.large import Run, fit_on_cluster
 from dmmi import AdditiveClassifier
 from dmmi.additive._passes import Linearised, Placed, Tables, hessian_sums, linearise
 from dmmi.additive._rows import Observed

@@ -8,8 +8,9 @@ import pandas as pd
 
 import dmmi
 from benchmarks import peers
-from benchmarks._comparison import mean_ratio
-from benchmarks._curves import (
+from benchmarks._harness import Benchmark, benchmark
+from benchmarks.additive.comparison import mean_ratio
+from benchmarks.tables.curves import (
     IDLE,
     N_DRAWS,
     ROWS_A_GROUP,
@@ -20,7 +21,6 @@ from benchmarks._curves import (
     band_figures,
     draw,
 )
-from benchmarks._harness import Benchmark, benchmark
 
 _FIGURES = ("covered", "width", "error")
 

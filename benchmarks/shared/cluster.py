@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from benchmarks._harness import Benchmark, benchmark, in_fresh_process, loopback_cluster, timed
-from benchmarks._large import ANOVA_ALPHA, SHRUNK_ALPHA, Run, Stored, fit_on_cluster, stored
+from benchmarks.tables.large import ANOVA_ALPHA, SHRUNK_ALPHA, Run, Stored, fit_on_cluster, stored
 from dmmi import MMIRegressor, NearNetMMIRegressor, SSAMRegressor
 from dmmi.datasets import make_additive
 

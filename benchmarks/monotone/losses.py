@@ -13,8 +13,8 @@ from scipy.special import expit, kl_div
 
 import dmmi
 from benchmarks._harness import Benchmark, Split, benchmark, geometric_mean
-from benchmarks._monotone_peers import Predict, recorded, xgboost
-from benchmarks._scorecards import scorecards
+from benchmarks.monotone._peers import Predict, recorded, xgboost
+from benchmarks.tables.scorecards import scorecards
 from dmmi.datasets import make_monotone
 
 _TEST_ROWS = 2000
@@ -152,8 +152,8 @@ def real_tables(bench: Benchmark) -> None:
     bench.section(
         "Real scorecards",
         """Test log loss of `MMIClassifier`, of `AdditiveClassifier(monotone=...)` and of XGBoost as above,
-        all with the same directions and free features. `benchmarks/_scorecards.py` names the sources. The
-        directions are model-labelled, except those of compas. Training rows are cut to 7,000.""",
+        all with the same directions and free features. `benchmarks/tables/scorecards.py` names the sources.
+        The directions are model-labelled, except those of compas. Training rows are cut to 7,000.""",
     )
     sizes = [("200 rows", 200, 0.97), ("all rows", 7000, 1.0)]
     for label, n_rows, target in bench.size(sizes, quick=sizes[:1]):

@@ -1,0 +1,1 @@
+"""Benchmarks of the monotone models, the near-net and isotonic regression."""
