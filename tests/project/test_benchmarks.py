@@ -1,0 +1,55 @@
+"""The benchmarks' layout, and that the calibration benchmark's truths and verdicts are right."""
+
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks.calibration import CELLS, Cell, misses
+from tests.project.test_imports import imports
+
+ROOT = Path(__file__).parents[2]
+KINDS = sorted({(cell.response_name, cell.noise_name) for cell in CELLS.values()})
+
+
+def test_no_benchmarks_import_each_other():
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in ROOT.glob("benchmarks/**/*.py")
+    }
+    graph = {
+        module: {name if name in paths else name.rpartition(".")[0] for name in imports(path)}
+        for module, path in paths.items()
+    }
+    assert "benchmarks._harness" in graph["benchmarks.__main__"]
+    TopologicalSorter(graph).prepare()  # raises CycleError, with the modules
+
+
+@pytest.mark.parametrize(("response", "noise"), KINDS)
+def test_the_truth_is_what_the_loss_estimates(response, noise):
+    cell = Cell("sparse", noise, 10, response, n_draws=30)
+    draws = [cell.draw(seed) for seed in range(cell.n_draws)]
+    y = np.concatenate([drawn.y_new for drawn in draws])
+    truth = np.concatenate([drawn.truth for drawn in draws])
+    if "quantile" in cell.response.settings:
+        gradient = (y < truth) - cell.response.settings["quantile"]
+    elif response == "huber":
+        gradient = np.clip(y - truth, -1, 1)
+    elif response == "three_classes":
+        truth = truth[:, 1]
+        gradient = (y == 1) - truth
+    else:
+        gradient = y - truth
+    for half in (truth < np.median(truth), truth >= np.median(truth)):
+        assert abs(gradient[half].mean()) < 4 * gradient[half].std() / np.sqrt(half.sum())
+
+
+def test_a_miss_allows_for_error_zeros_and_pure_noise():
+    def missed(truth, **figures):
+        errors = {f"{name}_se": 1.0 for name in figures}
+        return dict(misses(Cell(truth, "even", 300, "poisson", 4), figures | errors))
+
+    assert missed("sparse", band=87, effects=88.5, interval=97) == {"band": -3, "interval": 3}
+    assert missed("sparse", interval=97, forced_by_zeros=4) == {}
+    assert missed("nothing", band=87, interval=100, false_mains=4) == {"band": -3, "false_mains": 3}
