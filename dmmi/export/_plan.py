@@ -90,8 +90,11 @@ class Plan:
 
 
 def typed_ranges(feature: Feature) -> LevelRanges | None:
-    """For an export whose input is either numbers or text. Bands that had no order stay text."""
-    return None if feature.has_bands and feature.kind != "ordered" else feature.level_ranges
+    """For an export whose input is either numbers or text. Bands stay text unless they are as `pd.cut`'s."""
+    ranges = feature.level_ranges
+    if ranges is None or not ranges.bands:
+        return ranges
+    return ranges if feature.kind == "ordered" and len({band.closed for band in ranges.bands}) == 1 else None
 
 
 def takes_numbers(feature: Feature) -> bool:

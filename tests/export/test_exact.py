@@ -19,10 +19,11 @@ planted = cache(plant)
 
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("kind", KINDS)
-def test_each_kind_of_model(kind, engine):
+def test_each_kind_of_model(kind, engine, caplog):
     case = planted(kind, list(KINDS).index(kind))
     assert np.ptp(case.expected, axis=0).min() > 0.2 or "no terms" in kind
     assert_exact(ENGINES[engine](case.model, case.rows), case.expected)
+    assert not caplog.records
 
 
 @pytest.mark.parametrize("kind", ["log, offset by name", "two classes"])

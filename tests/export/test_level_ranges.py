@@ -60,6 +60,15 @@ def test_exports_take_the_numbers_that_were_cut(name, engine):
     assert_exact(ENGINES[engine](model, rows), expected)
 
 
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize(("first", "ordered"), [("(0, 1]", False), ("[0,1]", True)])
+def test_other_bands_are_still_exported_as_text(first, ordered, engine):
+    X = pd.DataFrame({"x": pd.Categorical([first, "(1,2]"] * 20, ordered=ordered)})
+    model = dmmi.AdditiveRegressor().fit(X, X["x"].cat.codes + np.sin(np.arange(40)) / 10)
+    assert_array_equal(model.predict(pd.DataFrame({"x": [1, 1.5]})), model.predict(X[:2]))
+    assert_exact(ENGINES[engine](model, X), model.predict(X))
+
+
 def test_a_number_outside_the_bands_is_missing_with_a_warning():
     model = on_bands("additive")
     with pytest.warns(UnseenValueWarning, match="outside every band of the column 'age', such as 18"):
@@ -88,6 +97,7 @@ def test_bands_of_times(values, engine):
     assert_exact(ENGINES[engine](model, raw), model.predict(banded))
 
 
+@pytest.mark.filterwarnings("ignore::dmmi.exceptions.OutlierWarning")
 @pytest.mark.parametrize(("trained", "given"), [("float64", "float32"), ("float32", "float64")])
 def test_a_number_as_levels_is_found_in_either_precision(trained, given):
     model, rows = on_rates(trained), RATES.astype({"rate": given})

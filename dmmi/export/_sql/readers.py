@@ -70,8 +70,9 @@ class _TypedReader(Reader):
         return self.number(self.dialect.fill(digit, text=exp.cast(column, "text")))
 
     def moment(self, column: Expression, has_zone: bool) -> Expression:
-        cast = "TIMESTAMPTZ" if has_zone else "TIMESTAMP"
-        seconds = self.dialect.fill(f"EXTRACT(EPOCH FROM CAST(:x AS {cast}))", x=column)
+        moment = exp.cast(column, "timestamptz" if has_zone else "timestamp")
+        # By name, since sqlglot logs a warning for an EXTRACT from a timestamp with a zone.
+        seconds = exp.Anonymous(this="DATE_PART", expressions=[exp.convert("epoch"), moment])
         return self._if_of_type(column, _ZONED if has_zone else _UNZONED, seconds)
 
     def duration(self, column: Expression) -> Expression:
