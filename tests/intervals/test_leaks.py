@@ -81,28 +81,28 @@ def test_each_arm_gets_the_width_of_its_own_noise(name):
         ([300, 300], 1, 1),
         ([40, 40], 1, 4),
         ([150] * 4, 0, 3),
-        ([3] * 200, 0, 1),
-        ([300] + [3] * 100, 0, 1),
+        ([2] * 300, 0, 1),
+        ([300] + [2] * 150, 0, 1),
     ],
     ids=["one", "two", "two small and uneven", "tied and uneven", "tiny", "one large among tiny"],
 )
-def test_the_means_of_levels_cover(sizes, gap, noisiest, loss):
+def test_the_shrunk_means_of_levels_cover(sizes, gap, noisiest, loss):
     """Leaving one out gives y away in a large level, and the fitted mean does in a tiny one."""
     sizes = np.array(sizes)
     level = np.repeat(np.arange(len(sizes)), sizes)
     X = level[:, None].astype(float)
     truth = norm(gap * level, np.linspace(1, noisiest, len(sizes))[level])
+    ridge = 3
     coverages = []
     for seed in range(30):
         y = truth.rvs(random_state=seed)
         totals = np.bincount(level, y)[level]
-        fitted = totals / sizes[level]
-        left_out = (totals - y) / (sizes[level] - 1)
+        fitted = totals / (sizes[level] + ridge)
+        left_out = (totals - y) / (sizes[level] - 1 + ridge)
         intervals = intervals_from(X, y, left_out, loss, has_levels=[True], fitted=fitted)
         lower, upper = intervals.at(0.9)(X, fitted, None).T
         coverages.append(np.mean(truth.cdf(upper) - truth.cdf(lower)))
-    # With three rows a level, a mean of all is better than one of two, so new rows are covered more often.
-    assert 0.885 < np.mean(coverages) < (0.93 if sizes.min() == 3 else 0.92)
+    assert 0.885 < np.mean(coverages) < 0.92
     assert min(coverages) > 0.9 - 4 * np.sqrt(0.9 * 0.1 / len(level))
 
 
