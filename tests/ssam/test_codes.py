@@ -88,7 +88,8 @@ def test_reports_show_every_value_of_a_code(subjects, order):
 def test_codes_do_not_depend_on_units_or_on_how_rows_are_counted():
     frame, y, _ = visits(40, 2)
     frame["time"] = frame.time.round()
-    counts, model = np.arange(len(y)) % 2 + 2, SSAMRegressor(alpha=(0.05, 0.03), tol=1e-10)
+    counts = np.arange(len(y)) % 2 + 2
+    model = SSAMRegressor(alpha=(0.05, 0.03), tol=1e-10, weight_type="counts")
     expected = model.fit(frame.loc[frame.index.repeat(counts)], y.repeat(counts)).predict(frame)
     scaled = frame.assign(subject=frame.subject / 7 - 3)
     np.testing.assert_allclose(model.fit(scaled, y, counts).predict(scaled), expected, atol=1e-5)
