@@ -49,12 +49,17 @@ def _leaf_count(n_points: int) -> int:
 @compiled
 def _partition(points: Floats, order: Ints, span: int) -> None:
     """Halve ever shorter runs of `order` along each axis in turn, by Hoare's selection."""
-    n, axis = len(order), 0
+    n = len(order)
+    axis = 0
     while span > _LEAF:
         for start in range(0, n - span // 2, span):
-            middle, left, right = start + span // 2, start, (start + span if start + span < n else n) - 1
+            middle = start + span // 2
+            left = start
+            right = (start + span if start + span < n else n) - 1
             while left < right:
-                pivot, i, j = points[order[middle], axis], left, right
+                pivot = points[order[middle], axis]
+                i = left
+                j = right
                 while i <= j:
                     while points[order[i], axis] < pivot:
                         i += 1
@@ -67,7 +72,8 @@ def _partition(points: Floats, order: Ints, span: int) -> None:
                     left = i
                 if middle < i:
                     right = j
-        span, axis = span // 2, (axis + 1) % points.shape[1]
+        span = span // 2
+        axis = (axis + 1) % points.shape[1]
 
 
 @compiled
@@ -91,15 +97,18 @@ def _search(
 ) -> None:
     """Raise each entry of `result` to the envelope."""
     stack, promise = np.empty(64, np.int64), np.empty(64, np.float64)
-    k, is_step = corners.shape[1], slope == np.inf
+    k = corners.shape[1]
+    is_step = slope == np.inf
     for row in range(len(queries)):
-        best, size = result[row], 1
+        best = result[row]
+        size = 1
         stack[0], promise[0] = 1, np.inf
         while size:
             size -= 1
             if promise[size] <= best:
                 continue
-            node, base = stack[size], size
+            node = stack[size]
+            base = size
             start, stop = 2 * node, 2 * node + 2
             if start >= n_nodes:
                 start = n_nodes + (node - n_nodes // 2) * _LEAF
@@ -109,7 +118,8 @@ def _search(
                 if bound <= best:
                     continue
                 if is_step:
-                    is_under, is_equal = True, strict
+                    is_under = True
+                    is_equal = strict
                     for axis in range(k):
                         is_under &= corners[child, axis] <= queries[row, axis]
                         is_equal &= corners[child, axis] == queries[row, axis]

@@ -58,7 +58,8 @@ def fit_lipschitz(points: Floats, y: Floats, weight: Floats, bounds: Bounds, lip
     higher, lower = _neighbours(points)
     gap = _gaps(columns, slope, higher, lower)
     if y.min() < low or y.max() > high:
-        rows, anchor = np.arange(n), np.full(n, n)
+        rows = np.arange(n)
+        anchor = np.full(n, n)
         higher, lower = np.concatenate([higher, rows, anchor]), np.concatenate([lower, anchor, rows])
         gap = np.concatenate([gap, np.ones(n), np.zeros(n)])
 
@@ -91,7 +92,8 @@ def _neighbours(points: Floats) -> tuple[Ints, Ints]:
     if k == 1:
         one, other = np.arange(n - 1), np.arange(1, n)
     else:
-        count, points = min(n, _NEIGHBOURS + 1), points / np.abs(points).max()
+        count = min(n, _NEIGHBOURS + 1)
+        points = points / np.abs(points).max()
         one, other = np.repeat(np.arange(n), count), KDTree(points).query(points, count)[1].ravel()
     return np.append(one, other), np.append(other, one)
 
@@ -102,7 +104,8 @@ def _gaps(columns: Floats, slope: float, higher: Ints, lower: Ints) -> Floats:
 
 
 def _empty_forest(n: int) -> Forest:
-    (following, point), (walk, entry) = np.empty((2, 2 * n), np.int64), np.empty((2, n), np.int64)
+    following, point = np.empty((2, 2 * n), np.int64)
+    walk, entry = np.empty((2, n), np.int64)
     free = np.append(n, np.arange(n))
     return Forest(np.full(n, -1), following, point, np.empty(n), free, walk, entry, np.empty(n))
 
@@ -117,9 +120,9 @@ def _tightest(columns: Floats, slope: float, values: Floats, ceiling: Floats, ca
             squares[j] = 0.0
         for axis in range(k):
             column = columns[axis]
-            own = column[i]
+            here = column[i]
             for j in range(n):
-                rise = slope * (own - column[j]) if own > column[j] else 0.0
+                rise = slope * (here - column[j]) if here > column[j] else 0.0
                 squares[j] += rise * rise
         for j in range(n):
             squares[j] = values[j] + np.sqrt(squares[j])
@@ -134,8 +137,10 @@ def _tightest(columns: Floats, slope: float, values: Floats, ceiling: Floats, ca
 def _walk(root: int, start: Any, weight: Floats, forest: Forest) -> int:
     """List the tree of `root` in `walk` from `start`, fill `entry` and `load`, and return the list's end."""
     first, following, point, _, _, walk, entry, load = forest
-    walk[start], entry[root] = root, -1
-    place, stop = start, start + 1
+    walk[start] = root
+    entry[root] = -1
+    place = start
+    stop = start + 1
     while place < stop:
         at = walk[place]
         load[at] = weight[at]
@@ -177,7 +182,8 @@ def _enforce(
         i, j = higher[constraint], lower[constraint]
         if values[i] - values[j] - gap[constraint] <= tolerance:
             continue
-        pushed, blocking = 0.0, 0
+        pushed = 0.0
+        blocking = 0
         while blocking >= 0:
             entry[j] = -2
             middle = _walk(i, np.int64(0), weight, forest)  # a literal 0 would compile a second version
@@ -217,6 +223,8 @@ def _enforce(
 
         edge = free[free[0]]
         free[0] -= 1
-        flow[edge], point[2 * edge], point[2 * edge + 1] = pushed, i, j
+        flow[edge] = pushed
+        point[2 * edge] = i
+        point[2 * edge + 1] = j
         following[2 * edge], following[2 * edge + 1] = first[i], first[j]
         first[i], first[j] = 2 * edge, 2 * edge + 1

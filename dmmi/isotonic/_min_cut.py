@@ -23,7 +23,8 @@ def fit_space(points: Floats, y: Floats, weight: Floats) -> Floats:
     below, above = _covering_pairs(points)
     fitted = np.empty(len(y))
     # The points not yet in a level. The limits are earlier means, which keep rounding from breaking order.
-    member, block = np.arange(len(y)), np.zeros(len(y), np.int64)
+    member = np.arange(len(y))
+    block = np.zeros(len(y), np.int64)
     low, high = np.full(len(y), -np.inf), np.full(len(y), np.inf)
     while len(member):
         check_cancelled()
@@ -52,7 +53,9 @@ def _best_upper_set(gain: Ints, below: Ints, above: Ints) -> Bools:
     from ortools.graph.python.max_flow import SimpleMaxFlow
 
     n = len(gain)
-    source, sink, nodes = n, n + 1, np.arange(n)
+    source = n
+    sink = n + 1
+    nodes = np.arange(n)
     network = SimpleMaxFlow()
     network.add_arc_with_capacity(source, sink, 0)  # both must exist even if no gain reaches them
     network.add_arcs_with_capacity(
@@ -72,7 +75,8 @@ def _covering_pairs(points: Floats) -> tuple[Ints, Ints]:
     """The order's transitive reduction: pairs with no third point between them."""
     n = len(points)
     rest = np.ascontiguousarray(points[:, 1:].T)  # the first coordinate is in order already
-    below, counts = np.empty(min(n * (n - 1) // 2, _MAX_EDGES + n), np.int64), np.zeros(n, np.int64)
+    below = np.empty(min(n * (n - 1) // 2, _MAX_EDGES + n), np.int64)
+    counts = np.zeros(n, np.int64)
     used = 0
     for start in range(0, n, _BATCH):
         check_cancelled()
@@ -94,7 +98,8 @@ def _find_covers(rest: Floats, start: int, stop: int, below: Ints, used: int, co
         for i in range(top):
             is_under[i] = True
         for axis in range(k):
-            row, limit = rest[axis], rest[axis, top]
+            row = rest[axis]
+            limit = rest[axis, top]
             for i in range(top):
                 is_under[i] &= row[i] <= limit
         first = used
@@ -102,7 +107,8 @@ def _find_covers(rest: Floats, start: int, stop: int, below: Ints, used: int, co
             if not is_under[i]:
                 continue
             for place in range(used - 1, first - 1, -1):
-                cover, is_hidden = below[place], True
+                cover = below[place]
+                is_hidden = True
                 for axis in range(k):
                     is_hidden &= rest[axis, i] <= rest[axis, cover]
                 if is_hidden:

@@ -85,7 +85,8 @@ def _best_staircase(
                     summary[at >> 12] &= ~(1 << ((at >> 6) & 63))
         reach[i] = at
 
-    edge, count = size, 0
+    edge = size
+    count = 0
     for i in range(size - 1, -1, -1):
         if depth[i] < edge <= reach[i]:
             edge = depth[i]
@@ -101,12 +102,19 @@ def _split_blocks(depth: Ints, y: Floats, weight: Floats, fitted: Floats) -> Non
     member = np.empty(n, np.int64)
     for i in range(n):
         member[i] = i
-    gain, surplus, is_upper = np.empty(n, np.float64), np.empty(n, np.float64), np.empty(n, np.bool_)
-    reach, new_depth, spare = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n, np.int64)
+    gain = np.empty(n, np.float64)
+    surplus = np.empty(n, np.float64)
+    is_upper = np.empty(n, np.bool_)
+    reach = np.empty(n, np.int64)
+    new_depth = np.empty(n, np.int64)
+    spare = np.empty(n, np.int64)
     words, summary = np.empty((n >> 6) + 1, np.int64), np.empty((n >> 12) + 2, np.int64)
     # By a block's start: its end, and the means of earlier splits, which keep rounding from breaking order.
     end, low, high = np.empty(n, np.int64), np.empty(n, np.float64), np.empty(n, np.float64)
-    start, end[0], low[0], high[0] = 0, n, -np.inf, np.inf
+    start = 0
+    end[0] = n
+    low[0] = -np.inf
+    high[0] = np.inf
 
     while start < n:
         stop = end[start]
@@ -136,7 +144,8 @@ def _split_blocks(depth: Ints, y: Floats, weight: Floats, fitted: Floats) -> Non
         for at in range(size):
             new_depth[at] = above if is_upper[at] else at - above
             above += is_upper[at]
-        middle, above = start, 0
+        middle = start
+        above = 0
         for i in range(start, stop):
             at = depth[i]
             if is_upper[at]:

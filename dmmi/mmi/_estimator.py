@@ -86,14 +86,16 @@ class SmoothEstimator(Estimator):
         self.cv_results_ = {name: values.copy() for name, values in model.cv_results.items()}
 
     def _validation(self) -> Validation:
-        results, name = self.cv_results_, "mse" if self._model.loss.is_quadratic else "deviance"
+        results = self.cv_results_
+        name = "mse" if self._model.loss.is_quadratic else "deviance"
         kinds = ["calibrated" if flag else "not calibrated" for flag in results["calibrated"]]
         errors = results[f"mean_test_{name}"], results[f"std_test_{name}"]
         validation = Validation("number of indices", results["n_indices"], *errors, kinds, [self.n_indices_])
         return validation if name == "mse" else replace(validation, error_name=name)
 
     def _recipe(self) -> Recipe:
-        formula, spline = self._model.formula, self._model.formula.link
+        formula = self._model.formula
+        spline = self._model.formula.link
         if not isinstance(spline, Spline):
             raise ValueError('Only link="spline" can be exported: the other links search stored points.')
         indices = tuple(

@@ -30,7 +30,8 @@ for _kind, _change in _CHANGES.items():
 @migration(1, "mmi.smooth.formula")
 def _formula(old: Node) -> Node:
     """Calibrations were padded rows, the missing value last. A constant had a second knot, at infinity."""
-    padded, terms = old["calibrations"], []
+    padded = old["calibrations"]
+    terms = []
     for feature, size, knots, values in zip(
         padded["columns"], padded["sizes"], padded["knots"], padded["values"], strict=True
     ):

@@ -26,7 +26,8 @@ def importances(
 
     `unit` is the size of y. A feature in use has a positive share.
     """
-    indices, changes = project(Z, M), np.zeros(len(M))
+    indices = project(Z, M)
+    changes = np.zeros(len(M))
     whole = link(indices)
     for feature in np.flatnonzero(M.any(axis=1)):
         change = (whole - link(indices - np.outer(Z[:, feature], M[feature]))) / unit

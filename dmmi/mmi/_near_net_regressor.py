@@ -179,9 +179,13 @@ class NearNetMMIRegressor(Regressor):
         return _VARIANTS[self.variant](table, settings, self.score_function)
 
     def _expose(self, model: NearNetModel) -> None:
-        self.coef_, self.subspace_, self.link_ = model.coef.copy(), model.subspace.copy(), model.link
+        self.coef_ = model.coef.copy()
+        self.subspace_ = model.subspace.copy()
+        self.link_ = model.link
         self.n_indices_ = len(model.coef)
-        results, labels, sd = model.candidates, self._labels, self._fitted.schema.target.sd
+        results = model.candidates
+        labels = self._labels
+        sd = self._fitted.schema.target.sd
         with np.errstate(over="ignore"):
             self.candidates_ = pd.DataFrame(
                 {
@@ -196,8 +200,10 @@ class NearNetMMIRegressor(Regressor):
 
     def _validation(self) -> Validation:
         ranked = self.candidates_.dropna(subset="held_out_mse").sort_values("held_out_mse")
-        errors, ranks = ranked["held_out_mse"].to_numpy(), np.arange(1.0, len(ranked) + 1)
-        chosen, kinds = ranks[ranked["chosen"]].tolist(), ["candidates"] * len(ranks)
+        errors = ranked["held_out_mse"].to_numpy()
+        ranks = np.arange(1.0, len(ranked) + 1)
+        chosen = ranks[ranked["chosen"]].tolist()
+        kinds = ["candidates"] * len(ranks)
         return Validation("candidate, by rank", ranks, errors, np.zeros(len(ranks)), kinds, chosen)
 
     def _empty_advice(self) -> str:

@@ -48,7 +48,8 @@ def standardiser(features: Sequence[Feature]) -> Transform:
 
 def _products(chunk: Chunk, transform: Transform, target: Feature, columns: Ints) -> tuple[Floats, Floats]:
     """Weighted products of (1, y, the features in `columns`) with (1, y, all features); all squares."""
-    weight, width = chunk.weight, chunk.X.shape[1] + 2
+    weight = chunk.weight
+    width = chunk.X.shape[1] + 2
     products, squares = np.zeros((len(columns) + 2, width)), np.zeros(width)
     step = max(1, _TILE_CELLS // width)
     for start in range(0, len(weight), step):

@@ -43,24 +43,29 @@ class Predictions:
         gradient, curvature = self.target.loss.derivatives(self.rows.y, self.link_values)
         columns = (np.reshape(values, (len(x), -1)).T for values in (effect, gradient, curvature))
         points = []
-        for own, slope, bend in zip(*columns, strict=True):
+        for fitted, slope, bend in zip(*columns, strict=True):
             information = self.rows.weight * bend
             group = _ties(x) if scale.is_discrete else _groups(x, information, _MAX_RESIDUAL_GROUPS)
             at = np.unique(x) if scale.is_discrete else _means(x, information, group)
-            points.append(Points(at, _means(own - slope / bend, information, group), are_groups=True))
+            points.append(Points(at, _means(fitted - slope / bend, information, group), are_groups=True))
         return points
 
     def residual_checks(self) -> list[Chart]:
         """Is the mean right, is the spread as the loss assumes, and are there outliers?"""
-        mean, weight, has_link = self.mean, self.rows.weight, self.target.has_link
+        mean = self.mean
+        weight = self.rows.weight
+        has_link = self.target.has_link
         group = _groups(mean, weight, _MAX_GROUPS)
-        at, residual, name = _means(mean, weight, group), self.rows.y - mean, "residual"
+        at = _means(mean, weight, group)
+        residual = self.rows.y - mean
+        name = "residual"
         if has_link:
             gradient, curvature = self.target.loss.derivatives(self.rows.y, self.link_values)
             residual, name = -gradient * np.sqrt(weight / weight.mean() / curvature), "Pearson residual"
         dots = np.union1d(_evenly(len(mean)), np.argsort(-np.abs(residual))[:_WORST_DOTS])
         spread = Points(at, np.sqrt(_means(residual**2, np.ones(len(mean)), group)), are_groups=True)
-        overall, log = float(np.sqrt(np.mean(residual**2))), "x" if has_link else ""
+        overall = float(np.sqrt(np.mean(residual**2)))
+        log = "x" if has_link else ""
         predicted, observed = (f"{word} {self.target.title}" for word in ("predicted", "observed"))
         by_group = self._observed(at, group)
         both_log = "xy" if has_link and (by_group.y > 0).all() else ""
@@ -76,26 +81,30 @@ class Predictions:
 
     def _observed(self, predicted: Floats, group: Ints) -> Points:
         """What the loss aims at in each group, such as y's mean or a quantile, with a 95% band."""
-        y, weight, loss = self.rows.y, self.rows.weight, self.target.loss
+        y = self.rows.y
+        weight = self.rows.weight
+        loss = self.target.loss
         if self.target.has_link:
             observed = _means(y, weight, group)
             se = _standard_errors(weight * (y - observed[group]), weight, group)
             factor = np.exp(_Z * se / np.where(observed > 0, observed, 1))
             return Points(predicted, observed, True, observed / factor, observed * factor)
         members = [group == one for one in range(len(predicted))]
-        shift = np.concatenate([loss.start(y[own], weight[own], self.link_values[own]) for own in members])
-        gradient, curvature = loss.derivatives(y, self.link_values + shift[group])
-        observed, margin = (
-            predicted + shift,
-            _Z * _standard_errors(weight * gradient, weight * curvature, group),
+        shift = np.concatenate(
+            [loss.start(y[rows], weight[rows], self.link_values[rows]) for rows in members]
         )
+        gradient, curvature = loss.derivatives(y, self.link_values + shift[group])
+        observed = predicted + shift
+        margin = _Z * _standard_errors(weight * gradient, weight * curvature, group)
         return Points(predicted, observed, True, observed - margin, observed + margin)
 
     def reliability(self, output: int | None) -> Check:
         """How often a class occurs among rows of about the same predicted probability."""
-        classes, probability = self.target.classes, self.mean
+        classes = self.target.classes
+        probability = self.mean
         by_code = dict(enumerate(probability.T)) if self.target.outputs else {1: probability}
-        codes, weight = list(by_code) if output is None else [output], self.rows.weight
+        codes = list(by_code) if output is None else [output]
+        weight = self.rows.weight
         outcomes: dict[str, tuple[np.ndarray, ...]]
         outcomes = {classes[code]: (by_code[code], self.rows.y == code, weight) for code in codes}
         subject = self.target.subject(output) if len(codes) == 1 else "the class"
@@ -119,7 +128,8 @@ def _frequencies(probability: Floats, occurs: np.ndarray, weight: Floats) -> Poi
 
 
 def _normal_quantiles(residual: Floats) -> Check:
-    ordered, count = np.sort(residual), len(residual)
+    ordered = np.sort(residual)
+    count = len(residual)
     normal = ndtri((np.arange(count) + 0.5) / count)
     # The tails matter most, so dots are spread along the line and not over the rows.
     dots = np.unique(np.searchsorted(normal, np.linspace(normal[0], normal[-1], _MAX_DOTS)))
@@ -138,7 +148,8 @@ def _ties(values: Floats) -> Ints:
 
 def _groups(values: Floats, weight: Floats, most: int) -> Ints:
     """Each row's group, among groups of about equal weight. Ties stay together, and gaps form the last."""
-    count, tie = np.clip(len(values) // _GROUP_ROWS, 1, most), _ties(values)
+    count = np.clip(len(values) // _GROUP_ROWS, 1, most)
+    tie = _ties(values)
     total = np.bincount(tie, weight)
     middle = (np.cumsum(total) - total / 2) / total.sum()
     return _ties(np.where(np.isnan(values), count + 1, np.floor(middle * count)[tie]))

@@ -70,7 +70,8 @@ class Histogram:
 
     def span(self, feature: Feature) -> tuple[float, float]:
         """The part of a feature's range that the bins cover."""
-        (low, high), (below, above) = self.edges[[0, -1]], self.widths[[0, -1]] / 100
+        low, high = self.edges[[0, -1]]
+        below, above = self.widths[[0, -1]] / 100
         return (
             feature.low if low < feature.low + below else low,
             feature.high if high > feature.high - above else high,
@@ -97,16 +98,19 @@ class Histograms:
 
     @staticmethod
     def join(histograms: Mapping[int, Histogram], occupied: Mapping[Pair, Bools]) -> "Histograms":
-        bins = [(own.centres, own.widths, own.shares) for own in histograms.values()]
+        bins = [(histogram.centres, histogram.widths, histogram.shares) for histogram in histograms.values()]
         centre, width, share = np.hstack([np.empty((3, 0)), *bins])
-        column = np.repeat(np.array(list(histograms), dtype=np.int64), [len(own[0]) for own in bins])
-        knees = {column: own.knee for column, own in histograms.items() if own.knee}
+        column = np.repeat(
+            np.array(list(histograms), dtype=np.int64), [len(centres) for centres, _, _ in bins]
+        )
+        knees = {column: histogram.knee for column, histogram in histograms.items() if histogram.knee}
         pairs = np.array(list(occupied), dtype=np.int64).reshape(-1, 2)
         cells = np.array(list(occupied.values()), dtype=bool).reshape(-1, _CELLS, _CELLS)
         return Histograms(column, centre, width, share, knees, pairs, cells)
 
     def only(self, columns: Collection[int]) -> "Histograms":
-        bins, maps = np.isin(self.column, list(columns)), np.isin(self.pairs, list(columns)).all(axis=1)
+        bins = np.isin(self.column, list(columns))
+        maps = np.isin(self.pairs, list(columns)).all(axis=1)
         centre, width, share = (values[bins] for values in (self.centre, self.width, self.share))
         knees = {column: knee for column, knee in self.knees.items() if column in columns}
         return Histograms(
@@ -114,8 +118,8 @@ class Histograms:
         )
 
     def of(self, column: int) -> Histogram:
-        own = self.column == column
-        return Histogram(self.centre[own], self.width[own], self.share[own], self.knees.get(column, 0.0))
+        bins = self.column == column
+        return Histogram(self.centre[bins], self.width[bins], self.share[bins], self.knees.get(column, 0.0))
 
     def cells(self, columns: Sequence[int]) -> Bools | None:
         """The occupied cells of two columns, if they were kept."""
@@ -158,15 +162,18 @@ class Sample:
         """`axes` tell which numbers are cyclic or levels. The `linear` features get no log axis."""
         histograms, cells = {}, {}
         for j, values in self.columns.items():
-            feature, axis = features[j], (axes or {}).get(j)
+            feature = features[j]
+            axis = (axes or {}).get(j)
             cycle = axis and axis.cycle
             if cycle:
                 feature, values = over_one_period(feature, cycle), unwrap(feature, cycle, cycle.wrap(values))
             levels = axis.knots if axis and axis.discrete else None
-            own = histograms[j] = _histogram(feature, values, self.weight, levels, not (cycle or j in linear))
-            if not own.is_discrete:
-                low, high = stretch(own.span(feature), own.knee)
-                cells[j] = _bin_of(stretch(values, own.knee), low, high, _CELLS)
+            histogram = histograms[j] = _histogram(
+                feature, values, self.weight, levels, not (cycle or j in linear)
+            )
+            if not histogram.is_discrete:
+                low, high = stretch(histogram.span(feature), histogram.knee)
+                cells[j] = _bin_of(stretch(values, histogram.knee), low, high, _CELLS)
         mapped = [pair for pair in dict.fromkeys(pairs) if set(pair) <= cells.keys()][:_MAX_PAIRS]
         return Histograms.join(histograms, {(a, b): _occupied(cells[a], cells[b]) for a, b in mapped})
 
@@ -182,7 +189,8 @@ class Sample:
 
 
 def _occupied(first: Ints, second: Ints) -> Bools:
-    cells, inside = np.zeros((_CELLS, _CELLS), dtype=bool), (first >= 0) & (second >= 0)
+    cells = np.zeros((_CELLS, _CELLS), dtype=bool)
+    inside = (first >= 0) & (second >= 0)
     cells[first[inside], second[inside]] = True
     return cells
 
@@ -243,7 +251,8 @@ def _log_bins(feature: Feature, values: Floats, weight: Floats, even: Histogram)
 
 def _share_filled(values: Floats, edges: Floats, knee: float) -> float:
     """The share of an axis's length that the values fill, by their entropy."""
-    shares, lengths = np.histogram(values, edges)[0] / len(values), np.diff(stretch(edges, knee))
+    shares = np.histogram(values, edges)[0] / len(values)
+    lengths = np.diff(stretch(edges, knee))
     with np.errstate(divide="ignore", invalid="ignore"):
         return float(np.exp(np.nansum(entr(shares) + shares * np.log(lengths / lengths.sum()))))
 
@@ -253,7 +262,8 @@ def _are_whole(values: Floats) -> bool:
 
 
 def _binned(values: Floats, weight: Floats, low: float, high: float, count: int) -> Histogram:
-    place, width = _bin_of(values, low, high, count), (high - low) / count
+    place = _bin_of(values, low, high, count)
+    width = (high - low) / count
     share = np.bincount(place[place >= 0], weight[place >= 0], count)
     return Histogram(low + width * (np.arange(count) + 0.5), np.full(count, width), share.astype(np.float64))
 

@@ -74,7 +74,8 @@ class EffectView(TermView):
     def describe_rows(table: Table, model: Any) -> Distributions:
         terms = zip(model.terms, model.notes, strict=True)
         mapped = features_of([features for features, notes in terms if notes.shape == "surface"])
-        sample, pairs = Sample.of(table, features_of(model.terms)), leading_pairs(model.terms)
+        sample = Sample.of(table, features_of(model.terms))
+        pairs = leading_pairs(model.terms)
         histograms = sample.feature_histograms(table.features, pairs, _finest_axes(model), linear=mapped)
         return Distributions(histograms, Histograms.join({}, {}))
 
@@ -92,7 +93,8 @@ class EffectView(TermView):
         )
 
     def scale(self, feature: int) -> Scale:
-        scale, axis = super().scale(feature), self._axes[feature]
+        scale = super().scale(feature)
+        axis = self._axes[feature]
         if axis.cycle is None:
             return replace(scale, as_levels=axis.discrete)
         knots = unwrap(scale.feature, axis.cycle, scale.knots)
@@ -101,11 +103,12 @@ class EffectView(TermView):
         )
 
     def summary(self) -> pd.DataFrame:
-        summary, notes = super().summary(), self.model.notes
-        summary["shape"] = np.array([own.shape for own in notes], dtype=object)
+        summary = super().summary()
+        notes = self.model.notes
+        summary["shape"] = np.array([note.shape for note in notes], dtype=object)
         summary["direction"] = np.array([self._direction(part) for part in range(len(notes))], dtype=object)
-        summary["dof"] = np.array([own.dof for own in notes], dtype=float)
-        summary["evidence"] = np.array([own.evidence for own in notes], dtype=float)
+        summary["dof"] = np.array([note.dof for note in notes], dtype=float)
+        summary["evidence"] = np.array([note.evidence for note in notes], dtype=float)
         summary.attrs = {heading.lower(): text for heading, text in self.notes().items()}
         return summary
 
@@ -134,7 +137,7 @@ class EffectView(TermView):
             signs = zip(self.names, model.monotone.tolist(), strict=True)
             notes["Monotone"] = ", ".join(f"{name} {DIRECTIONS[sign]}" for name, sign in signs if sign)
         terms = zip(self.part_names, model.notes, strict=True)
-        if kept := [name for name, own in terms if np.isnan(own.evidence) and not np.isnan(own.dof)]:
+        if kept := [name for name, note in terms if np.isnan(note.evidence) and not np.isnan(note.dof)]:
             notes["Kept"] = ", ".join(kept)
         if model.edits:
             edits = (f"{edit.action} {term_names(self.schema, [edit.features])[0]}" for edit in model.edits)
@@ -154,7 +157,8 @@ class EffectView(TermView):
 
     def _effect(self, part: int, order: Sequence[int]) -> Shape:
         """A term within a group, with its band."""
-        shape, coverage = self._shape(part, order), self.options.coverage
+        shape = self._shape(part, order)
+        coverage = self.options.coverage
         is_surface = self.model.notes[part].shape == "surface"
         if is_surface:
             shape = replace(shape, scales=tuple(map(_as_continuous, shape.scales)))

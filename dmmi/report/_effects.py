@@ -25,7 +25,8 @@ def effect_dataset(view: EffectView, term: Any, at: Any, reference: Any, coverag
     import xarray as xr
 
     part, order = _find_term(view, term)
-    features, given = view.parts[part], _by_feature(view, order, at, "at")
+    features = view.parts[part]
+    given = _by_feature(view, order, at, "at")
     axes = {axis.feature: view.knots_of(axis) for axis in view.term(part).axes}
     axes |= {feature: _encode(view, feature, values) for feature, values in given.items()}
     rows = combinations_of([axes[feature] for feature in features])
@@ -38,7 +39,8 @@ def effect_dataset(view: EffectView, term: Any, at: Any, reference: Any, coverag
     names = distinct((view.names[feature] for feature in features), taken=[*_VARIABLES, *classes])
     dims = dict(zip(features, names, strict=True))
     coords = {dims[j]: coordinate(dims[j], view.scale(j), axes[j]) for j in features}
-    shape, units = [*(len(axes[j]) for j in features), *value.shape[1:]], units_attribute(view.target.units)
+    shape = [*(len(axes[j]) for j in features), *value.shape[1:]]
+    units = units_attribute(view.target.units)
     columns = zip(_VARIABLES, (value, se, value - margin, value + margin), strict=True)
     variables = {name: ([*names, *classes], np.reshape(values, shape), units) for name, values in columns}
     attrs = {"term": view.part_names[part], "scale": view.target.on_link(), "coverage": coverage}
@@ -83,7 +85,8 @@ def _by_feature(view: EffectView, order: Sequence[int], given: Any, parameter: s
 def _encode(view: EffectView, feature: int, values: Any) -> Floats:
     if np.ndim(values) == 0 and pd.isna(values):
         return np.array([np.nan])
-    encoded, scale = encode_values(view.schema, feature, values), view.scale(feature)
+    encoded = encode_values(view.schema, feature, values)
+    scale = view.scale(feature)
     # A number that the model takes as levels has no effect between them.
     if scale.as_levels:
         encoded, is_unknown = NumberLevels.of(scale.centres, scale.feature.kind).restore(encoded)

@@ -19,5 +19,6 @@ def _distributions(old: Node) -> Node:
         fields |= {name: old[name][bins] for name in ("width", "share")}
         return Node("histograms", fields | {name: old[name][pairs] for name in ("pairs", "occupied")})
 
-    features, indices = histograms(~is_index, ~is_pair_of_indices), histograms(is_index, is_pair_of_indices)
+    features = histograms(~is_index, ~is_pair_of_indices)
+    indices = histograms(is_index, is_pair_of_indices)
     return Node("distributions", {"features": features, "indices": indices})

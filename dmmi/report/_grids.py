@@ -82,12 +82,11 @@ def _evaluate(shape: Shape, axes: Sequence[Floats]) -> Any:
         return shape.on(*axes)
     import dask.array as da
 
-    tile, classes = (
-        round(_MAX_CELLS ** (1 / len(axes))),
-        {len(axes): len(shape.classes)} if shape.classes else {},
-    )
+    tile = round(_MAX_CELLS ** (1 / len(axes)))
+    classes = {len(axes): len(shape.classes)} if shape.classes else {}
     tiled = [part for dim, axis in enumerate(axes) for part in (da.from_array(axis, tile), (dim,))]
-    dims, name = (*range(len(axes)), *classes), f"dmmi_grid-{uuid.uuid4().hex}"
+    dims = (*range(len(axes)), *classes)
+    name = f"dmmi_grid-{uuid.uuid4().hex}"
     meta = np.empty((0,) * len(dims))
     return da.blockwise(shape.on, dims, *tiled, meta=meta, name=name, new_axes=classes, align_arrays=False)
 
@@ -96,13 +95,15 @@ def _storable(name: str) -> str:
     name = "".join(c if c.isprintable() else " " for c in name).translate(_NOT_PATHS)
     width = _NAME_BYTES
     while len(name.encode()) > _NAME_BYTES:
-        name, width = shorten(name, width), width - 1
+        name = shorten(name, width)
+        width = width - 1
     is_reserved = not name.strip(".") or name.startswith(("__", ".z")) or name == "zarr.json"
     return f"'{name}'" if is_reserved else name
 
 
 def coordinate(dim: str, scale: Scale, values: Floats) -> tuple[str, np.ndarray, dict[str, Any]]:
-    decoded, is_number = scale.feature.decode(values), scale.feature.kind == "number"
+    decoded = scale.feature.decode(values)
+    is_number = scale.feature.kind == "number"
     # xarray writes the units of times itself, and refuses to replace others.
     attrs: dict[str, Any] = {
         "long_name": scale.name,

@@ -89,7 +89,8 @@ class IndexView(View):
         return f"a monotone link of {counted(len(self.index_names), 'index', 'indices')}"
 
     def summary(self) -> pd.DataFrame:
-        loadings, labels = self._loadings(), self.schema.labels
+        loadings = self._loadings()
+        labels = self.schema.labels
         index = pd.Index([labels[j] for j in self.ranked], name="feature", dtype=object, tupleize_cols=False)
         directions = pd.Series([DIRECTIONS[sign] for sign in loadings.directions], index, dtype=object)
         columns = {"direction": directions, "importance": self.model.feature_importances[self.ranked]}
@@ -131,7 +132,8 @@ class IndexView(View):
 
         In every order the changes add up to the whole, and each has the sign that monotonicity demands.
         """
-        moves, origin = self._index_parts(row) - self._index_parts(self.typical_row), self._typical_indices
+        moves = self._index_parts(row) - self._index_parts(self.typical_row)
+        origin = self._typical_indices
         baseline = float(self.model.link(origin[np.newaxis])[0])
         if not len(moves):
             return baseline, np.zeros(0)
@@ -166,7 +168,8 @@ class IndexView(View):
         return self._calibration(feature)
 
     def _calibration(self, feature: int) -> Shape:
-        scales, quantity = [self.scale(feature)], Quantity("calibrated value")
+        scales = [self.scale(feature)]
+        quantity = Quantity("calibrated value")
         return Shape(scales, lambda values: self.model.calibrated(feature, values[:, 0]), quantity)
 
     def _loadings(self) -> Loadings:
@@ -181,11 +184,13 @@ class IndexView(View):
             return self.model.link(np.ascontiguousarray(values[:, np.argsort(order)]))
 
         scales = [self._index_scale(index) for index in order]
-        held, occupied = self._typical_indices[order].tolist(), self.distributions.indices.cells(order[:2])
+        held = self._typical_indices[order].tolist()
+        occupied = self.distributions.indices.cells(order[:2])
         return Shape(scales, function, self.target.value(self.options.multipliers), held, occupied)
 
     def _index_scale(self, index: int) -> Scale:
-        name, (low, high) = self.index_names[index], self.model.index_range[index]
+        name = self.index_names[index]
+        low, high = self.model.index_range[index]
         described = Feature(name, "number", mean=np.nan, sd=np.nan, low=low, high=high)
         return Scale(name, described, self.distributions.indices.of(index))
 
@@ -228,9 +233,11 @@ class IndexView(View):
         for feature in self.ranked:
             attrs = {"long_name": f"calibrated {self.names[feature]}"}
             grids.add("calibration", self._calibration(feature), steps_for(1), attrs)
-        axes, values = {}, np.array(self.constant)
+        axes = {}
+        values = np.array(self.constant)
         if self.parts:
-            link, count = self.link(), len(self.index_names)
+            link = self.link()
+            count = len(self.index_names)
             steps = steps_for(count) if count <= 3 else _STEPS_PAST_THREE_INDICES
             axes = {scale.name: scale.points(steps) for scale in link.scales}
             values = link.on(*axes.values())

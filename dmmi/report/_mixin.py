@@ -55,7 +55,8 @@ class ReportMixin:
         return self._view_type.describe_rows(table, model)
 
     def _view(self) -> View:
-        model, fitted = self._model, self._fitted
+        model = self._model
+        fitted = self._fitted
         return self._view_type(fitted.schema, model, self._loss, fitted.distributions, fitted.n_rows)
 
     def _view_with(self, coverage: Any, multipliers: Any, class_label: Any = None) -> View:
@@ -170,7 +171,8 @@ class ReportMixin:
         return rows
 
     def _break_down(self, view: View, row: Any, offset: Any) -> Breakdown:
-        row, columns = _plot.as_one_row(row, view.schema), range(len(view.names) + 1)
+        row = _plot.as_one_row(row, view.schema)
+        columns = range(len(view.names) + 1)
         encoded = np.ravel(self._apply_with_offset(_beside_offset, row, offset, columns, "column"))
         _plot.check_one_row(len(encoded) // len(columns))  # a grid may have dimensions that the fit had not
         if np.isnan(encoded[-1]):
@@ -208,7 +210,8 @@ class ReportMixin:
         """
         from dmmi.report._page import as_page
 
-        view, file = self._view_with(coverage, multipliers), Path(path).expanduser()
+        view = self._view_with(coverage, multipliers)
+        file = Path(path).expanduser()
         if file.is_dir() or not file.parent.is_dir():
             raise ValueError(f"path must be a file in a folder that exists; got {os.fspath(path)!r}.")
         page = as_page(view, type(self).__name__, self._fit_parameters, self._validation())

@@ -52,7 +52,8 @@ svg { display: block; width: 100%; height: auto; }
 
 
 def as_page(view: View, estimator: str, settings: Mapping[str, Any], validation: Validation | None) -> str:
-    title, validations = f"{estimator} of {view.target.name}", []
+    title = f"{estimator} of {view.target.name}"
+    validations = []
     if validation is not None and not validation.is_empty:
         validations.append(validation)
     head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -99,7 +100,8 @@ def _model_sections(view: View, validations: list[Validation]) -> Iterator[str]:
     if bands := [shape.band.name for shape in shapes if shape.band]:
         guide += f" Shading and whiskers are {bands[0]}s, point by point."
     yield from (_tag("h2", f"{view.part_noun.capitalize()}s"), _aside(guide))
-    header, figures = cells.rows[0], []
+    header = cells.rows[0]
+    figures = []
     for shape, (name, *facts) in zip(shapes, cells.rows[1:], strict=True):
         pairs = zip(header[1:], facts, cells.is_number[1:], strict=True)
         line = " · ".join(f"{key} {fact}" if is_number else fact for key, fact, is_number in pairs if fact)
@@ -114,7 +116,8 @@ def _level_table(shape: Shape) -> str:
     if len(shape.scales) > 1 or not scale.has_levels:
         return ""
     levels = level_values(scale, scale.histogram.shares, len(scale.centres) + 1)
-    values, margin = shape.on(levels).reshape(len(levels), -1), shape.margin_on(levels)
+    values = shape.on(levels).reshape(len(levels), -1)
+    margin = shape.margin_on(levels)
     columns: dict[str, Any] = {"rows": [percent(scale.share_of(level)) for level in levels]}
     for place, label in enumerate([f"{label}: " for label in shape.classes] or [""]):
         columns[f"{label}value"] = shape.quantity.shown(values[:, place])
@@ -130,7 +133,8 @@ def _svg(chart: Chart, label: str) -> str:
     width, height = _FIGURE_INCHES
     if isinstance(chart, Shape) and has_small_multiples(chart):
         height = width
-    figure, drawn = Figure((width, height_for(chart, height)), layout=new_layout()), io.StringIO()
+    figure = Figure((width, height_for(chart, height)), layout=new_layout())
+    drawn = io.StringIO()
     with warnings.catch_warnings():
         # The browser draws the text, in its own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
@@ -139,7 +143,8 @@ def _svg(chart: Chart, label: str) -> str:
         figure.savefig(drawn, format="svg", dpi=150, metadata=no_metadata)
     opening, content = drawn.getvalue().partition("<svg")[2].split(">", 1)
     # Inside a page an SVG needs no namespaces, and its groups' ids would repeat those of the others.
-    (view_box,), content = re.findall(r'viewBox="[^"]*"', opening), re.sub(r'<g id="[^"]*"', "<g", content)
+    (view_box,) = re.findall(r'viewBox="[^"]*"', opening)
+    content = re.sub(r'<g id="[^"]*"', "<g", content)
     return f'<svg role="img" aria-label="{escape(label)}" {view_box}>{content}'
 
 

@@ -109,7 +109,8 @@ class Scale:
             return self.centres
         values = self.centres
         if not self.is_discrete:
-            (low, high), steps = self.span, np.geomspace(0.01, 1, _TAIL_POINTS)[:-1]
+            low, high = self.span
+            steps = np.geomspace(0.01, 1, _TAIL_POINTS)[:-1]
             tails = [low + (self.feature.low - low) * steps, high + (self.feature.high - high) * steps]
             values = np.unique(np.r_[self.steps(count), *tails, self.feature.low, self.feature.high])
         return _with_knots(values, self.knots)

@@ -64,7 +64,8 @@ class TermView(View):
         return f"{intercept} + {counted(len(self.parts), 'term')}"
 
     def summary(self) -> pd.DataFrame:
-        index, labels = pd.Index(self.part_names, name="term", dtype=object), self.schema.labels
+        index = pd.Index(self.part_names, name="term", dtype=object)
+        labels = self.schema.labels
         features = pd.Series([tuple(labels[j] for j in term) for term in self.parts], index, dtype=object)
         return pd.DataFrame({"features": features, "importance": self.model.term_importances}, index)
 
@@ -83,7 +84,8 @@ class TermView(View):
         order = order or self._plotting_order(part)
         shape = self._effect(part, order)
         if self.options.rows is not None and len(order) == 1:
-            x, (scale,) = self.options.rows.X[:, order], shape.scales
+            x = self.options.rows.X[:, order]
+            (scale,) = shape.scales
             at = scale.into_period(x[:, 0])
             shape = replace(shape, residuals=self.predictions.partial_residuals(scale, at, shape.function(x)))
         return shape if self.options.output is None else shape.of_class(self.options.output)
@@ -119,7 +121,8 @@ class TermView(View):
 
     def grids(self) -> Grids:
         classes = class_coordinate(self.schema.classes) if self.target.outputs else {}
-        grids, units = self._new_grids(taken=list(classes)), units_attribute(self.target.units)
+        grids = self._new_grids(taken=list(classes))
+        units = units_attribute(self.target.units)
         grids.coords |= {"term": np.array(self.part_names, dtype=object), **classes}
         grids.variables["term_importance"] = ("term", self.model.term_importances)
         grids.variables["intercept"] = (list(classes), self.model.intercept, units)

@@ -154,7 +154,8 @@ class View(ABC):
         return f"{self.target.on_link()} ≈ {self.formula} on {features}{offset}"
 
     def scale(self, feature: int) -> Scale:
-        histogram, knots = self.distributions.features.of(feature), self.model.knots(feature)
+        histogram = self.distributions.features.of(feature)
+        knots = self.model.knots(feature)
         return Scale(self.names[feature], self.schema.features[feature], histogram, knots)
 
     def find_part(self, name: Any) -> tuple[int, Sequence[int]] | None:
@@ -185,7 +186,8 @@ class View(ABC):
             baseline, sizes, total = baseline[output], sizes[:, output], values[output]
         quantity = self.target.value(self.options.multipliers, output)
         outcome = self.target.outcome(values, output) if self.target.has_link else None
-        noun, start = self.part_noun, self.baseline_name
+        noun = self.part_noun
+        start = self.baseline_name
         return Breakdown(parts, sizes, noun, start, float(baseline), offset, float(total), quantity, outcome)
 
     def _new_grids(self, taken: Sequence[str] = ()) -> Grids:

@@ -44,7 +44,8 @@ def _thread_count(n_jobs: int | None) -> int:
 
 def _find_client(stack: ExitStack, required: bool) -> Any:
     """The client on which this thread can wait for results, or else None."""
-    client, obstacle = None, "needs an active distributed.Client. Create one"
+    client = None
+    obstacle = "needs an active distributed.Client. Create one"
     if "distributed" in sys.modules:  # or else no client can exist
         import distributed
 

@@ -105,7 +105,9 @@ class ClusterRuntime(Runtime):
     remote = True
 
     def __init__(self, client: Client, local: Runtime) -> None:
-        self._client, self._local, self.verbose = client, local, local.verbose
+        self._client = client
+        self._local = local
+        self.verbose = local.verbose
         self._futures: weakref.WeakValueDictionary[int, Future] = weakref.WeakValueDictionary()
         self._closed = False
         self._threads = client.nthreads()

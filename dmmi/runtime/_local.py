@@ -31,7 +31,8 @@ class _Round:
         self.results: list[Any] = [None] * len(calls)
         self.errors: list[BaseException] = []
         self._waiting = deque(enumerate(calls))
-        self._on_result, self._closed = on_result, closed
+        self._on_result = on_result
+        self._closed = closed
         self._caller_is_cancelled = cancellation()
 
     def _is_cancelled(self) -> bool:
@@ -71,7 +72,8 @@ class LocalRuntime(Runtime):
     remote = False
 
     def __init__(self, slots: int = 1, verbose: Verbose = False) -> None:
-        self.slots, self.verbose = slots, verbose
+        self.slots = slots
+        self.verbose = verbose
         self._closed = threading.Event()
         self._pool = ThreadPoolExecutor(slots, "dmmi", limit_this_thread) if slots > 1 else None
 

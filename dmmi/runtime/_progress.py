@@ -20,5 +20,6 @@ def progress_bar(label: str | None, total: int | None, verbose: Verbose) -> tqdm
         shown = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         delay = _QUIET_SECONDS
     else:
-        shown, delay = bool(verbose), 0.0
+        shown = bool(verbose)
+        delay = 0.0
     return _Bar(desc=label, total=total, disable=label is None or not shown, delay=delay, leave=False)

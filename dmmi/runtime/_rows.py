@@ -96,7 +96,8 @@ class Rows(Generic[T]):
         self, function: Callable[..., U], join: Callable[..., U], n_chunks: int, *args: Any
     ) -> "Rows[U]":
         """Small results of `function`, joined into at most `n_chunks` chunks that stay on the workers."""
-        parts, step = self.runtime.hold(self._calls(function, args)), math.ceil(len(self) / n_chunks)
+        parts = self.runtime.hold(self._calls(function, args))
+        step = math.ceil(len(self) / n_chunks)
         joins = [(join, *parts[first : first + step]) for first in range(0, len(parts), step)]
         return Rows(self.runtime, self.runtime.hold(joins))
 

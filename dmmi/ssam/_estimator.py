@@ -159,7 +159,8 @@ class SSAMRegressor(Regressor):
         return model.using(self.kernel)
 
     def _expose(self, model: SSAMModel) -> None:
-        labels, report = self._labels, model.report
+        labels = self._labels
+        report = model.report
         self.terms_ = [tuple(labels[feature] for feature in term) for term in model.terms]
         self.term_importances_ = model.term_importances.copy()
         self.intercept_ = model.intercept
@@ -190,7 +191,8 @@ class SSAMRegressor(Regressor):
 
     def _validation(self) -> Validation:
         results = self.cv_results_
-        errors, stages = results["mean_test_mse"], [f"stage {stage}" for stage in results["stage"]]
+        errors = results["mean_test_mse"]
+        stages = [f"stage {stage}" for stage in results["stage"]]
         return Validation(
             "alpha",
             results["alpha"],

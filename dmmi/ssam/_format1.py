@@ -27,12 +27,13 @@ def _term_sum(shapes: Node, intercept: float) -> Node:
             old["feature"], pairwise(old["starts"]), old["discrete"], strict=True
         )
     ]
-    terms, rest = [], shapes["tables"]
+    terms = []
+    rest = shapes["tables"]
     for numbers in shapes["term_axes"]:
-        own = tuple(axes[number] for number in numbers if number >= 0)
-        shape = [len(axis["knots"]) + 2 for axis in own]  # with the slots for missing and unseen
+        sides = tuple(axes[number] for number in numbers if number >= 0)
+        shape = [len(axis["knots"]) + 2 for axis in sides]  # with the slots for missing and unseen
         values, rest = np.split(rest, [np.prod(shape)])
-        terms.append(Node("term", {"axes": own, "values": values.reshape(shape)}))
+        terms.append(Node("term", {"axes": sides, "values": values.reshape(shape)}))
     return Node("term-sum", {"intercept": intercept, "terms": tuple(terms)})
 
 
@@ -40,7 +41,8 @@ def _kernel_sum(shapes: Node, intercept: float) -> Node:
     terms = []
     for block, (start, stop) in zip(shapes["blocks"], pairwise(shapes["starts"]), strict=True):
         features = tuple(block[block >= 0].tolist())
-        centres, coef = shapes["centres"][start:stop, : len(features)].copy(), shapes["coef"][start:stop]
+        centres = shapes["centres"][start:stop, : len(features)].copy()
+        coef = shapes["coef"][start:stop]
         terms.append(Node("ssam.kernel-term", {"features": features, "centres": centres, "coef": coef}))
     return Node(
         "ssam.kernel-sum", {"intercept": intercept, "terms": tuple(terms), "kernel": shapes["kernel"]}

@@ -7,13 +7,15 @@ from dmmi.ssam._lasso.apg import BYTES_PER_COLUMN
 from dmmi.ssam._settings import Settings
 
 _MAX_HOURS = 2.0
-_PASSES_A_SOLVE, _SOLVES_A_PATH = 20, 5
+_PASSES_A_SOLVE = 20
+_SOLVES_A_PATH = 5
 
 
 def refuse_if_too_large(
     table: Table, settings: Settings, n_columns: int, work_per_row: float, hint: str
 ) -> None:
-    runtime, apg = table.rows.runtime, settings.solver == "apg"
+    runtime = table.rows.runtime
+    apg = settings.solver == "apg"
     size = f"K has {table.n_rows:,} rows and {n_columns:,} columns"
     if apg and n_columns * BYTES_PER_COLUMN > runtime.memory / 2:
         raise ValueError(

@@ -55,8 +55,8 @@ class SSAMModel:
     def knots(self, feature: int) -> Floats:
         """Every knot that any term has on this number."""
         axes = [axis for tables in self.sums or () for term in tables.terms for axis in term.axes]
-        own = [axis.knots for axis in axes if axis.feature == feature and not axis.discrete]
-        return np.unique(np.concatenate([[], *own]))
+        knots = [axis.knots for axis in axes if axis.feature == feature and not axis.discrete]
+        return np.unique(np.concatenate([[], *knots]))
 
     def predict_terms(self, X: Floats) -> Floats:
         return self.function.each(X)

@@ -69,13 +69,15 @@ def check_parameters(estimator: Any) -> None:
 
 def read_settings(estimator: Any, table: Table) -> Settings:
     """From parameters that have been checked, all but the features that `terms` names."""
-    anova, alpha = estimator.basis == "anova", estimator.alpha
+    anova = estimator.basis == "anova"
+    alpha = estimator.alpha
     terms = None if estimator.terms is None else table.find_terms(estimator.terms, "terms")
     for term in terms or ():
         if anova and len(term) > 2:
             labels = tuple(table.labels[feature] for feature in term)
             raise ValueError(f'terms may have at most 2 features unless basis="shrunk"; got {labels!r}.')
-    order, alphas = int(estimator.order) if terms is None else 2, None
+    order = int(estimator.order) if terms is None else 2
+    alphas = None
     if not isinstance(alpha, str):
         # One float serves the main effects' stage and the pairs', and leaves out the reweighting.
         alphas = tuple(map(float, alpha)) if _is_list(alpha) else (float(alpha),) * (order if anova else 1)

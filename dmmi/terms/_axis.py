@@ -72,27 +72,33 @@ class Axes:
 
 @compiled
 def _place(X: Floats, columns: Ints, starts: Ints, knots: Floats, discrete: Bools, places: Floats) -> None:
-    values, lows = np.empty(_TILE_ROWS), np.empty(_TILE_ROWS, np.uint64)
+    values = np.empty(_TILE_ROWS)
+    lows = np.empty(_TILE_ROWS, np.uint64)
     for first in range(0, len(X), _TILE_ROWS):
         count = min(_TILE_ROWS, len(X) - first)
         for axis in range(len(columns)):
-            own, out = knots[starts[axis] : starts[axis + 1]], places[axis][first:]
-            missing, unseen, span = len(own), len(own) + 1, len(own)
+            grid = knots[starts[axis] : starts[axis + 1]]
+            out = places[axis][first:]
+            missing = len(grid)
+            unseen = len(grid) + 1
+            span = len(grid)
             for i in range(count):
-                values[i], lows[i] = X[first + i, columns[axis]], 0
+                values[i] = X[first + i, columns[axis]]
+                lows[i] = 0
             # A binary search without branches, a step at a time for all rows, so that their loads overlap.
             while span > 1:
                 half = np.uint64(span // 2)
                 for i in range(count):
-                    lows[i] += half * np.uint64(own[lows[i] + half] <= values[i])
+                    lows[i] += half * np.uint64(grid[lows[i] + half] <= values[i])
                 span -= span // 2
             for i in range(count):
-                x, low = values[i], np.int64(lows[i])
-                if np.isnan(x) or len(own) == 0:
+                x = values[i]
+                low = np.int64(lows[i])
+                if np.isnan(x) or len(grid) == 0:
                     out[i] = missing if np.isnan(x) else unseen
                 elif discrete[axis]:
-                    out[i] = low if own[low] == x else unseen
-                elif x <= own[low] or low == len(own) - 1:
+                    out[i] = low if grid[low] == x else unseen
+                elif x <= grid[low] or low == len(grid) - 1:
                     out[i] = low
                 else:  # halved, so that no difference overflows
-                    out[i] = low + (x / 2 - own[low] / 2) / (own[low + 1] / 2 - own[low] / 2)
+                    out[i] = low + (x / 2 - grid[low] / 2) / (grid[low + 1] / 2 - grid[low] / 2)

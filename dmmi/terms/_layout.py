@@ -43,11 +43,13 @@ class Layout:
 
     def take(self, numbers: Ints) -> "Layout":
         """The layout of these terms alone. For curves and pairs it is cheap enough to ask in every pass."""
-        terms, shapes = ([own[n] for n in numbers.tolist()] for own in (self.terms, self.shapes))
+        terms, shapes = ([listed[n] for n in numbers.tolist()] for listed in (self.terms, self.shapes))
         if self._wide:
             return Layout(terms, self._sizes)
         part = copy.copy(self)
-        part.terms, part.shapes, part._narrow = terms, shapes, self._narrow[numbers]
+        part.terms = terms
+        part.shapes = shapes
+        part._narrow = self._narrow[numbers]
         part.starts = np.concatenate([[0], np.diff(self.starts)[numbers].cumsum()])
         part._narrow[:, 0], part._narrow[:, 1] = np.arange(len(terms)), part.starts[:-1]
         return part
@@ -110,11 +112,9 @@ def _read_narrow(places: Floats, terms: Ints, values: Floats, out: Floats) -> No
         for term in terms:
             number, start, height, width = term[0], term[1], term[4], term[5]
             a, b = places[term[2]][first:last], places[term[3]][first:last]
-            table, target, stride = (
-                values[start:],
-                out[min(number, len(out) - 1)][first:last],
-                np.uint64(width),
-            )
+            table = values[start:]
+            target = out[min(number, len(out) - 1)][first:last]
+            stride = np.uint64(width)
             if width == 1:
                 for i in range(len(a)):
                     knot, share = _between(a[i], height)
@@ -138,7 +138,8 @@ def _sum_narrow(places: Floats, terms: Ints, amounts: Floats, sums: Floats) -> N
         for term in terms:
             start, height, width = term[1], term[4], term[5]
             a, b = places[term[2]][first:last], places[term[3]][first:last]
-            table, stride = sums[start:], np.uint64(width)
+            table = sums[start:]
+            stride = np.uint64(width)
             if width == 1:
                 for i in range(len(v)):
                     knot, share = _between(a[i], height)
@@ -148,7 +149,8 @@ def _sum_narrow(places: Floats, terms: Ints, amounts: Floats, sums: Floats) -> N
             for i in range(len(v)):
                 row, down = _between(a[i], height)
                 column, across = _between(b[i], width)
-                cell, bottom = row * stride + column, v[i] * down
+                cell = row * stride + column
+                bottom = v[i] * down
                 top = v[i] - bottom
                 table[cell] += top - top * across
                 table[cell + one] += top * across
@@ -164,9 +166,12 @@ def _corners(places: Floats, axes: Ints, shape: Ints, first: int) -> tuple[np.nd
     shares = np.empty((len(offsets), count))
     offsets[0] = 0
     for i in range(count):
-        cells[i], shares[0, i] = 0, 1.0
+        cells[i] = 0
+        shares[0, i] = 1.0
     for side in range(len(axes)):
-        x, size, known = places[axes[side]][first:], shape[side], 1 << side
+        x = places[axes[side]][first:]
+        size = shape[side]
+        known = 1 << side
         for corner in range(known):
             offsets[corner] *= np.uint64(size)
             offsets[known + corner] = offsets[corner] + np.uint64(1)
@@ -205,13 +210,18 @@ def _sum_moments(places: Floats, axes: Ints, shape: Ints, weight: Floats, moment
     for _ in axes:
         count *= 3
     cells, offsets = np.empty(_CORNER_ROWS, np.uint64), np.empty(count, np.uint64)
-    parts, shares = np.empty((count, _CORNER_ROWS)), np.empty(_CORNER_ROWS)
+    parts = np.empty((count, _CORNER_ROWS))
+    shares = np.empty(_CORNER_ROWS)
     for first in range(0, len(weight), _CORNER_ROWS):
-        w, known, offsets[0] = weight[first : first + _CORNER_ROWS], 1, 0
+        w = weight[first : first + _CORNER_ROWS]
+        known = 1
+        offsets[0] = 0
         for i in range(len(w)):
-            cells[i], parts[0, i] = 0, w[i]
+            cells[i] = 0
+            parts[0, i] = w[i]
         for side in range(len(axes)):
-            x, length = places[axes[side]][first:], np.uint64(2 * shape[side] - 1)
+            x = places[axes[side]][first:]
+            length = np.uint64(2 * shape[side] - 1)
             for i in range(len(w)):
                 knot, shares[i] = _between(x[i], shape[side])
                 cells[i] = cells[i] * length + knot + knot
@@ -240,18 +250,21 @@ def read_functions(functions: Floats, places: Floats) -> Floats:
 @compiled
 def write_functions(functions: Floats, index: Ints, places: Floats, out: np.ndarray, multiply: bool) -> None:
     """Set `out` to `read_functions(functions, places)[index]`, or multiply it by that."""
-    values, one = np.empty((len(functions), _FUNCTION_ROWS)), np.uint64(1)
+    values = np.empty((len(functions), _FUNCTION_ROWS))
+    one = np.uint64(1)
     knots, shares = np.empty(_FUNCTION_ROWS, np.uint64), np.empty(_FUNCTION_ROWS)
     for first in range(0, len(places), _FUNCTION_ROWS):
         x = places[first : first + _FUNCTION_ROWS]
         for i in range(len(x)):
             knots[i], shares[i] = _between(x[i], functions.shape[1])
         for number in range(len(functions)):
-            own, read = functions[number], values[number]
+            function = functions[number]
+            read = values[number]
             for i in range(len(x)):
-                read[i] = own[knots[i]] + shares[i] * (own[knots[i] + one] - own[knots[i]])
+                read[i] = function[knots[i]] + shares[i] * (function[knots[i] + one] - function[knots[i]])
         for number in range(len(index)):
-            read, target = values[index[number]], out[number][first:]
+            read = values[index[number]]
+            target = out[number][first:]
             for i in range(len(x)):
                 target[i] = target[i] * read[i] if multiply else read[i]
 
@@ -259,13 +272,14 @@ def write_functions(functions: Floats, index: Ints, places: Floats, out: np.ndar
 @compiled
 def knot_masses(places: Floats, sizes: Ints, weight: Floats) -> Floats:
     """(2, all axes' slots): the weight that each slot's hat function has, and its product with the next."""
-    masses, first = np.zeros((2, sizes.sum())), 0
+    masses = np.zeros((2, sizes.sum()))
+    first = 0
     for axis in range(len(sizes)):
-        own, shared = masses[0, first:], masses[1, first:]
+        mass, shared = masses[0, first:], masses[1, first:]
         for i in range(len(weight)):
             knot, share = _between(places[axis, i], sizes[axis])
-            own[knot] += weight[i] * (1 - share)
-            own[knot + np.uint64(1)] += weight[i] * share
+            mass[knot] += weight[i] * (1 - share)
+            mass[knot + np.uint64(1)] += weight[i] * share
             shared[knot] += weight[i] * share * (1 - share)
         first += sizes[axis]
     return masses

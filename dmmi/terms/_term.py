@@ -38,7 +38,8 @@ class Term:
 
     def past_edges(self, x: Floats) -> Floats:
         """What `edge_slopes` add to a curve's table at these values."""
-        knots, (below, above) = self.axes[0].knots, self.edge_slopes or (0.0, 0.0)
+        knots = self.axes[0].knots
+        below, above = self.edge_slopes or (0.0, 0.0)
         return below * np.fmin(x - knots[0], 0.0) + above * np.fmax(x - knots[-1], 0.0)
 
 

@@ -165,7 +165,7 @@ def with_bands(X, y, terms, loss=SQUARED_ERROR, intercept=0.0, shape="smooth", o
         sizes, features = 0.9 ** np.arange(len(by_output[0])), [term.features for term in by_output[0]]
         defaults = {
             "loss": loss,
-            "sums": tuple(TermSum(intercept, tuple(own)) for own in by_output),
+            "sums": tuple(TermSum(intercept, tuple(output_terms)) for output_terms in by_output),
             "term_importances": sizes,
             "feature_importances": share_among_features(features, sizes, [True] * rows.shape[1]),
             "notes": (TermNotes(shape, 2.54, 31.26),) * len(sizes),

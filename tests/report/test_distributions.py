@@ -91,7 +91,7 @@ def test_format_1s_negative_features_become_indices():
     old = bins | {"pairs": [[0, 1]], "occupied": [np.tri(20, dtype=bool)]}
     new = migrate(Node("distributions", {name: np.array(values) for name, values in old.items()}))
     features, indices = (Histograms(**new[name].fields) for name in ("features", "indices"))
-    assert [own.centres.tolist() for own in (features.of(3), *map(indices.of, (0, 1)))] == [
+    assert [histogram.centres.tolist() for histogram in (features.of(3), *map(indices.of, (0, 1)))] == [
         [0, 1],
         [5],
         [6, 7],

@@ -161,7 +161,7 @@ def test_partial_residuals_of_counts_show_what_the_curve_misses(counts):
 def test_residual_checks_of_a_true_model_of_counts(counts):
     observed, residuals, spread = axes = counts.plot("residuals", X=X, y=VISITS)
     groups = np.split(np.argsort(RATE.to_numpy()), 20)
-    means = [[values[own].mean() for own in groups] for values in (RATE, VISITS)]
+    means = [[values[rows].mean() for rows in groups] for values in (RATE, VISITS)]
     assert_allclose(observed.lines[0].get_data(), means)
     first = np.asarray(residuals.collections[0].get_offsets())[0]
     assert_allclose(first, [RATE[0], (VISITS[0] - RATE[0]) / np.sqrt(RATE[0])])
@@ -183,7 +183,7 @@ def test_a_reliability_curve_has_wilsons_bands():
     ax = model.plot("reliability", X=PLAIN, y=sick)
     by_city = pd.Series(sick).groupby(X["city"])
     assert_allclose(ax.lines[0].get_data(), [expit([-0.5, 0, 0.5]), by_city.mean()])
-    bands = [binomtest(own.sum(), len(own)).proportion_ci(method="wilson") for _, own in by_city]
+    bands = [binomtest(rows.sum(), len(rows)).proportion_ci(method="wilson") for _, rows in by_city]
     assert_allclose(np.array(ax.collections[0].get_segments())[..., 1], bands)
 
 

@@ -25,14 +25,14 @@ def messy(rows=60):
     return frame, y
 
 
-def atoms_on_rows(fold, own, frame):
+def atoms_on_rows(fold, lasso_axis, frame):
     """By NumPy's interpolation between the knots, straight from the table."""
-    axis, column = own.axis, frame.iloc[:, own.axis.feature]
+    axis, column = lasso_axis.axis, frame.iloc[:, lasso_axis.axis.feature]
     x = column.to_numpy() if column.dtype == float else pd.Categorical(column).codes.astype(float)
     return np.column_stack(
         [
             np.where(np.isnan(x), atom[axis.missing], np.interp(x, axis.knots, atom[: axis.missing]))
-            for atom in fold.atoms(own).values
+            for atom in fold.atoms(lasso_axis).values
         ]
     )
 

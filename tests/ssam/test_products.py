@@ -97,5 +97,5 @@ def test_a_part_of_a_layout_reads_its_own_terms(last):
     rng = np.random.default_rng(0)
     whole, chosen = Layout([(0,), (1, 2), (2,), last], [4, 5, 6]), np.array([1, 3])
     places, values = rng.uniform(0, 3, (3, 20)), rng.normal(size=whole.starts[-1])
-    own = np.concatenate([whole.split(values)[term] for term in chosen], axis=None)
-    np.testing.assert_array_equal(whole.take(chosen).each(places, own), whole.each(places, values)[chosen])
+    tables = np.concatenate([whole.split(values)[term] for term in chosen], axis=None)
+    np.testing.assert_array_equal(whole.take(chosen).each(places, tables), whole.each(places, values)[chosen])

@@ -147,9 +147,9 @@ def test_cross_validation_scores_each_fold_with_centres_from_its_own_rows():
     for place in (0, best):
         errors = []
         for train, test in splits:
-            own = K[:, :, train].reshape(45, -1)
-            _, coef, b = dense_lasso(own[train], y[train], results["alpha"][place])
-            errors.append(np.mean((y[test] - own[test] @ coef - b) ** 2))
+            design = K[:, :, train].reshape(45, -1)
+            _, coef, b = dense_lasso(design[train], y[train], results["alpha"][place])
+            errors.append(np.mean((y[test] - design[test] @ coef - b) ** 2))
         assert results["mean_test_mse"][place] == pytest.approx(np.mean(errors), rel=0.03)
     np.testing.assert_allclose(shrunk(alpha=model.stage_alphas_).fit(X, y).predict(X), model.predict(X))
 

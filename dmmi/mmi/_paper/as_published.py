@@ -24,7 +24,9 @@ _HELD_OUT_CELLS = 2_000_000
 
 
 def fit_as_published(table: Table, settings: Settings, score: ScoreFunction) -> tuple[NearNetModel, HeldOut]:
-    k, scaling, varying = settings.n_indices, scaling_of(table, hold_edges=False), varying_features(table)
+    k = settings.n_indices
+    scaling = scaling_of(table, hold_edges=False)
+    varying = varying_features(table)
     check_width(len(varying), 'Use variant="repaired", which screens them.')
     first, second = _half(table, 0), _half(table, 1)
 
@@ -44,7 +46,8 @@ def fit_as_published(table: Table, settings: Settings, score: ScoreFunction) -> 
     fit = Fit(second, settings, scaling, features)
 
     columns = np.maximum(project(near_net(k, settings.net_size, 1.0, table.seed), Q.T), 0)
-    sample, key = fit.standardise(fit.draw(settings.search_rows)), ("paper", features)
+    sample = fit.standardise(fit.draw(settings.search_rows))
+    key = ("paper", features)
     candidates, timed_out = evaluate(
         table, settings, Q, columns, distinct_vectors(columns, 0.0), sample, None, key
     )

@@ -94,7 +94,8 @@ def _problem(sample: Sample, settings: Settings, M: Floats) -> Problem:
 
 
 def _check_work(seconds: float, vectors: Ints, k: int, slots: int) -> None:
-    count, affordable = count_candidates(len(vectors), k), MAX_SECONDS * slots / seconds
+    count = count_candidates(len(vectors), k)
+    affordable = MAX_SECONDS * slots / seconds
     if count > affordable:
         most = max(1, vectors[largest_net(k, affordable)])
         raise ValueError(
@@ -116,10 +117,12 @@ def _solve(
     samples: tuple[Sample, Sample | None], settings: Settings, M: Floats
 ) -> tuple[Ints, float, float, bool, bool]:
     fitting, scoring = samples
-    problem, lipschitz = _problem(fitting, settings, M), settings.lipschitz
+    problem = _problem(fitting, settings, M)
+    lipschitz = settings.lipschitz
     solver = Size.of(problem).choose(settings.solver, _CHEAP_SECONDS)
     search, optimal = solve(problem, solver, settings.time_limit)
-    timed_out, error = not optimal and search.seconds_left <= 0, np.nan
+    timed_out = not optimal and search.seconds_left <= 0
+    error = np.nan
     if scoring is not None:
         link = Interpolant.through(
             project(fitting.X, M, search.subset), search.fitted, lipschitz, prune=False

@@ -18,7 +18,9 @@ _AUTO_CVXPY = 20
 _MAX_COUPLED = {"cvxpy": 60, "admm": 500}
 _MAX_ROUNDS = 5_000
 # Of the matrix's largest entry. A slow run is slow in its last digits, which sampling error swamps.
-_TIGHT, _LOOSE, _PATIENCE = 1e-7, 1e-5, 300
+_TIGHT = 1e-7
+_LOOSE = 1e-5
+_PATIENCE = 300
 _ZERO = 1e-6
 
 
@@ -46,7 +48,8 @@ def solve_program(matrix: Floats, k: int, penalty: float, solver: str = "auto") 
             f"The semidefinite program couples {len(kept):,} features, and {solver} takes at most "
             f"{_MAX_COUPLED[solver]}. Use {other}a larger penalty or fewer features."
         )
-    W, block = np.zeros_like(matrix), np.ix_(kept, kept)
+    W = np.zeros_like(matrix)
+    block = np.ix_(kept, kept)
     if len(kept) == k:
         W[block] = np.eye(k)
     else:
@@ -87,14 +90,18 @@ def _cvxpy(matrix: Floats, k: int, penalty: float) -> Floats:
 
 def _admm(matrix: Floats, k: int, penalty: float) -> Floats:
     """Alternate between a feasible W and a sparse copy of it, until the two agree and stand still."""
-    sparse, dual, rho = np.zeros_like(matrix), np.zeros_like(matrix), 1.0
+    sparse = np.zeros_like(matrix)
+    dual = np.zeros_like(matrix)
+    rho = 1.0
     for step in range(1, _MAX_ROUNDS + 1):
         check_cancelled()
         W = _project(sparse + (matrix - dual) / rho, k)
         moved = dual + rho * (1.6 * W - 0.6 * sparse)  # over-relaxed
-        dual, previous = np.clip(moved, -penalty, penalty), sparse
+        dual = np.clip(moved, -penalty, penalty)
+        previous = sparse
         sparse = (moved - dual) / rho
-        apart, change = W - sparse, rho * (sparse - previous)
+        apart = W - sparse
+        change = rho * (sparse - previous)
         if max(np.abs(apart).max(), np.abs(change).max()) < (_TIGHT if step < _PATIENCE else _LOOSE):
             return sparse
         if step % 10 == 0 and step < _MAX_ROUNDS / 2 and penalty > 0:

@@ -56,7 +56,8 @@ class Fit:
 
     def link(self, sample: Sample, M: Floats, method: str, prune: bool = True) -> Interpolant:
         """The isotonic fit on the indices that M gives, in y's units."""
-        target, slope = self.table.target, self.settings.lipschitz
+        target = self.table.target
+        slope = self.settings.lipschitz
         points = project(sample.X, M)
         fitted = fit_isotonic(points, sample.y, sample.weight, None, slope)
         values = np.clip(target.unstandardise(fitted), target.low, target.high)
@@ -68,7 +69,8 @@ class Fit:
         self, M: Floats, method: str, Q: Floats, candidates: Candidates, best: int | None, timed_out: int
     ) -> NearNetModel:
         sample = self.standardise(self.draw(self.link_rows))
-        link, points = self.link(sample, M, method), project(sample.X, M)
+        link = self.link(sample, M, method)
+        points = project(sample.X, M)
         few = sample.take(slice(None, None, 1 + len(sample.y) // _IMPORTANCE_ROWS))
         return NearNetModel(
             self.scaling,
@@ -90,9 +92,13 @@ class Fit:
 
 def constant_model(table: Table, settings: Settings) -> NearNetModel:
     """The mean of y, for a table in which y or every feature is constant."""
-    k, d, mean = settings.n_indices, len(table.features), table.target.mean
+    k = settings.n_indices
+    d = len(table.features)
+    mean = table.target.mean
     link = Interpolant.through(np.zeros((1, k)), np.array([mean]))
-    coef, ranges, scaling = np.zeros((k, d)), np.zeros((k, 2)), scaling_of(table, hold_edges=True)
+    coef = np.zeros((k, d))
+    ranges = np.zeros((k, 2))
+    scaling = scaling_of(table, hold_edges=True)
     return NearNetModel(
         scaling, coef, link, ranges, np.zeros(d), np.zeros((d, k)), Candidates.none(), None, 0
     )

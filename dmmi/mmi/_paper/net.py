@@ -61,7 +61,8 @@ def near_net_size(n_indices: int, epsilon: float, delta: float = 0.05, radius: f
     check_positive("radius", radius)
     if not (is_number(delta) and 0 < delta < 1):
         raise refuse("delta", delta, "a probability between 0 and 1, both excluded")
-    reach, shape = epsilon / math.sqrt(n_indices) / (2 * radius), (n_indices - 1) / 2
+    reach = epsilon / math.sqrt(n_indices) / (2 * radius)
+    shape = (n_indices - 1) / 2
     # The squared distance between two points of the sphere, over its diameter's, is Beta(shape, shape).
     cap = 1.0 if reach >= 1 else 0.5 if n_indices == 1 else float(betainc(shape, shape, reach**2))
     if cap == 1:

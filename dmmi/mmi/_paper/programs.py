@@ -63,7 +63,8 @@ class _Program:
 
     def __init__(self, search: Search, low: float, unit: float) -> None:
         self.problem = problem = search.problem
-        self.unit, self.n_ruled_out = unit, 0
+        self.unit = unit
+        self.n_ruled_out = 0
         self.model = mathopt.Model()
         self.start: dict[Any, float] = {}  # every variable, in order
         self._chosen = np.isin(problem.active, search.subset).astype(np.float64)
@@ -107,7 +108,8 @@ class _Program:
         """Constraints (8) to (10), or (18) to (20), on how far `F_i` may exceed `F_j`."""
         if i == j:
             return
-        problem, add = self.problem, self.model.add_linear_constraint
+        problem = self.problem
+        add = self.model.add_linear_constraint
         rises = problem.M[problem.active].T * (problem.X[i] - problem.X[j])[problem.active]
         claims = [(self._claim(rise), rise) for rise in rises if rise.max() > 0]
         add(self.F[i] - self.F[j] <= mathopt.fast_sum(q for q, _ in claims))

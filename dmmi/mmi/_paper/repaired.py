@@ -25,7 +25,8 @@ from dmmi.mmi._screening import Screening, screen_features, standardiser
 
 
 def fit_repaired(table: Table, settings: Settings, score: ScoreFunction) -> tuple[NearNetModel, HeldOut]:
-    k, scaling = settings.n_indices, scaling_of(table, hold_edges=True)
+    k = settings.n_indices
+    scaling = scaling_of(table, hold_edges=True)
     least = max(settings.sparsity, k)
     features, matrix = table.remember(
         "stein-matrix",
@@ -41,7 +42,8 @@ def fit_repaired(table: Table, settings: Settings, score: ScoreFunction) -> tupl
     columns = _directions(Q, near_net(k, settings.net_size, 1.0, table.seed))
     rows = fit.draw(settings.search_rows)
     fitting, scoring = map(fit.standardise(rows).take, _split(rows))
-    vectors, key = distinct_vectors(columns, TUNING.same_direction), ("repaired", features)
+    vectors = distinct_vectors(columns, TUNING.same_direction)
+    key = ("repaired", features)
     candidates, timed_out = evaluate(table, settings, Q, columns, vectors, fitting, scoring, key)
 
     best = first_least(candidates.held_out_mse)
@@ -73,7 +75,8 @@ class _Residuals:
             # Whitened. The rest of T is constant, and so adds nothing against residuals of mean zero.
             scores = -Z @ precision, np.broadcast_to(-precision.diagonal(), Z.shape)
         else:
-            features, scaling = self.screening.features, self.scaling
+            features = self.screening.features
+            scaling = self.scaling
             scores = standard_scores(score, chunk.X, features, scaling.mean, scaling.sd)
         return ScoredRows(*scores, residuals / sd, chunk.weight)
 
@@ -93,7 +96,8 @@ def _screen_and_estimate(
         min_features=least,
         max_features=least + TUNING.spare_features,
     )
-    residuals, slope = _Residuals(screening, scaling, table.target), screening.coef
+    residuals = _Residuals(screening, scaling, table.target)
+    slope = screening.coef
     covariance = table.rows.sum(residuals.products) / table.effective_rows
     matrix = TUNING.slope_weight * np.outer(slope, slope) / (slope @ slope or 1.0)
     if (variance := covariance[-1, -1]) > 1e-12:

@@ -44,7 +44,8 @@ def solve(
             seconds = deadline - time.monotonic()
             if outcome[0] in ("OPTIMAL", "INFEASIBLE") or seconds <= 0:
                 return outcome
-        command, pipe = [sys.executable, "-P", __file__], subprocess.PIPE
+        command = [sys.executable, "-P", __file__]
+        pipe = subprocess.PIPE
         with subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True) as child:
             try:
                 answer = thread.submit(_ask, child, (*task, seconds))

@@ -173,9 +173,11 @@ def sparse_isotonic_regression(
     slope = None if lipschitz is None else lipschitz / unit
     problem = Problem(X, y / unit, np.ones(len(y)), M, int(sparsity), (low / unit, high / unit), slope)
     search, optimal = solve(problem, Size.of(problem).choose(solver, _CHEAP_SECONDS), time_limit)
-    fitted, method = search.fitted * unit, "step" if lipschitz is None else "lipschitz"
+    fitted = search.fitted * unit
+    method = "step" if lipschitz is None else "lipschitz"
     link = Interpolant.through(project(X, M, search.subset), fitted, lipschitz, method, (low, high), False)
-    support, loss = problem.support(search.subset), search.loss * unit * unit
+    support = problem.support(search.subset)
+    loss = search.loss * unit * unit
     return SparseIsotonicFit(support, fitted, loss, optimal, M.copy(), link)
 
 

@@ -65,11 +65,13 @@ def _sixth_moments(chunk: T, scored: Callable[[T], ScoredRows]) -> tuple[float, 
 
 def _truncated_sum(chunk: T, scored: Callable[[T], ScoredRows], tau: float) -> Floats:
     score, slope, y, weight = scored(chunk)
-    factor, cap = weight * np.clip(y, -tau, tau), tau * tau
+    factor = weight * np.clip(y, -tau, tau)
+    cap = tau * tau
     # In most rows no product reaches the cap, and those go to BLAS.
     is_cut = np.abs(score).max(axis=1) > tau
     total = (score[~is_cut].T * factor[~is_cut]) @ score[~is_cut]
-    cut, step = np.flatnonzero(is_cut), max(1, _TILE_CELLS // total.size)
+    cut = np.flatnonzero(is_cut)
+    step = max(1, _TILE_CELLS // total.size)
     for start in range(0, len(cut), step):
         check_cancelled()
         tile = cut[start : start + step]
@@ -150,7 +152,8 @@ def stein_subspace(
     y = as_vector("y", y, len(X))
     check_indices(n_indices, X.shape[1])
     check_width(X.shape[1], "Screen the features first.")
-    columns, sd = np.flatnonzero(np.ptp(X, axis=0) > 0), _sd(X)
+    columns = np.flatnonzero(np.ptp(X, axis=0) > 0)
+    sd = _sd(X)
     if len(columns) < n_indices or np.ptp(y) == 0:
         raise ValueError(f"y and at least n_indices={n_indices} columns of X must vary.")
 

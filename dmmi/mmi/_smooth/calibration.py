@@ -56,7 +56,9 @@ class Basis:
         """
         if self.axis.discrete:
             return np.eye(self.n_fitted)[None]
-        base, mass, identity = self.base[: self.n_knots], self.mass[: self.n_knots], np.eye(self.n_knots)
+        base = self.base[: self.n_knots]
+        mass = self.mass[: self.n_knots]
+        identity = np.eye(self.n_knots)
         ranks = np.diff(np.cumsum(mass) - mass / 2)
         gaps = 0.5 * np.diff(base) / (base[-1] - base[0]) + 0.5 * ranks / ranks.sum() + 1e-4
         slope = np.diff(identity, axis=0) / gaps[:, None]
@@ -120,7 +122,8 @@ def _covariance(values: Floats, mass: Floats, overlap: Floats) -> Floats:
 
 @compiled
 def _standardise(values: Floats, sign: int, n_knots: int, mass: Floats, overlap: Floats) -> Floats:
-    result, n_fitted = values.copy(), n_knots + 1  # the slot of unseen levels stays at zero
+    result = values.copy()
+    n_fitted = n_knots + 1  # the slot of unseen levels stays at zero
     for knot in range(1, n_knots):
         if sign * result[knot] < sign * result[knot - 1]:
             result[knot] = result[knot - 1]

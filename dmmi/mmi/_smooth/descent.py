@@ -24,7 +24,8 @@ from dmmi.mmi._smooth.state import State
 from dmmi.mmi._smooth.tuning import TUNING
 from dmmi.terms import TermSum
 
-_FIRST_DAMPING, _LEAST_DAMPING = 1e-3, 1e-5
+_FIRST_DAMPING = 1e-3
+_LEAST_DAMPING = 1e-5
 _STEP_LENGTHS = (1.0, 0.4, 0.1)
 
 
@@ -41,14 +42,17 @@ def start(
 
     Penalty weights come from `like` where it has them.
     """
-    rows, k = task.training, len(loadings)
+    rows = task.training
+    k = len(loadings)
     indices = TermSum(0.0, tuple(one.term for one in calibrations)).each(rows.X) @ loadings.T
     share = rows.weight / rows.weight.sum()
     sd = np.maximum(np.sqrt(share @ (indices - share @ indices) ** 2), 1e-3 * loadings.max(axis=1))
     link = Spline.flat(indices / sd, rows.weight, _link_size(task, k))
     smoothing = np.full(k + (k > 1), TUNING.link_curvature)
-    loadings, response = loadings / sd[:, None], task.problem.response
-    design, pilot = Design(task, calibrations), None if like is None else like.formula
+    loadings = loadings / sd[:, None]
+    response = task.problem.response
+    design = Design(task, calibrations)
+    pilot = None if like is None else like.formula
     state = State(
         calibrations, loadings, link, smoothing, TUNING.loading_ridge, response.loss, dispersion=1.0
     )
@@ -66,9 +70,12 @@ def start(
         equations = design.equations(state, parameters)
     else:
         loss = response.refitted(rows, standard_predictions(pilot, rows.X), state.freedom)
-        state, working = replace(state, loss=loss), Design(_working_task(task, loss, pilot), calibrations)
+        state = replace(state, loss=loss)
+        working = Design(_working_task(task, loss, pilot), calibrations)
         equations = working.equations(replace(state, loss=SquaredError()), parameters)
-    prior, zero, order = Prior(state, parameters), parameters.pack(state), parameters.order(state)
+    prior = Prior(state, parameters)
+    zero = parameters.pack(state)
+    order = parameters.order(state)
     for _ in range(2 if like is None else 1):
         penalty = prior.penalty(state)
         precision = prior.precision(state, equations, penalty)
@@ -103,14 +110,19 @@ def descend(
 ) -> State:
     """Take steps until they gain less than chance would, retuning the penalties after each."""
     is_free = np.ones(state.loadings.shape, dtype=bool) if free_loadings is None else free_loadings
-    parameters, design = Parameters(state, is_free, free_calibrations), Design(task, state.calibrations)
-    prior, order = Prior(state, parameters), parameters.order(state)
+    parameters = Parameters(state, is_free, free_calibrations)
+    design = Design(task, state.calibrations)
+    prior = Prior(state, parameters)
+    order = parameters.order(state)
     nonlinear = np.arange(parameters.link.stop, parameters.size)
-    damping, misfit = _FIRST_DAMPING, design.misfit(state)
+    damping = _FIRST_DAMPING
+    misfit = design.misfit(state)
     enough = TUNING.least_gain + TUNING.tolerance[task.detail] * misfit.n
     for step in range(min(max_steps, task.problem.max_steps)):
-        equations, dispersion = design.equations(state, parameters), state.dispersion
-        penalty, here = prior.penalty(state), parameters.pack(state)
+        equations = design.equations(state, parameters)
+        dispersion = state.dispersion
+        penalty = prior.penalty(state)
+        here = parameters.pack(state)
         precision = prior.precision(state, equations, penalty)
         damped = precision.copy()
         damped[nonlinear, nonlinear] += damping * (equations.gram.diagonal()[nonlinear] / dispersion + 100)
@@ -120,13 +132,16 @@ def descend(
         before = misfit.deviance / dispersion + float(here @ penalty @ here)
         for length in _STEP_LENGTHS:
             trial = parameters.unpack(state, here + length * (there - here))
-            after, vector = design.misfit(trial), parameters.pack(trial)
+            after = design.misfit(trial)
+            vector = parameters.pack(trial)
             gain = before - after.deviance / dispersion - float(vector @ penalty @ vector)
             if gain > 0:
                 trial = prior.retune(replace(trial, n_steps=state.n_steps + 1), equations, penalty, precision)
-                state, misfit = _with_misfit(trial, after, task.problem.response), after
+                state = _with_misfit(trial, after, task.problem.response)
+                misfit = after
                 break
-        state, is_full_step = replace(state, last_gain=max(gain, 0.0) / misfit.n), length == 1
+        state = replace(state, last_gain=max(gain, 0.0) / misfit.n)
+        is_full_step = length == 1
         damping = (
             max(damping / 4, _LEAST_DAMPING) if is_full_step else max(damping, _FIRST_DAMPING) * 2 / length
         )

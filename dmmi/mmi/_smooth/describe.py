@@ -62,7 +62,8 @@ def describe_problem(table: Table, sample: Chunk, settings: Settings) -> Problem
     if not bends:
         return problem
     n_likely = max(1, len(screened(Task(problem, sample, None), n).features))
-    share, (least, most) = max(TUNING.all_knots // n_likely, TUNING.least_shared_knots), TUNING.knots
+    share = max(TUNING.all_knots // n_likely, TUNING.least_shared_knots)
+    least, most = TUNING.knots
     return replace(problem, n_knots=int(np.clip(n**TUNING.knot_power, least, min(share, most))))
 
 
@@ -78,7 +79,8 @@ def _robust_scale(x: Floats, weight: Floats, feature: Feature) -> tuple[float, f
 
 
 def _response(table: Table, sample: Chunk, loss: Loss) -> Response:
-    target, offset = table.target, 0.0 if sample.offset is None else sample.offset
+    target = table.target
+    offset = 0.0 if sample.offset is None else sample.offset
     if loss.is_quadratic and sample.offset is None:
         return Response(loss, target)
     scale = 1.0
@@ -97,15 +99,16 @@ def _collinear(problem: Problem, sample: Chunk) -> Ints:
     if d > TUNING.widest_collinear:
         return np.empty(0, dtype=np.int64)
     rows = slice(None, None, 1 + len(sample.y) // max(_CORRELATION_WORK // d**2, 200))
-    values, share = problem.base_values(sample.X[rows]), sample.weight[rows] / sample.weight[rows].sum()
+    values = problem.base_values(sample.X[rows])
+    share = sample.weight[rows] / sample.weight[rows].sum()
     values = (values - share @ values) * np.sqrt(share)[:, None]
     values /= np.maximum(np.linalg.norm(values, axis=0), 1e-100)
     correlation = values.T @ values
     if 2 * d <= sample.weight[rows].sum():
         np.fill_diagonal(correlation, 1.0)
-        own_share = 1 / invert(correlation).diagonal()
+        unexplained = 1 / invert(correlation).diagonal()
     else:
         np.fill_diagonal(correlation, 0.0)
-        own_share = 1 - (correlation**2).max(axis=0)
-    ranked = np.argsort(own_share.round(7), kind="stable")[: TUNING.most_collinear]
-    return np.sort(ranked[own_share[ranked] < TUNING.collinear_share])
+        unexplained = 1 - (correlation**2).max(axis=0)
+    ranked = np.argsort(unexplained.round(7), kind="stable")[: TUNING.most_collinear]
+    return np.sort(ranked[unexplained[ranked] < TUNING.collinear_share])

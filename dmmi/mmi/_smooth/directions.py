@@ -60,7 +60,8 @@ def parse_directions(directions: Any) -> Direction | list[Direction] | dict[Any,
 
 def resolve_directions(directions: Any, default: Any, table: Table) -> Directions:
     """`default` is for the features that `directions` does not name. Unordered features are always free."""
-    parsed, unnamed = parse_directions(directions), parse_direction("default_direction", default)
+    parsed = parse_directions(directions)
+    unnamed = parse_direction("default_direction", default)
     named: dict[int, Direction] = {}
     if isinstance(parsed, list):
         table.check_positions("directions")

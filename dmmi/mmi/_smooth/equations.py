@@ -100,14 +100,18 @@ def _products(tiles: list[_Tile], flat: _Flat, parameters: Parameters) -> tuple[
     index, feature = np.nonzero(parameters.free_loadings)
     bent = np.array([(j, s.start, s.stop) for j, s in parameters.calibrations.items()], dtype=np.int64)
     n_sparse, n_dense = parameters.loadings.start, len(index) + 1
-    sparse, mixed = np.zeros((n_sparse, n_sparse)), np.zeros((n_sparse, n_dense))
-    dense, information = np.zeros((n_dense, n_dense)), 0.0
+    sparse = np.zeros((n_sparse, n_sparse))
+    mixed = np.zeros((n_sparse, n_dense))
+    dense = np.zeros((n_dense, n_dense))
+    information = 0.0
     for tile in tiles:
         calibrated = flat.calibrated(tile)
         fitted, slopes, positions, basis = flat.link.expand(calibrated @ flat.loadings.T)
         gradient, curvature = flat.loss.derivatives(tile.outcomes.y, fitted + tile.outcomes.offset)
-        weight, rest = tile.weight * curvature, np.empty((len(fitted), n_dense))
-        rest[:, :-1], rest[:, -1] = slopes[:, index] * calibrated[:, feature], -gradient / curvature
+        weight = tile.weight * curvature
+        rest = np.empty((len(fitted), n_dense))
+        rest[:, :-1] = slopes[:, index] * calibrated[:, feature]
+        rest[:, -1] = -gradient / curvature
         by_feature = slopes @ flat.loadings
         _accumulate(
             sparse, mixed, weight, positions, basis, bent.reshape(-1, 3), tile.places, by_feature, rest
@@ -156,7 +160,9 @@ def _accumulate(
                     filled += 1
         others = rest[row]
         for a in range(filled):
-            scaled, line, cross = weight[row] * entry[a], sparse[position[a]], mixed[position[a]]
+            scaled = weight[row] * entry[a]
+            line = sparse[position[a]]
+            cross = mixed[position[a]]
             line[position[a]] += 0.5 * scaled * entry[a]
             for b in range(a):
                 line[position[np.uint64(b)]] += scaled * entry[np.uint64(b)]

@@ -73,7 +73,8 @@ def _repeats_an_index(state: State) -> bool:
 
 def straightened(task: Task, state: State) -> State:
     """Refit with the calibrations that `task` allows, which are fewer than `state` has."""
-    task, calibrations = reweighted(task, state), []
+    task = reweighted(task, state)
+    calibrations = []
     for calibration in state.calibrations:
         if not task.problem.bends[calibration.feature]:
             line = task.problem.calibration(task.sample, calibration.feature, calibration.sign)
@@ -120,10 +121,12 @@ def finished(task: Task, state: State | None, n_indices: int) -> State | None:
 
 def _splits(task: Task, state: State) -> list[Floats]:
     """Loadings with one more index, along the directions in which the residuals curve most."""
-    rows, calibrated = task.training, state.formula.calibrated(task.training.X)
+    rows = task.training
+    calibrated = state.formula.calibrated(task.training.X)
     y, offset = task.problem.response.outcomes(rows)
     residual = -state.loss.derivatives(y, state.link(calibrated @ state.loadings.T) + offset)[0]
-    share, n_used = rows.weight / rows.weight.sum(), calibrated.shape[1]
+    share = rows.weight / rows.weight.sum()
+    n_used = calibrated.shape[1]
     hessian = (calibrated.T * (share * (residual - share @ residual))) @ calibrated
     curvature, directions = eigh(hessian, (calibrated.T * share) @ calibrated + 0.1 * np.eye(n_used))
     loadings = state.loadings

@@ -42,7 +42,8 @@ def constant_formula(value: float, n_indices: int) -> Formula:
 
 def _best_constant(task: Task) -> float:
     """Newton's method, from the constant that suits the sample."""
-    response, value = task.problem.response, 0.0
+    response = task.problem.response
+    value = 0.0
     for _ in range(1 if response.loss.is_quadratic else _NEWTON_STEPS):
         total, weight = task.rows.sum(_working_total, response, value)
         value = total / weight
@@ -57,7 +58,9 @@ def _working_total(chunk: Chunk, response: Response, value: float) -> tuple[floa
 def _spline_formula(task: Task, state: State, extrapolate: bool) -> Formula:
     """The same function as `state`, in y's units and with the indices on their reported scale."""
     state = state.take(np.argsort(features_of(state.calibrations)))
-    raw, units, rows = state.formula, task.problem.response.units, task.training
+    raw = state.formula
+    units = task.problem.response.units
+    rows = task.training
     n, total, squares = task.rows.sum(_moments, raw)
     mean = total / n
     sd = np.sqrt(np.maximum(squares / n - mean**2, 1e-12))
@@ -91,7 +94,8 @@ def _moments(chunk: Chunk, formula: Formula) -> tuple[float, Floats, Floats]:
 
 
 def _term(calibration: Calibration, feature: Feature, mean: float, sd: float, extrapolate: bool) -> Term:
-    axis, values = calibration.basis.axis, (calibration.values - mean) / sd
+    axis = calibration.basis.axis
+    values = (calibration.values - mean) / sd
     values[axis.unseen] = 0.0
     if not feature.missing:  # where training had no missing value, one counts as the feature's average
         at_mean = Term((axis,), values).at(np.array([[feature.mean]]))[0]
@@ -105,7 +109,9 @@ def _term(calibration: Calibration, feature: Feature, mean: float, sd: float, ex
         return term
     # Chords over the outer rows, since the last two knots may lie too close to give a steady slope.
     shares = np.array([TUNING.edge_share, 1 - TUNING.edge_share])
-    last, x, y = axis.missing - 1, axis.knots, term.on_knots
+    last = axis.missing - 1
+    x = axis.knots
+    y = term.on_knots
     low, high = quantiles(np.arange(last + 1.0), calibration.basis.mass[: last + 1], shares).astype(int)
     low, high = max(low, 1), min(high, last - 1)
     slopes = (y[low] - y[0]) / (x[low] - x[0]), (y[last] - y[high]) / (x[last] - x[high])
@@ -123,7 +129,8 @@ def _outer_slopes(indices: Floats, gradient: Floats, weight: Floats) -> Floats:
 
 def _bounds(task: Task, fitted: Floats) -> tuple[float, float]:
     """Where several features are extreme at once no row guides the link, so it stops at what was seen."""
-    response, rows = task.problem.response, task.training
+    response = task.problem.response
+    rows = task.training
     if response.loss.link != "identity" or rows.offset is not None:
         margin = TUNING.link_margin * np.ptp(fitted)
         return float(fitted.min() - margin), float(fitted.max() + margin)
@@ -137,7 +144,8 @@ def _with_isotonic_link(task: Task, formula: Formula, loss: Loss, lipschitz: flo
 
     Under squared error that is y itself. Under log loss it keeps the probabilities off 0 and 1.
     """
-    problem, limit = task.problem, max_points(len(formula.loadings), lipschitz is not None)
+    problem = task.problem
+    limit = max_points(len(formula.loadings), lipschitz is not None)
     n_rows = len(task.training.y) if task.whole is None else task.rows.sum(_count)
     ranks = np.random.default_rng(problem.seed).choice(n_rows, min(limit, n_rows), replace=False)
     rows = task.rows.reduce(_working_indices, Chunk.join, np.sort(ranks), formula, problem.response, loss)
@@ -158,7 +166,8 @@ def _working_indices(chunk: Chunk, ranks: Ints, formula: Formula, response: Resp
 
 
 def feature_importances(formula: Formula, sample: Chunk, unit: float) -> Floats:
-    shares, calibrated = np.zeros(sample.X.shape[1]), formula.calibrated(sample.X)
+    shares = np.zeros(sample.X.shape[1])
+    calibrated = formula.calibrated(sample.X)
     shares[formula.features] = importances(formula.link, calibrated, formula.loadings.T, sample.weight, unit)
     return shares
 

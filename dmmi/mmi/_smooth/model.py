@@ -98,7 +98,8 @@ class SmoothModel:
 
     def link(self, indices: Floats) -> Floats:
         """The value on the link's scale at each row of `indices`, of shape (rows, indices). NaN gives NaN."""
-        points, k = np.asarray(indices, dtype=np.float64), len(self.formula.loadings)
+        points = np.asarray(indices, dtype=np.float64)
+        k = len(self.formula.loadings)
         points = points[:, None] if points.ndim == 1 and k == 1 else points
         if points.ndim != 2 or points.shape[1] != k:
             raise ValueError(f"The link takes an array of shape (rows, {k}); got {points.shape}.")

@@ -31,13 +31,16 @@ def _solve(factor: Floats, right: Floats) -> Floats:
     size = len(factor)
     x = right.copy()
     for i in range(size):
-        row, rest = factor[i, i + 1 :], x[i + 1 :]
+        row = factor[i, i + 1 :]
+        rest = x[i + 1 :]
         value = x[i] / factor[i, i]
         x[i] = value
         for j in range(len(row)):
             rest[j] -= row[j] * value
     for i in range(size - 1, -1, -1):
-        row, rest, total = factor[i, i + 1 :], x[i + 1 :], 0.0
+        row = factor[i, i + 1 :]
+        rest = x[i + 1 :]
+        total = 0.0
         for j in range(len(row)):
             total += row[j] * rest[j]
         x[i] = (x[i] - total) / factor[i, i]
@@ -59,7 +62,8 @@ def _reach(value: Floats, change: Floats) -> float:
 def _interior_point(
     hessian: Floats, gradient: Floats, upper: Ints, lower: Ints, room: Floats, gap: float
 ) -> Floats:
-    size, count = len(gradient), len(room)
+    size = len(gradient)
+    count = len(room)
     step = np.zeros(size + 1)
     slack, price = np.empty(count), np.empty(count)
     for e in range(count):  # each constraint starts a little way inside, on its own scale
@@ -80,7 +84,9 @@ def _interior_point(
             break
         system = hessian.copy()
         for e in range(count):
-            a, b, stiffness = upper[e], lower[e], price[e] / slack[e]
+            a = upper[e]
+            b = lower[e]
+            stiffness = price[e] / slack[e]
             system[a, a] += stiffness
             if b >= 0:
                 system[b, b] += stiffness
@@ -92,7 +98,8 @@ def _interior_point(
         factor = np.ascontiguousarray(np.linalg.cholesky(system.T).T)
 
         target[:] = 0.0
-        length, d_step = 1.0, pull
+        length = 1.0
+        d_step = pull
         for is_corrector in (False, True):
             right = pull.copy()
             for e in range(count):

@@ -64,7 +64,8 @@ class Parameters:
 
 def _bendable(state: State) -> list[int]:
     """The calibrations that a mean and a variance do not fix, but of curves only the strongest."""
-    strength, bases = state.loadings.sum(axis=0), [calibration.basis for calibration in state.calibrations]
+    strength = state.loadings.sum(axis=0)
+    bases = [calibration.basis for calibration in state.calibrations]
     ranked = [
         j for j in np.argsort(-strength, kind="stable").tolist() if strength[j] and bases[j].n_fitted > 2
     ]

@@ -50,7 +50,8 @@ class Prior:
 
     def penalty(self, state: State) -> Floats:
         """Σ λᵢ·Sᵢ."""
-        matrix, link = np.zeros((self._parameters.size,) * 2), self._parameters.link
+        matrix = np.zeros((self._parameters.size,) * 2)
+        link = self._parameters.link
         matrix[link, link] = self._slope_penalty + _weighted(state.link_smoothing, self._curvatures)
         for j, span in self._rough.items():
             calibration = state.calibrations[j]
@@ -80,13 +81,14 @@ class Prior:
 
     def retune(self, state: State, equations: Equations, penalty: Floats, precision: Floats) -> State:
         """`state` with new penalty weights, and its degrees of freedom."""
-        vector, covariance = self._parameters.pack(state), invert(precision)
+        vector = self._parameters.pack(state)
+        covariance = invert(precision)
 
         def evidence(span: slice, forms: Floats, weights: Floats) -> tuple[Floats, Floats]:
             """The degrees of freedom that each penalty leaves to the data, and the roughness bought."""
-            own = penalty[span, span]
+            block = penalty[span, span]
             # The penalties ignore some directions, so any variance will do there.
-            before = invert(own + 1e-7 * own.diagonal().min() * np.eye(len(own)))
+            before = invert(block + 1e-7 * block.diagonal().min() * np.eye(len(block)))
             freedom = weights * (forms.reshape(len(forms), -1) @ (before - covariance[span, span]).ravel())
             return np.maximum(freedom, 0.0), np.maximum(forms @ vector[span] @ vector[span], 0.0)
 
@@ -123,7 +125,8 @@ class Prior:
             return ridge
         freedom = spread = 0.0
         for span in self._parameters.indices:
-            size, block = span.stop - span.start, covariance[span, span]
+            size = span.stop - span.start
+            block = covariance[span, span]
             freedom += size - 1 - ridge * (np.trace(block) - block.sum() / size)
             spread += size * vector[span].var()
         return float(_update(max(freedom, 0.0), spread, TUNING.loading_ridge))

@@ -65,10 +65,13 @@ class Problem:
 
     def calibration(self, sample: Chunk, column: int, sign: int) -> Calibration:
         """A feature's calibration before any fitting: its base scale, rising or falling."""
-        feature, x, bends = self.features[column], sample.X[:, column], self.bends[column]
+        feature = self.features[column]
+        x = sample.X[:, column]
+        bends = self.bends[column]
         smoothing = np.array(TUNING.calibration_smoothing)
         if self.has_levels[column]:
-            knots, smoothing = _commonest_levels(x, sample.weight, len(feature.levels)), np.ones(1)
+            knots = _commonest_levels(x, sample.weight, len(feature.levels))
+            smoothing = np.ones(1)
         else:
             inner = _knots(x, sample.weight, self.n_knots)[1:-1] if bends else np.empty(0)
             knots = np.union1d([feature.low, feature.high], inner)

@@ -38,8 +38,8 @@ class Bins:
     def of(self, features: Ints | int, X: Floats, base_values: Floats) -> Ints:
         """The bins of some features' values. A curve's are even within two robust standard deviations."""
         along = np.clip((base_values + 2) * _CURVE_BINS / 4 + 1e-6, 0, _CURVE_BINS - 1)
-        own = np.where(self._has_levels[features], X, along * self._is_curve[features])
-        return self.missing[features] + np.where(np.isnan(X), 0, 1 + own).astype(np.int64)
+        within = np.where(self._has_levels[features], X, along * self._is_curve[features])
+        return self.missing[features] + np.where(np.isnan(X), 0, 1 + within).astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,8 @@ class Scores:
 
 def score_features(task: Task, state: State | None) -> Scores:
     """Scores against the residuals of `state`, or of the constant model."""
-    problem, bins = task.problem, Bins(task.problem)
+    problem = task.problem
+    bins = Bins(task.problem)
     formula, loss = (None, problem.response.loss) if state is None else (state.formula, state.loss)
     totals, (mass, pull), (with_residual, first, second), (count, total) = task.rows.sum(
         _sums, problem, bins, formula, loss
@@ -97,12 +98,17 @@ def _sums(
 
     A row's *mass* is the objective's curvature along an index, and its *pull* is the downhill slope.
     """
-    d, k = len(problem.features), 1 if formula is None else len(formula.loadings)
-    totals, by_index, by_feature = np.zeros(len(Misfit._fields)), np.zeros((2, k, 1)), np.zeros((3, k, d))
-    by_bin, step = np.zeros((2, len(bins.owners))), max(16, _TILE_CELLS // d)
+    d = len(problem.features)
+    k = 1 if formula is None else len(formula.loadings)
+    totals = np.zeros(len(Misfit._fields))
+    by_index = np.zeros((2, k, 1))
+    by_feature = np.zeros((3, k, d))
+    by_bin = np.zeros((2, len(bins.owners)))
+    step = max(16, _TILE_CELLS // d)
     for first in range(0, len(chunk.y), step):
         rows = chunk.take(slice(first, first + step))
-        weight, outcomes = rows.weight, problem.response.outcomes(rows)
+        weight = rows.weight
+        outcomes = problem.response.outcomes(rows)
         fitted, slopes = np.zeros(len(weight)), np.ones((len(weight), 1))
         if formula is not None and isinstance(formula.link, Spline):
             fitted, slopes = formula.link.with_gradient(formula.indices(rows.X))

@@ -89,7 +89,9 @@ class Response:
 
     def deviance_unit(self, loss: Loss) -> float:
         """What a standard deviance of 1 is in y's units."""
-        one, zero, scale = np.ones(1), np.zeros(1), self.units.scale
+        one = np.ones(1)
+        zero = np.zeros(1)
+        scale = self.units.scale
         if scale == 1:
             return 1.0
         return float((loss.rescaled(scale).deviance(scale * one, zero) / loss.deviance(one, zero))[0])

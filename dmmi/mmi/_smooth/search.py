@@ -57,7 +57,8 @@ def fit_smooth(table: Table, settings: Settings) -> tuple[SmoothModel, HeldOut |
         bar.update()
 
     formula = formulas.formula_of(task, state, chosen.n_indices, settings)
-    response, calibrations = task.problem.response, () if state is None else state.calibrations
+    response = task.problem.response
+    calibrations = () if state is None else state.calibrations
     directions = np.where(settings.directions.is_learned, 1, settings.directions.signs)
     for calibration in calibrations:
         directions[calibration.feature] = calibration.sign
@@ -78,7 +79,8 @@ def fit_smooth(table: Table, settings: Settings) -> tuple[SmoothModel, HeldOut |
 
 def _best_start(task: Task, states: list[State]) -> State | None:
     """The fold's fit that does best on the whole sample."""
-    on_sample, deviances = replace(task, whole=None), []
+    on_sample = replace(task, whole=None)
+    deviances = []
     for state in states:
         misfit = Design(on_sample, state.calibrations).misfit(replace(state, loss=states[0].loss))
         deviances.append(misfit.deviance / misfit.n)
@@ -87,7 +89,8 @@ def _best_start(task: Task, states: list[State]) -> State | None:
 
 class _Search:
     def __init__(self, table: Table, settings: Settings) -> None:
-        self.table, self.settings = table, settings
+        self.table = table
+        self.settings = settings
         affordable = max(TUNING.search_cells // len(table.features), TUNING.least_search_rows)
         self.sample = table.sample(min(affordable, TUNING.search_rows))
         self.problem = describe_problem(table, self.sample, settings)
@@ -108,7 +111,8 @@ class _Search:
 
     def choose(self) -> Candidate:
         """Add indices while the held-out error falls, and then see whether straight calibrations will do."""
-        wanted, bends = self.settings.n_indices, self.settings.calibrate is not False
+        wanted = self.settings.n_indices
+        bends = self.settings.calibrate is not False
         if not self.n_folds:
             return Candidate(wanted or 1, bends, [], Errors.none())
         best = last = self._try(None, 1, bends)
@@ -178,7 +182,8 @@ def _fit_fold(
     rows: Rows[Chunk],
     fold: int,
 ) -> Fit:
-    task, state = Task(problem, rows.reduce(_itself, Chunk.join), fold), None
+    task = Task(problem, rows.reduce(_itself, Chunk.join), fold)
+    state = None
     if not len(task.training.y):  # the sample may miss a small fold
         return Fit(None, formulas.constant_formula(problem.response.units.mean, n_indices))
     if parents is None:

@@ -39,10 +39,13 @@ def stands_out(z: float, n: float, n_tried: int) -> bool:
 
 def screened(task: Task, n: float) -> Screening:
     """The features of a linear fit, on the base scales, to the constant model's residuals."""
-    problem, response = task.problem, task.problem.response
-    rows, units = task.rows, response.units
+    problem = task.problem
+    response = task.problem.response
+    rows = task.rows
+    units = response.units
     if not response.loss.is_quadratic or task.sample.offset is not None:
-        rows, units = task.changed(partial(_residuals_as_y, response)).rows, replace(units, mean=0.0, sd=1.0)
+        rows = task.changed(partial(_residuals_as_y, response)).rows
+        units = replace(units, mean=0.0, sd=1.0)
     return screen_features(
         rows,
         problem.base_values,
@@ -91,12 +94,14 @@ class _Proposal(NamedTuple):
 
 def _propose(task: Task, scores: Scores, feature: int) -> _Proposal:
     """The calibration with which a feature would enter: its base, or the shape of its binned residuals."""
-    problem, z = task.problem, scores.lines[:, feature]
+    problem = task.problem
+    z = scores.lines[:, feature]
     sign = problem.directions.signs[feature] or (1 if z[np.abs(z).argmax()] >= 0 else -1)
     line = problem.calibration(task.sample, feature, sign)
     if np.isfinite(problem.spread[feature]) and scores.bends[feature] <= max((sign * z).max(), 2.0):
         return _Proposal(line, 0.0)
-    axis, effects = line.basis.axis, np.zeros(line.basis.axis.size)
+    axis = line.basis.axis
+    effects = np.zeros(line.basis.axis.size)
     effects[: axis.missing] = scores.effects[
         scores.bins.of(feature, axis.knots, line.basis.base[: axis.missing])
     ]
@@ -108,7 +113,8 @@ def _propose(task: Task, scores: Scores, feature: int) -> _Proposal:
 def _linearise(task: Task, state: State, is_free: Bools) -> tuple[Parameters, Equations, Floats, Floats]:
     """The parameters, the normal equations, and the objective's Hessian and downhill gradient."""
     parameters = Parameters(state, is_free, free_calibrations=True)
-    prior, equations = Prior(state, parameters), Design(task, state.calibrations).equations(state, parameters)
+    prior = Prior(state, parameters)
+    equations = Design(task, state.calibrations).equations(state, parameters)
     penalty = prior.penalty(state)
     gradient = equations.moment / state.dispersion - penalty @ parameters.pack(state)
     return parameters, equations, prior.precision(state, equations, penalty), gradient
@@ -116,7 +122,9 @@ def _linearise(task: Task, state: State, is_free: Bools) -> tuple[Parameters, Eq
 
 def reselect(task: Task, state: State) -> Selection | None:
     """After dropping the features that are not needed and adding those that are. None if nothing changes."""
-    problem, scores, n_used = task.problem, score_features(task, state), len(state.calibrations)
+    problem = task.problem
+    scores = score_features(task, state)
+    n_used = len(state.calibrations)
     proposals = _candidates(task, state, scores)
     calibrations = [*state.calibrations, *(proposal.calibration for proposal in proposals)]
     features = features_of(tuple(calibrations))
@@ -131,8 +139,10 @@ def reselect(task: Task, state: State) -> Selection | None:
     covariance = invert(precision[np.ix_(old, old)])
 
     among_old = np.searchsorted(old, parameters.loading_positions(is_old))
-    owners, uncertainty = np.nonzero(is_old)[1], covariance[np.ix_(among_old, among_old)]
-    wald, link = _wald(loadings[is_old], uncertainty, owners, n_used), parameters.link
+    owners = np.nonzero(is_old)[1]
+    uncertainty = covariance[np.ix_(among_old, among_old)]
+    wald = _wald(loadings[is_old], uncertainty, owners, n_used)
+    link = parameters.link
     threshold = _threshold(wald, _explained(state, equations.gram[link, link]), state, problem, scores.n)
     needed = np.maximum(threshold, np.where(problem.directions.is_given, TUNING.given_price, TUNING.price))
     needed = needed[features]
@@ -158,7 +168,8 @@ def reselect(task: Task, state: State) -> Selection | None:
             break
         if score[best] < 0:
             calibrations[j] = calibrations[j].reversed()
-        kept[j], loadings[index[best], j] = True, min(abs(score[best]) / left[best], 0.5)
+        kept[j] = True
+        loadings[index[best], j] = min(abs(score[best]) / left[best], 0.5)
         gain = information[:, best] / left[best]
         score, information = score - gain * score[best], information - np.outer(gain, information[best])
 
@@ -182,7 +193,8 @@ def _candidates(task: Task, state: State, scores: Scores) -> list[_Proposal]:
 
 def _explained(state: State, link_gram: Floats) -> float:
     """About how much the objective would rise if the link were constant."""
-    coefficients, mass = state.link.coefficients.ravel(), link_gram.sum(axis=0)
+    coefficients = state.link.coefficients.ravel()
+    mass = link_gram.sum(axis=0)
     centred = coefficients - mass @ coefficients / mass.sum()
     return float(centred @ link_gram @ centred / state.dispersion)
 
@@ -195,7 +207,9 @@ def _threshold(wald: Floats, explained: float, state: State, problem: Problem, n
     further, since a shrunken loading then costs less than a missed one. So a table with a few strong
     features among many stays sparse, and one in which most features matter keeps them all.
     """
-    clear, strength, n_features = wald[wald > TUNING.clear], state.loadings.sum(axis=0), len(problem.features)
+    clear = wald[wald > TUNING.clear]
+    strength = state.loadings.sum(axis=0)
+    n_features = len(problem.features)
     count = max(len(clear), strength.sum() ** 2 / (strength @ strength))
     typical = min(explained / count, np.median(clear) if len(clear) else np.inf)
     trust = 1 - min(1.0, n_features / n)  # among more features than rows, some fit by chance
@@ -213,7 +227,8 @@ def drop_weakest(loadings: Floats, uncertainty: Floats, owners: Ints, needed: Fl
         weakest = int(wald.argmin())
         if wald[weakest] >= needed[weakest] * 0.9 - 0.05:  # a little less than to enter, so that none cycles
             break
-        kept[weakest], gone = False, owners == weakest
+        kept[weakest] = False
+        gone = owners == weakest
         if gone.any():
             gain = uncertainty[:, gone] @ invert(uncertainty[np.ix_(gone, gone)])
             loadings, uncertainty = loadings - gain @ loadings[gone], uncertainty - gain @ uncertainty[gone]
@@ -222,8 +237,8 @@ def drop_weakest(loadings: Floats, uncertainty: Floats, owners: Ints, needed: Fl
 
 def _wald(loadings: Floats, uncertainty: Floats, owners: Ints, n_features: int) -> Floats:
     """For each feature, the rise in the objective if all the loadings that it owns were zero."""
-    own_blocks = uncertainty * (owners[:, None] == owners) + 1e-14 * np.eye(len(owners))
-    return np.bincount(owners, loadings * np.linalg.solve(own_blocks, loadings), n_features).astype(float)
+    blocks = uncertainty * (owners[:, None] == owners) + 1e-14 * np.eye(len(owners))
+    return np.bincount(owners, loadings * np.linalg.solve(blocks, loadings), n_features).astype(float)
 
 
 def needed_loadings(task: Task, state: State) -> Bools:

@@ -30,7 +30,9 @@ class Spline:
     @staticmethod
     def flat(indices: Floats, weight: Floats, size: int) -> "Spline":
         """The zero function, on knots between even spacing and the quantiles of `indices`."""
-        knots, margin, pull = [], TUNING.link_margin, TUNING.link_quantile_share
+        knots = []
+        margin = TUNING.link_margin
+        pull = TUNING.link_quantile_share
         for z in indices.T:
             low, high = z.min(), z.max()
             width = max(high - low, 1e-3)
@@ -53,7 +55,8 @@ class Spline:
     def expand(self, indices: Floats, with_basis: bool = True) -> tuple[Floats, Floats, Ints, Floats]:
         """At each row: the value, the gradient, and the nonzero basis functions' positions and values."""
         indices = np.require(indices, np.float64, ["C", "W"])
-        knots, coefficients = np.array(self.knots, order="C"), self.coefficients.flatten()
+        knots = np.array(self.knots, order="C")
+        coefficients = self.coefficients.flatten()
         return _expand(knots, coefficients, indices, with_basis)
 
     def with_coefficients(self, flat: Floats) -> "Spline":
@@ -102,7 +105,8 @@ def _kron(a: Floats, b: Floats) -> Floats:
 def _axis_forms(knots: Floats) -> tuple[Floats, Floats, Floats]:
     """Mean squares of a spline and its first two derivatives, by differences of its control polygon."""
     sites = (knots[1:-3] + knots[2:-2] + knots[3:-1]) / 3
-    gaps, span = np.diff(sites), sites[-1] - sites[0]
+    gaps = np.diff(sites)
+    span = sites[-1] - sites[0]
     around = (np.r_[gaps, 0] + np.r_[0, gaps]) / 2
     slope = np.diff(np.eye(len(sites)), axis=0) / gaps[:, None]
     bend = np.diff(slope, axis=0) / around[1:-1, None]
@@ -143,7 +147,9 @@ def _expand(
     positions = np.empty((n, 4**k if with_basis else 0), np.int64)
     basis = np.empty(positions.shape)
     # Fewer than three indices are the last axes of three, the others having one basis function, 1.
-    value, slope, first = np.ones((3, 4)), np.zeros((3, 4)), np.zeros(3, np.int64)
+    value = np.ones((3, 4))
+    slope = np.zeros((3, 4))
+    first = np.zeros(3, np.int64)
     for row in range(n):
         for axis in range(3 - k, 3):
             first[axis] = _basis(knots[axis + k - 3], indices[row, axis + k - 3], value[axis], slope[axis])

@@ -16,16 +16,22 @@ from dmmi.terms import TermSum
 
 def _regress(task: Task, state: State | None, columns: Floats) -> tuple[Floats, Floats, float]:
     """How much of each column to add to the first index: the estimates, their covariance, and the rows."""
-    rows, response = task.training, task.problem.response
-    weight, outcomes = rows.weight, response.outcomes(rows)
-    loss, fitted, slope = response.loss, np.zeros(len(weight)), np.ones(len(weight))
+    rows = task.training
+    response = task.problem.response
+    weight = rows.weight
+    outcomes = response.outcomes(rows)
+    loss = response.loss
+    fitted = np.zeros(len(weight))
+    slope = np.ones(len(weight))
     if state is not None:
         fitted, slopes = state.link.with_gradient(state.formula.indices(rows.X))
-        loss, slope = state.loss, slopes[:, 0]
+        loss = state.loss
+        slope = slopes[:, 0]
     gradient, curvature = loss.derivatives(outcomes.y, fitted + outcomes.offset)
     mass = weight * curvature * slope**2
     centred = columns - mass @ columns / max(mass.sum(), 1e-300)
-    covariance, score = invert((centred.T * mass) @ centred), -(weight * gradient * slope) @ centred
+    covariance = invert((centred.T * mass) @ centred)
+    score = -(weight * gradient * slope) @ centred
     misfit = Misfit(*response.misfit(loss, outcomes, weight, fitted))
     return covariance @ score, covariance * response.dispersion(misfit), misfit.n
 
@@ -49,7 +55,8 @@ def cancelling_features(task: Task, state: State | None) -> Selection | None:
 
 def weak_features(task: Task) -> Selection | None:
     """All the features whose direction is given, with equal loadings, if their sum is beyond chance."""
-    problem, rows = task.problem, task.training
+    problem = task.problem
+    rows = task.training
     given = np.flatnonzero(problem.directions.is_given & np.isfinite(problem.spread))
     if not 2 <= len(given) <= feature_limit(problem, rows.weight.sum()):
         return None

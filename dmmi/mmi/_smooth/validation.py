@@ -52,7 +52,8 @@ class Errors:
         """Whether the gain also exceeds its standard error."""
         if not self.is_below(other, by):
             return False
-        gain, weights = other.mean - self.mean, self.weights.sum(axis=0)
+        gain = other.mean - self.mean
+        weights = self.weights.sum(axis=0)
         deviations = (other.deviances - self.deviances).sum(axis=0) - gain * weights
         return bool(gain > max(np.linalg.norm(deviations) / weights.sum(), _ROUNDING))
 
@@ -65,10 +66,8 @@ def held_out_errors(table: Table, formulas: Sequence[Formula], response: Respons
 def _sums(chunk: Chunk, formulas: Sequence[Formula], response: Response, loss: Loss) -> tuple[Floats, Floats]:
     deviances, weights = np.zeros((2, len(formulas), _BLOCKS))
     for fold, formula in enumerate(formulas):
-        rows, blocks = (
-            chunk.take(chunk.test[fold]),
-            (chunk.first + np.flatnonzero(chunk.test[fold])) % _BLOCKS,
-        )
+        rows = chunk.take(chunk.test[fold])
+        blocks = (chunk.first + np.flatnonzero(chunk.test[fold])) % _BLOCKS
         y, offset = response.outcomes(rows)
         deviance = loss.deviance(y, response.units.standardise(formula.predict(rows.X)) + offset)
         deviances[fold] = np.bincount(blocks, rows.weight * deviance, _BLOCKS)

@@ -36,11 +36,15 @@ def reweighted(task: Task, state: State) -> Task:
     """`task` with less weight where the residuals of `state` are large, and the same weight in all."""
     if not state.loss.is_quadratic:  # any other loss has its own view of the noise
         return task
-    rows, pilot = task.training, state.formula
-    fitted, share = pilot.predict(rows.X), rows.weight / rows.weight.sum()
-    centre, distance = float(share @ fitted), np.abs(task.problem.response.outcomes(rows).y - fitted)
+    rows = task.training
+    pilot = state.formula
+    fitted = pilot.predict(rows.X)
+    share = rows.weight / rows.weight.sum()
+    centre = float(share @ fitted)
+    distance = np.abs(task.problem.response.outcomes(rows).y - fitted)
     products = (fitted - centre) * (distance / (share @ distance + 1e-4) - 1)
-    trend, n = share @ products, rows.weight.sum()
+    trend = share @ products
+    n = rows.weight.sum()
     z2 = n * trend**2 / (share @ (products - trend) ** 2 + 1e-12)
     trust = z2 / (z2 + TUNING.price)  # the slope is shrunk where it may be chance
     weights = _Weights(pilot, centre, float(trust * trend / (share @ (fitted - centre) ** 2 + 1e-12)))

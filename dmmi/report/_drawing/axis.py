@@ -35,7 +35,8 @@ def dress_values(ax: Axes, which: str, quantity: Quantity, foot: float = 0.0) ->
 
     The share `foot` of the axis stays free below the values.
     """
-    axis, room = ax.xaxis if which == "x" else ax.yaxis, Room.of(ax)
+    axis = ax.xaxis if which == "x" else ax.yaxis
+    room = Room.of(ax)
     if quantity.is_effect:
         (ax.axvline if which == "x" else ax.axhline)(quantity.shown(0.0), **REFERENCE_LINE)
     if quantity.multiplies:
@@ -96,7 +97,8 @@ class NumberAxis:
 
     def place(self, values: Any) -> Floats:
         """Where encoded values lie on the axis."""
-        values, feature = np.asarray(values, dtype=np.float64), self.scale.feature
+        values = np.asarray(values, dtype=np.float64)
+        feature = self.scale.feature
         if self.period:
             return (values - feature.low) / (feature.high - feature.low)
         if self.is_calendar:
@@ -118,9 +120,11 @@ class NumberAxis:
 
     def dress(self, ax: Axes, which: str, width: int, margin: float = 0.0) -> None:
         """Set the limits, ticks and label of the "x" or the "y" axis."""
-        axis, scale = ax.xaxis if which == "x" else ax.yaxis, self.scale
+        axis = ax.xaxis if which == "x" else ax.yaxis
+        scale = self.scale
         low, high = self.at([-margin, 1 + margin])
-        set_limits, last = ax.set_xlim if which == "x" else ax.set_ylim, high if scale.has_missing else np.inf
+        set_limits = ax.set_xlim if which == "x" else ax.set_ylim
+        last = high if scale.has_missing else np.inf
         if self.period:
             axis.set_ticks(*self._period_ticks(width))
         elif self.is_calendar:
@@ -149,7 +153,8 @@ class NumberAxis:
             at, labels, steps = np.arange(25) / 24, [f"{hour}:00" for hour in range(25)], (3, 6, 12, 24)
         elif self.period == "week":
             first = pd.Timestamp(self.scale.cycle.start, unit="s").weekday()
-            at, steps = np.arange(7) / 7, (1, 2, 3, 6)
+            at = np.arange(7) / 7
+            steps = (1, 2, 3, 6)
             labels = [WEEKDAYS[(first + day) % 7][:3] for day in range(7)]
         else:
             at, labels, steps = _MONTH_STARTS, [month[:3] for month in [*MONTHS, MONTHS[0]]], (1, 2, 3, 6)
@@ -158,7 +163,8 @@ class NumberAxis:
         return at[::step], labels[::step]
 
     def _title(self, width: int) -> str:
-        scale, feature = self.scale, self.scale.feature
+        scale = self.scale
+        feature = self.scale.feature
         times = {
             "timedelta": scale.time_unit,
             "datetime": None if self.is_calendar or self.period else "year",

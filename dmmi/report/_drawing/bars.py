@@ -41,7 +41,8 @@ def draw_importances(ax: Axes, chart: Importances) -> None:
 
 
 def draw_loadings(ax: Axes, chart: Loadings) -> None:
-    room, thickness = Room.of(ax), 0.8 / len(chart.by_index)
+    room = Room.of(ax)
+    thickness = 0.8 / len(chart.by_index)
     count = min(room.rows, len(chart.features))
     for index, (name, loadings) in enumerate(chart.by_index.items()):
         rows = np.arange(count) - 0.4 + thickness * (index + 0.5)
@@ -55,9 +56,11 @@ def draw_loadings(ax: Axes, chart: Loadings) -> None:
 
 def draw_breakdown(ax: Axes, chart: Breakdown) -> None:
     """A waterfall from the baseline to the prediction."""
-    room, shown = Room.of(ax), chart.quantity.shown
+    room = Room.of(ax)
+    shown = chart.quantity.shown
     labels, steps = _steps(chart, room)
-    ends, rows = shown(chart.baseline + np.cumsum([0, *steps])), np.arange(len(steps) + 1)
+    ends = shown(chart.baseline + np.cumsum([0, *steps]))
+    rows = np.arange(len(steps) + 1)
     ax.use_sticky_edges = False
     ax.barh(rows[1:], np.diff(ends), left=ends[:-1], color=[RISE if step > 0 else FALL for step in steps])
     ax.vlines(ends, rows, rows + 1, color="0.4", linewidth=0.6)
@@ -95,7 +98,8 @@ def _steps(chart: Breakdown, room: Room) -> tuple[list[str], list[float]]:
 
 def _describe(part: dict[str, str], width: int) -> str:
     """The features' names, with their values if there is room: a number cut short would mislead."""
-    names, values = list(part), ", ".join(shorten(value, 20) for value in part.values())
+    names = list(part)
+    values = ", ".join(shorten(value, 20) for value in part.values())
     left = width - len(values) - 3
     if left < min(len(" × ".join(names)), width // 2):
         return join_names(names, width)

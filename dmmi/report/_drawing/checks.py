@@ -9,7 +9,8 @@ from dmmi.report._drawing.ticks import LogTicks, SpacedTicks, use_log_ticks
 
 
 def draw_check(ax: Axes, chart: Check) -> None:
-    room, lines = Room.of(ax), []
+    room = Room.of(ax)
+    lines = []
     if chart.rows is not None:
         ax.scatter(chart.rows.x, chart.rows.y, **DOTS).set(color=colour_of(0), alpha=0.4)
     for place, points in enumerate(chart.groups.values()):
@@ -23,7 +24,8 @@ def draw_check(ax: Axes, chart: Check) -> None:
     if chart.expected is not None:
         drawn = chart.groups.values() if chart.rows is None else [chart.rows]
         x = np.concatenate([points.x for points in drawn])
-        at, (intercept, slope) = np.linspace(x.min(), x.max(), 200), chart.expected
+        at = np.linspace(x.min(), x.max(), 200)
+        intercept, slope = chart.expected
         ax.plot(at, intercept + slope * at, color="0.3", linewidth=0.8, linestyle="dashed", zorder=1.8)
     if chart.from_zero:
         ax.set_ylim(0, 1.1 * ax.get_ylim()[1])

@@ -38,7 +38,8 @@ _BAND: dict[str, Any] = {"alpha": 0.2, "linewidth": 0}
 
 def draw_curves(ax: Axes, series: Mapping[str, Shape], legend_title: str) -> ValueRange:
     first = next(iter(series.values()))
-    axis, is_alone = NumberAxis(first.scales[0]), len(series) == 1
+    axis = NumberAxis(first.scales[0])
+    is_alone = len(series) == 1
     lines = [_curve(ax, axis, shape, colour_of(k), is_alone) for k, shape in enumerate(series.values())]
     _histogram(ax, axis)
     axis.dress(ax, "x", Room.of(ax).across, margin=0.04)
@@ -52,7 +53,8 @@ def draw_curves(ax: Axes, series: Mapping[str, Shape], legend_title: str) -> Val
 
 def _beyond(shape: Shape, drawn: ValueRange) -> str:
     """What a curve reaches at outliers that the axis leaves out, if that is far from all that it shows."""
-    scale, slack = shape.scales[0], (drawn.high - drawn.low) / 4
+    scale = shape.scales[0]
+    slack = (drawn.high - drawn.low) / 4
     ends = np.setdiff1d([scale.feature.low, scale.feature.high], scale.span)
     values = shape.on(ends) if len(ends) else ends
     return ", ".join(
@@ -63,7 +65,9 @@ def _beyond(shape: Shape, drawn: ValueRange) -> str:
 
 
 def _curve(ax: Axes, axis: NumberAxis, shape: Shape, colour: str, is_alone: bool) -> Any:
-    scale, shown, at = axis.scale, shape.quantity.shown, axis.scale.points(_CURVE_STEPS)
+    scale = axis.scale
+    shown = shape.quantity.shown
+    at = axis.scale.points(_CURVE_STEPS)
     style: dict[str, Any] = {"color": colour, "linewidth": 1.8 if is_alone else 1.5}
     (line,) = ax.plot(axis.place(at), shown(shape.on(at)), marker="o" if scale.is_discrete else "", **style)
     if shape.band and scale.is_discrete:
@@ -71,8 +75,10 @@ def _curve(ax: Axes, axis: NumberAxis, shape: Shape, colour: str, is_alone: bool
     elif shape.band:
         ax.fill_between(axis.place(at), *_ends(shape, at), color=colour, **_BAND)
     if scale.has_missing:
-        gap, (left, right) = np.array([np.nan]), axis.slot
-        (value,), zero = shown(shape.on(gap)), shown(0.0)
+        gap = np.array([np.nan])
+        left, right = axis.slot
+        (value,) = shown(shape.on(gap))
+        zero = shown(0.0)
         if shape.band:
             ax.fill_between([left, right], *_ends(shape, gap), color=colour, **_BAND)
         elif shape.quantity.is_effect and is_alone:
@@ -80,7 +86,8 @@ def _curve(ax: Axes, axis: NumberAxis, shape: Shape, colour: str, is_alone: bool
             bar.sticky_edges.y.clear()
         ax.plot([left, right], [value, value], solid_capstyle="butt", **style)
     for points in shape.residuals:
-        is_gap, (low, high) = np.isnan(points.x), scale.span
+        is_gap = np.isnan(points.x)
+        low, high = scale.span
         x = axis.place(np.where(is_gap, low, points.x))
         x[is_gap] = axis.at(1.23 + 0.05 * _jitter(points)[is_gap])
         seen = (is_gap & scale.has_missing) | ((low <= points.x) & (points.x <= high))
@@ -89,7 +96,8 @@ def _curve(ax: Axes, axis: NumberAxis, shape: Shape, colour: str, is_alone: bool
 
 
 def _ends(shape: Shape, at: Floats) -> tuple[Floats, Floats]:
-    values, margin = shape.on(at), shape.margin_on(at)
+    values = shape.on(at)
+    margin = shape.margin_on(at)
     assert margin is not None
     return shape.quantity.shown(values - margin), shape.quantity.shown(values + margin)
 
@@ -106,11 +114,13 @@ def _residual_style(points: Points, colour: str) -> dict[str, Any]:
 
 def _histogram(ax: Axes, axis: NumberAxis) -> None:
     """Grey bars along the foot of the axes, which leave its y scale alone."""
-    scale, histogram = axis.scale, axis.scale.histogram
+    scale = axis.scale
+    histogram = axis.scale.histogram
     if not histogram.shares.any():
         return
     if scale.is_discrete:
-        half, density = np.ptp(axis.at([0, 1])) / 60, histogram.shares
+        half = np.ptp(axis.at([0, 1])) / 60
+        density = histogram.shares
         lefts, rights = axis.place(scale.centres) - half, axis.place(scale.centres) + half
     else:
         edges = axis.place(histogram.edges)
@@ -127,29 +137,33 @@ def _histogram(ax: Axes, axis: NumberAxis) -> None:
 
 
 def draw_levels(ax: Axes, series: Mapping[str, Shape], legend_title: str) -> ValueRange:
-    first, room = next(iter(series.values())), Room.of(ax)
-    (scale,), shown = first.scales, first.quantity.shown
+    first = next(iter(series.values()))
+    room = Room.of(ax)
+    (scale,) = first.scales
+    shown = first.quantity.shown
     sizes = np.max([np.abs(shape.on(scale.centres)) for shape in series.values()], axis=0)
     levels = level_values(scale, sizes, max(3, int(room.rows / max(1, 0.4 * len(series)))))
     if scale.natural_order is None and len(series) == 1:
         levels = levels[np.lexsort([-first.on(levels), np.isnan(levels)])]
-    rows, handles = np.arange(len(levels)), []
+    rows = np.arange(len(levels))
+    handles = []
     for place, shape in enumerate(series.values()):
-        values, colour = shape.on(levels), colour_of(place)
-        own_rows = rows + 0.7 * ((place + 0.5) / len(series) - 0.5)
+        values = shape.on(levels)
+        colour = colour_of(place)
+        series_rows = rows + 0.7 * ((place + 0.5) / len(series) - 0.5)
         if shape.band or shape.residuals or len(series) > 1:
             handles += ax.plot(
-                shown(values), own_rows, "o", color=colour, markersize=5 if len(series) < 3 else 3.5
+                shown(values), series_rows, "o", color=colour, markersize=5 if len(series) < 3 else 3.5
             )
         else:
             colours = [RISE if value > 0 else FALL for value in values]
             ax.barh(rows, shown(values) - shown(0.0), left=shown(0.0), color=colours)
         if shape.band:
-            ax.hlines(own_rows, *_ends(shape, levels), color=colour, linewidth=1.2)
+            ax.hlines(series_rows, *_ends(shape, levels), color=colour, linewidth=1.2)
         for points in shape.residuals:
             is_level = (points.x[:, None] == levels) | (np.isnan(points.x)[:, None] & np.isnan(levels))
             seen, row = np.nonzero(is_level)
-            heights = own_rows[row] + 0.3 * _jitter(points)[seen]
+            heights = series_rows[row] + 0.3 * _jitter(points)[seen]
             ax.scatter(shown(points.y[seen]), heights, **_residual_style(points, colour))
     if len(series) > 1:
         ax.hlines(rows[1:] - 0.5, 0, 1, transform=ax.get_yaxis_transform(), color=DATA, linewidth=0.6)

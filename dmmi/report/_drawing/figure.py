@@ -76,11 +76,11 @@ def draw_several(charts: Sequence[Chart], ax: Any, title: str = "", common_scale
         axes = _new_axes(rows, columns, columns * width, rows * _PANEL_INCHES[1] + 0.3)
         if title:
             axes[0].figure.suptitle(shorten(title, 46 * columns), **PLAIN)
-    ranges = [own for one, chart in zip(axes, charts, strict=False) if (own := draw(one, chart))]
+    ranges = [drawn for one, chart in zip(axes, charts, strict=False) if (drawn := draw(one, chart))]
     if common_scale and ranges:
-        low, high = min(own.low for own in ranges), max(own.high for own in ranges)
-        for own in ranges:
-            own.set(low, high)
+        low, high = min(drawn.low for drawn in ranges), max(drawn.high for drawn in ranges)
+        for drawn in ranges:
+            drawn.set(low, high)
     for spare in axes[len(charts) :]:
         spare.set_axis_off()
     return ax if isinstance(ax, Axes) else axes[: len(charts)]

@@ -40,8 +40,11 @@ class _Cells:
             values = level_values(scale, sizes, count if scale.has_levels else len(sizes) + 1)
             centres = np.arange(len(values), dtype=np.float64)
             return _Cells(scale, values, np.append(centres, len(values)) - 0.5, centres)
-        axis, steps = NumberAxis(scale), scale.steps(2 * _MAP_CELLS + 1)
-        values, edges, centres = steps[1::2], axis.place(steps[::2]), axis.place(steps[1::2])
+        axis = NumberAxis(scale)
+        steps = scale.steps(2 * _MAP_CELLS + 1)
+        values = steps[1::2]
+        edges = axis.place(steps[::2])
+        centres = axis.place(steps[1::2])
         if not scale.has_missing:
             return _Cells(scale, values, edges, centres)
         values, centres = np.append(values, [np.nan] * 2), np.append(centres, axis.at([1.1, 1.23]))
@@ -49,7 +52,8 @@ class _Cells:
 
     def dotted(self, room: int) -> Bools:
         """The cells that may carry a dot, about one for each character's room."""
-        places, step = np.arange(len(self.values)), max(3, _MAP_CELLS // room + 1)
+        places = np.arange(len(self.values))
+        step = max(3, _MAP_CELLS // room + 1)
         return self.scale.is_discrete | (places % step == step // 2) | (places > _MAP_CELLS)
 
     def dress(self, ax: Axes, which: str, room: Room) -> None:
@@ -91,7 +95,8 @@ class _Sides:
         counts = [max(3, room.across // 4), max(3, int(0.8 * room.rows))][:: -1 if swap else 1]
         x, y = _Cells.of(first, first_sizes, counts[0]), _Cells.of(second, second_sizes, counts[1])
         x, y = (y, x) if swap else (x, y)
-        near, occupied = np.ones((len(x.values), len(y.values))), shapes[0].occupied
+        near = np.ones((len(x.values), len(y.values)))
+        occupied = shapes[0].occupied
         if occupied is not None and occupied.any():
             near[:_MAP_CELLS, :_MAP_CELLS] = _nearness(occupied)
         return _Sides(x, y, swap, near)
@@ -108,23 +113,23 @@ class _Sides:
 
 def draw_maps(ax: Axes, panels: Mapping[str, Shape], note: str = "") -> ValueRange:
     """`panels` holds one shape, or several by their titles."""
-    shapes, room = list(panels.values()), Room.of(ax)
-    first, axes = shapes[0], [ax] if len(panels) == 1 else _small_multiples(ax, len(panels))
-    own_room = Room.of(axes[0])
-    sides = _Sides.of(shapes, own_room)
+    shapes = list(panels.values())
+    room = Room.of(ax)
+    first = shapes[0]
+    axes = [ax] if len(panels) == 1 else _small_multiples(ax, len(panels))
+    panel_room = Room.of(axes[0])
+    sides = _Sides.of(shapes, panel_room)
     tables = [sides.read(shape.on) for shape in shapes]
     # Extrapolated corners would take most of the colours from the part that has data.
     seen = np.array(tables)[:, sides.near >= _NEAR]
-    norm, low, high = (
-        LogNorm() if first.quantity.multiplies else Normalize(),
-        np.nanmin(seen),
-        np.nanmax(seen),
-    )
+    norm = LogNorm() if first.quantity.multiplies else Normalize()
+    low = np.nanmin(seen)
+    high = np.nanmax(seen)
     _set_colours(norm, first.quantity, low, high)
     for one, title, shape, values in zip(axes, panels, shapes, tables, strict=True):
-        mesh = _heat_map(one, shape, sides, values, norm, own_room)
+        mesh = _heat_map(one, shape, sides, values, norm, panel_room)
         if one is not ax:
-            one.set_title(shorten(title, own_room.across + 4), pad=3, **SMALL)
+            one.set_title(shorten(title, panel_room.across + 4), pad=3, **SMALL)
             _label_outer(one, axes)
     # An inset, so that the map takes no room from the figure's other axes.
     bar = ax.figure.colorbar(mesh, cax=ax.inset_axes((1.03, 0, min(0.04, 2 / room.across), 1)))
@@ -147,7 +152,9 @@ def _set_colours(norm: Normalize, quantity: Quantity, low: float, high: float) -
 
 
 def _heat_map(ax: Axes, shape: Shape, sides: _Sides, values: Floats, norm: Normalize, room: Room) -> Any:
-    x, y, quantity = sides.x, sides.y, shape.quantity
+    x = sides.x
+    y = sides.y
+    quantity = shape.quantity
     colours = "RdBu_r" if quantity.is_effect else "viridis"
     mesh = ax.pcolormesh(x.edges, y.edges, quantity.shown(values.T), cmap=colours, norm=norm, rasterized=True)
     is_continuous = not (x.scale.is_discrete or y.scale.is_discrete)
@@ -188,7 +195,9 @@ def _small_multiples(ax: Axes, count: int) -> list[Axes]:
     """Axes within `ax`, in one row if they fit, with room for a title over each."""
     room = Room.of(ax)
     rows = 1 if count <= max(2, room.across // _PANEL_CHARACTERS) else 2
-    columns, across, up = math.ceil(count / rows), 1.6 / room.across, 1.6 / room.rows
+    columns = math.ceil(count / rows)
+    across = 1.6 / room.across
+    up = 1.6 / room.rows
     width, height = (1 + across) / columns, (1 + up) / rows
     ax.set_axis_off()
     corners = [(width * (place % columns), height * (rows - 1 - place // columns)) for place in range(count)]

@@ -31,7 +31,8 @@ def draw_shape(ax: Axes, shape: Shape) -> ValueRange:
         scale = shape.scales[2]
         values = _panel_values(scale, most_panels)
         panels = {f"{scale.name} = {scale.text(value)}": shape.fixing(2, value) for value in values}
-        shown, count = np.count_nonzero(~np.isnan(values)), len(scale.centres)
+        shown = np.count_nonzero(~np.isnan(values))
+        count = len(scale.centres)
         if len(panels) > 1:
             is_cut = scale.has_levels and shown < count
             return draw_maps(ax, panels, f"the {shown} commonest of {count:,} levels" if is_cut else "")
@@ -63,7 +64,9 @@ def _side_of_lines(shape: Shape) -> int | None:
     """A pair's feature with so few values that a series for each shows the bands better than a map does."""
     if shape.band is None or len(shape.scales) != 2:
         return None
-    counts = [len(own.centres) + own.has_missing if own.is_discrete else np.inf for own in shape.scales]
+    counts = [
+        len(scale.centres) + scale.has_missing if scale.is_discrete else np.inf for scale in shape.scales
+    ]
     return int(counts[1] <= counts[0]) if min(counts) <= _MAX_LINES else None
 
 

@@ -18,7 +18,8 @@ class SpacedTicks(Locator):
     """matplotlib's own assume labels of a few digits. Past `last` lies the label of the missing value."""
 
     def __init__(self, integer: bool = False, last: float = np.inf) -> None:
-        self._integer, self._last = integer, last
+        self._integer = integer
+        self._last = last
 
     def _choices(self, low: float, high: float) -> Iterator[Floats]:
         """From the fewest ticks to the most."""
@@ -29,7 +30,8 @@ class SpacedTicks(Locator):
     def __call__(self) -> Any:
         axis: Any = self.axis
         low, high = sorted(axis.get_view_interval())
-        is_across, scale = axis.axis_name == "x", axis.get_transform().transform
+        is_across = axis.axis_name == "x"
+        scale = axis.get_transform().transform
         points = axis.axes.bbox.size[0 if is_across else 1] * 72 / axis.axes.figure.dpi
         ems = points / FontProperties(size=rcParams["xtick.labelsize"]).get_size_in_points()
         start, end = scale(np.array([low, high]))
@@ -60,10 +62,10 @@ class LogTicks(SpacedTicks):
         least, most = low if low > 0 else self._knee, max(-low, high)
         powers = np.arange(np.floor(np.log10(least)), np.ceil(np.log10(most)) + 1)
         sizes = [10 ** powers[powers % step == 0] for step in (50, 10, 5, 3, 2, 1)]
-        for own in sizes + [np.outer(10**powers, mantissas).ravel() for mantissas in _MANTISSAS]:
+        for choice in sizes + [np.outer(10**powers, mantissas).ravel() for mantissas in _MANTISSAS]:
             # Near zero the axis is linear, and the smallest ticks would crowd out the others.
             for smallest in self._knee * np.array([5, 2, 1, 0]):
-                kept = own[own >= smallest]
+                kept = choice[choice >= smallest]
                 yield np.r_[-kept[::-1], 0, kept]
         if low > 0 and high < _NEARLY_LINEAR * low:
             yield from super()._choices(low, high)

@@ -10,13 +10,23 @@ from dmmi.report._drawing.style import add_legend, colour_of, open_frame
 
 def draw_validation(ax: Axes, chart: Validation) -> None:
     """Dashed lines mark the choices."""
-    scored, series = np.isfinite(chart.error), np.array(chart.series)
-    labels, lines = np.unique(series[scored]).tolist(), []
+    scored = np.isfinite(chart.error)
+    series = np.array(chart.series)
+    labels = np.unique(series[scored]).tolist()
+    lines = []
     for place, label in enumerate(labels):
-        own = np.flatnonzero(scored & (series == label))
-        own, colour = own[np.argsort(chart.at[own])], colour_of(place)
-        lines += ax.plot(chart.at[own], chart.error[own], ".-", color=colour, label=label)
-        ax.errorbar(chart.at[own], chart.error[own], chart.spread[own], fmt="none", color=colour, alpha=0.35)
+        entries = np.flatnonzero(scored & (series == label))
+        entries = entries[np.argsort(chart.at[entries])]
+        colour = colour_of(place)
+        lines += ax.plot(chart.at[entries], chart.error[entries], ".-", color=colour, label=label)
+        ax.errorbar(
+            chart.at[entries],
+            chart.error[entries],
+            chart.spread[entries],
+            fmt="none",
+            color=colour,
+            alpha=0.35,
+        )
     for place, choice in enumerate(chart.chosen):
         colour = colour_of(place) if len(chart.chosen) > 1 else "0.4"
         ax.axvline(choice, color=colour, linewidth=0.8, linestyle="dashed")

@@ -34,16 +34,19 @@ class Atoms:
 @compiled
 def _standardise(atom: Floats, masses: Floats, penalty: float, spike_power: float) -> bool:
     """In place: centre on the rows at its own slots, and scale on all rows. Return whether it varies."""
-    own, shared = masses[0, : len(atom)], masses[1]
-    total, present, mean, size = masses[0].sum(), own.sum(), 0.0, 0.0
+    mass, shared = masses[0, : len(atom)], masses[1]
+    total = masses[0].sum()
+    present = mass.sum()
+    mean = 0.0
+    size = 0.0
     for k in range(len(atom)):
-        mean += own[k] * atom[k] / present
+        mean += mass[k] * atom[k] / present
     second = fourth = 0.0
     for k in range(len(atom)):
-        size += own[k] * atom[k] ** 2
+        size += mass[k] * atom[k] ** 2
         atom[k] -= mean
-        second += own[k] * atom[k] ** 2
-        fourth += own[k] * atom[k] ** 4
+        second += mass[k] * atom[k] ** 2
+        fourth += mass[k] * atom[k] ** 4
     for k in range(len(atom) - 1):  # rows between two knots have less spread than the knots
         second -= shared[k] * (atom[k + 1] - atom[k]) ** 2
     if not second > 1e-16 * size + 1e-60 * total:
@@ -57,13 +60,17 @@ def _numeric_atoms(
     z: Floats, masses: Floats, families: Floats, spike_power: float
 ) -> tuple[Floats, Bools, Floats]:
     """Given the knots in standard deviations. The atoms are zero at the slots for missing and unseen."""
-    n, own = len(z), masses[0, : len(z)]
-    ranks = (np.cumsum(own) - own / 2) / own.sum() * np.sqrt(12.0)  # of unit variance, as z is
+    n = len(z)
+    mass = masses[0, : len(z)]
+    ranks = (np.cumsum(mass) - mass / 2) / mass.sum() * np.sqrt(12.0)  # of unit variance, as z is
     values = np.zeros((n * len(families), masses.shape[1]))
-    follows, centre = np.zeros(len(values), np.bool_), np.empty(len(values))
+    follows = np.zeros(len(values), np.bool_)
+    centre = np.empty(len(values))
     count = 0
     for shape, on_ranks, width, spacing, penalty in families:
-        x, first, sharpness = (ranks if on_ranks else z), count, 1 / width
+        x = ranks if on_ranks else z
+        first = count
+        sharpness = 1 / width
         # The first knot in each stretch of `spacing` is a centre. The shift avoids ties among even knots.
         stretch = np.floor((x - x[0]) / spacing + np.sqrt(2.0) - 1)
         for knot in range(1 if shape == _LINE else n - (shape == _STEP)):
@@ -103,9 +110,13 @@ def _flat(families: tuple[AtomFamily, ...], bandwidth: float, tuning: Tuning) ->
     return np.array(rows, dtype=np.float64)
 
 
-def make_atoms(own: LassoAxis, masses: Floats, is_code: bool, bandwidth: float, tuning: Tuning) -> Atoms:
+def make_atoms(
+    lasso_axis: LassoAxis, masses: Floats, is_code: bool, bandwidth: float, tuning: Tuning
+) -> Atoms:
     """From the `knot_masses` of a fold's training rows. What those rows never show has no atom."""
-    axis, mass, power = own.axis, masses[0], own.resolution.spike_power
+    axis = lasso_axis.axis
+    mass = masses[0]
+    power = lasso_axis.resolution.spike_power
     on_knots = mass[: axis.missing]
     seen = np.flatnonzero(on_knots)
     parts: list[tuple[Floats, Bools, Floats]] = [(np.empty((0, axis.size)), np.empty(0, bool), np.empty(0))]
@@ -117,18 +128,18 @@ def make_atoms(own: LassoAxis, masses: Floats, is_code: bool, bandwidth: float, 
 
     # With two values every atom is the same function, so one is enough.
     is_binary = len(seen) == 2
-    if own.ordered and len(seen) > 1:
+    if lasso_axis.ordered and len(seen) > 1:
         held = np.clip(axis.knots, axis.knots[seen[0]], axis.knots[seen[-1]])
         z = (held / 2 - held[0] / 2) / (held[-1] / 2 - held[0] / 2)
         z -= on_knots @ z / on_knots.sum()
         z /= np.sqrt(on_knots @ z**2 / on_knots.sum())
-        families = own.resolution.families[: 1 if is_binary else None]
+        families = lasso_axis.resolution.families[: 1 if is_binary else None]
         parts.append(_numeric_atoms(z, masses, _flat(families, bandwidth, tuning), power))
-    if (is_code or axis.discrete) and len(seen) > (2 if own.ordered else 1):
+    if (is_code or axis.discrete) and len(seen) > (2 if lasso_axis.ordered else 1):
         add_indicators(seen[1:] if is_binary else seen, among=len(axis.knots))
     if mass[axis.missing] > 0 and len(seen):
         add_indicators(np.array([axis.missing]), among=axis.missing + 1)
     values, follows, centre = (np.concatenate(field) for field in zip(*parts, strict=True))
     if axis.discrete:
         values *= mass > 0
-    return Atoms(own.number, values, follows, centre)
+    return Atoms(lasso_axis.number, values, follows, centre)

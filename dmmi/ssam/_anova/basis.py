@@ -52,12 +52,16 @@ def _peaks(
     Returns their terms, their columns, their excess, and the largest |score| of all.
     """
     terms, columns = np.empty(room.sum(), np.int64), np.empty(room.sum(), np.int64)
-    excess, count, largest = np.empty(len(terms)), 0, 0.0
+    excess = np.empty(len(terms))
+    count = 0
+    largest = 0.0
     for term in range(len(spans)):
         scores = _term_scores(atoms, spans[term], sums[starts[term] : starts[term + 1]])
         height, width = scores.shape
         down, across = follows[spans[term, 0]["first"] :], follows[spans[term, 1]["first"] :]
-        begin, end, bar = count, count + room[term], threshold * penalty[term]
+        begin = count
+        end = count + room[term]
+        bar = threshold * penalty[term]
         for i in range(height):
             peak = 0
             for bits in scores[i].view(np.int64):  # as integers, |scores| keep their order and vectorise
@@ -91,7 +95,8 @@ def _gather(
     atoms: Floats, spans: np.ndarray, penalty: Floats, term: Ints, index: Ints
 ) -> tuple[np.ndarray, Floats]:
     """Copy out these columns' two atoms each, the first divided by the term's penalty."""
-    chosen, end = np.empty((len(term), 2), spans.dtype), 0
+    chosen = np.empty((len(term), 2), spans.dtype)
+    end = 0
     for column in range(len(term)):
         for side in range(2):
             chosen[column, side] = spans[term[column], side]
@@ -100,9 +105,10 @@ def _gather(
             end += span["size"]
     values = np.empty(end)
     for column in range(len(term)):
-        own = spans[term[column]]
-        for side, number in enumerate(divmod(index[column], own[1]["count"])):
-            atom, out = _matrix(atoms, own[side])[number], values[chosen[column, side]["start"] :]
+        factors = spans[term[column]]
+        for side, number in enumerate(divmod(index[column], factors[1]["count"])):
+            atom = _matrix(atoms, factors[side])[number]
+            out = values[chosen[column, side]["start"] :]
             scale = 1.0 if side else 1 / penalty[term[column]]
             for k in range(len(atom)):
                 out[k] = atom[k] * scale
@@ -138,18 +144,20 @@ class AnovaBasis:
     @staticmethod
     def of(terms: Sequence[Sequence[Atoms]], penalty: Floats, sizes: Ints) -> "AnovaBasis":
         """From the atoms of each term's axes, and all axes' sizes."""
-        spans, start, first = {}, 0, 0
-        for own in dict.fromkeys(itertools.chain([_CONSTANT], *terms)):
-            count, size = own.values.shape
-            spans[own] = own.axis, size, count, start, first
+        spans = {}
+        start = 0
+        first = 0
+        for atoms in dict.fromkeys(itertools.chain([_CONSTANT], *terms)):
+            count, size = atoms.values.shape
+            spans[atoms] = atoms.axis, size, count, start, first
             start, first = start + count * size, first + count
-        factors = [spans[own] for term in terms for own in (*term, _CONSTANT)[:2]]
+        factors = [spans[atoms] for term in terms for atoms in (*term, _CONSTANT)[:2]]
         return AnovaBasis(
-            Layout([[own.axis for own in term] for term in terms], sizes),
+            Layout([[atoms.axis for atoms in term] for term in terms], sizes),
             penalty,
             np.array(factors, SPAN).reshape(-1, 2),
-            np.concatenate([own.values for own in spans], axis=None),
-            np.concatenate([own.follows for own in spans]),
+            np.concatenate([atoms.values for atoms in spans], axis=None),
+            np.concatenate([atoms.follows for atoms in spans]),
         )
 
     @cached_property
@@ -180,9 +188,10 @@ class AnovaBasis:
         return [self._part(first, stop) for first, stop in itertools.pairwise(cuts.tolist())]
 
     def _part(self, first: int, stop: int) -> "AnovaBasis":
-        layout, own = self.layout.take(np.arange(first, stop)), slice(first, stop)
+        layout = self.layout.take(np.arange(first, stop))
+        kept = slice(first, stop)
         return replace(
-            self, layout=layout, penalty=self.penalty[own], spans=self.spans[own], first_block=first
+            self, layout=layout, penalty=self.penalty[kept], spans=self.spans[kept], first_block=first
         )
 
     def groups(self, rows: Rows[BasisChunk], fold: int | None) -> Rows["AnovaBasis"]:
@@ -203,11 +212,12 @@ class AnovaBasis:
         return np.concatenate([np.empty(0), *scores], axis=None)
 
     def sums(self, coef: Floats) -> Floats:
-        tables, starts = [np.empty(0)], self._column_starts
+        tables = [np.empty(0)]
+        starts = self._column_starts
         for term, spans in enumerate(self.spans):
             a, b = (_matrix(self.atoms, span) for span in spans)
-            own = coef[starts[term] : starts[term + 1]].reshape(len(a), len(b))
-            tables.append(a.T @ own @ b / self.penalty[term])
+            weights = coef[starts[term] : starts[term + 1]].reshape(len(a), len(b))
+            tables.append(a.T @ weights @ b / self.penalty[term])
         return np.concatenate(tables, axis=None)
 
     def pick(self, positions: Ints) -> Columns:

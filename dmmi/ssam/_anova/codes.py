@@ -12,16 +12,17 @@ from dmmi.terms import Layout, TermSum
 
 def find_codes(fold: Fold, mains: TermSum) -> tuple[int, ...]:
     """The numbers with recurring values whose effect jumps: their main effect plus the mean residual."""
-    candidates = [own for own in fold.knots.main if own.recurring]
+    candidates = [candidate for candidate in fold.knots.main if candidate.recurring]
     if not candidates:
         return ()
-    layout = fold.knots.layout((own.axis.feature,) for own in candidates)
+    layout = fold.knots.layout((candidate.axis.feature,) for candidate in candidates)
     sums, squares = fold.rows.sum(_residual_sums, fold.residual(mains), layout, fold.number)
     curves = {term.features[0]: term.values for term in mains.terms}
     codes = []
-    for own, total in zip(candidates, layout.split(sums), strict=True):
-        feature, weight = own.axis.feature, fold.mass(own)
-        seen = np.flatnonzero(weight[: own.axis.missing])
+    for candidate, total in zip(candidates, layout.split(sums), strict=True):
+        feature = candidate.axis.feature
+        weight = fold.mass(candidate)
+        seen = np.flatnonzero(weight[: candidate.axis.missing])
         effect = total[seen] / weight[seen] + (curves[feature][seen] if feature in curves else 0)
         noise = squares / weight.sum()
         if _jumps(effect, weight[seen], noise, fold.tuning):

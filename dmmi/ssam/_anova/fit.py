@@ -61,10 +61,13 @@ def fit_anova(table: Table, settings: Settings) -> tuple[SSAMModel, HeldOut | No
     if settings.alphas is None and table.n_folds:
         validated, solved = _cross_validate(run)
         chosen = validated[: _count_useful_stages(validated, table, settings)]
-        alphas, solved = [stage.validation.best_alpha for stage in chosen], solved[: len(chosen)]
+        alphas = [stage.validation.best_alpha for stage in chosen]
+        solved = solved[: len(chosen)]
         held_out = _held_out(run, chosen[-1].best_fits() if chosen else validated[0].empty_fits(), target)
     else:
-        validated, solved, held_out = [], [], None
+        validated = []
+        solved = []
+        held_out = None
         alphas = [alpha / target.scale for alpha in settings.alphas or ()]
 
     # With no stage chosen, or too few rows for folds, the alpha None gives the model with no terms.
@@ -123,7 +126,8 @@ def _count_useful_stages(validated: Sequence[ValidatedStage], table: Table, sett
 
     A stage costs held-out rows × log(error), plus charges that give near ties to the simpler model.
     """
-    tuning, first = settings.tuning, validated[0].validation
+    tuning = settings.tuning
+    first = validated[0].validation
     # A row that repeated splits hold out many times is still one row's evidence.
     rows = table.n_rows * min(1.0, first.weights.sum() / table.effective_rows)
     errors = [first.mean[0], *(stage.validation.best_error for stage in validated)]
@@ -155,13 +159,16 @@ def _held_out(run: Runner, fits: Sequence[StageFit], target: Feature) -> HeldOut
 
 def _model(run: Runner, trace: Trace, sample: Chunk, target: Feature) -> SSAMModel:
     """The last stage's terms on all rows, in y's units and strongest first."""
-    table, all_rows, last = run.table, Fold(run.rows, run.shared, None), trace.solved[-1]
+    table = run.table
+    all_rows = Fold(run.rows, run.shared, None)
+    last = trace.solved[-1]
     fitted = all_rows.term_sum(last)
     importances = all_rows.importances(fitted) * target.scale
     order = np.argsort(-importances, kind="stable")[: np.count_nonzero(importances)]
     fitted = TermSum(fitted.intercept, tuple(fitted.terms[term] for term in order))
     terms = [term.features for term in fitted.terms]
-    solutions, validations = [fit.solution for fit in trace.solved], [s.validation for s in trace.validated]
+    solutions = [fit.solution for fit in trace.solved]
+    validations = [s.validation for s in trace.validated]
     limits = limits_reached(table, all_rows.settings, all_rows.knots, terms, last.plan.stage)
     return SSAMModel(
         function=_in_units(fitted, target),

@@ -72,8 +72,12 @@ class Fold:
     """One fold's training rows, or with `number=None` all rows. Its y, and so its terms, are standardised."""
 
     def __init__(self, rows: Rows[BasisChunk], shared: Shared, number: int | None) -> None:
-        self.rows, self.shared, self.number = rows, shared, number
-        self.knots, self.settings, self.tuning = shared.knots, shared.settings, shared.settings.tuning
+        self.rows = rows
+        self.shared = shared
+        self.number = number
+        self.knots = shared.knots
+        self.settings = shared.settings
+        self.tuning = shared.settings.tuning
         sizes = self.knots.sizes
         self._masses = np.split(rows.sum(_masses, sizes, number), np.cumsum(sizes)[:-1], axis=1)
         self._atoms: dict[tuple[int, bool], Atoms] = {}
@@ -103,12 +107,13 @@ class Fold:
 
     def term_sum(self, fit: StageFit) -> TermSum:
         """The terms that have a nonzero column, in the plan's order."""
-        plan, solution = fit.plan, fit.solution
+        plan = fit.plan
+        solution = fit.solution
         used, renumbered = np.unique(solution.columns.block, return_inverse=True)
         terms = [plan.terms[block] for block in used]
         basis = self._basis(terms, plan.penalty[used], plan.codes)
         tables = basis.weighted_sum(replace(solution.columns, block=renumbered), solution.coef).tables()
-        axes = [tuple(own.axis for own in self.knots.axes(term)) for term in terms]
+        axes = [tuple(side.axis for side in self.knots.axes(term)) for term in terms]
         return TermSum(solution.intercept, tuple(map(Term, axes, basis.layout.split(tables))))
 
     def importances(self, fitted: TermSum) -> Floats:

@@ -13,7 +13,9 @@ from dmmi.terms import Axes, Axis, Layout, spread_knots, tally
 
 # An axis has about as many atoms as knots, so their values grow as the knots' square. These bound the
 # sum over all numbers, and over all features with more than `_MANY_LEVELS`.
-_KNOTS_SQUARED, _LEVELS_SQUARED, _MANY_LEVELS = 3e6, 2e7, 100
+_KNOTS_SQUARED = 3e6
+_LEVELS_SQUARED = 2e7
+_MANY_LEVELS = 100
 
 
 @dataclass(frozen=True)
@@ -44,18 +46,19 @@ class Knots:
     @cached_property
     def sizes(self) -> Ints:
         """By axis number."""
-        return np.array([own.axis.size for own in self.main + self.pair])
+        return np.array([side.axis.size for side in self.main + self.pair])
 
     def flattened(self) -> Axes:
-        return Axes([own.axis for own in self.main + self.pair])
+        return Axes([side.axis for side in self.main + self.pair])
 
     def layout(self, terms: Iterable[tuple[int, ...]]) -> Layout:
-        return Layout([[own.number for own in self.axes(term)] for term in terms], self.sizes)
+        return Layout([[side.number for side in self.axes(term)] for term in terms], self.sizes)
 
 
 def choose_knots(sample: Chunk, table: Table, tuning: Tuning) -> Knots:
     """From a sample of X. They do not depend on y, so all folds share them."""
-    n_features, is_complete = len(table.features), len(sample.y) == table.n_rows
+    n_features = len(table.features)
+    is_complete = len(sample.y) == table.n_rows
     repeats = sample.weight if table.weights_are_counts else np.ones(len(sample.y))
     knot_room = max(tuning.few_values, np.sqrt(_KNOTS_SQUARED / n_features))
     n_crowded = max(1, sum(len(feature.levels) > _MANY_LEVELS for feature in table.features))
@@ -67,20 +70,23 @@ def choose_knots(sample: Chunk, table: Table, tuning: Tuning) -> Knots:
         ends = [] if feature.has_levels or feature.missing >= 1 else [feature.low, feature.high]
         distinct, weight = tally(column, repeats if feature.has_levels else sample.weight, ends)
         for axes, first_number, resolution, value_room in uses:
-            recurring, cut = False, 0
+            recurring = False
+            cut = 0
             if feature.has_levels:
                 most = min(resolution.most_levels, level_room)
                 knots, cut = _commonest(distinct, weight, most, feature, is_complete, tuning)
             elif tuning.few_values < len(distinct) <= min(resolution.most_values, value_room) and (
                 np.median(tally(column, repeats, ends)[1]) >= tuning.least_recurrence
             ):
-                knots, recurring = distinct, True
+                knots = distinct
+                recurring = True
             else:
                 wanted = max(
                     resolution.knots_per_root * np.sqrt(table.effective_rows), resolution.fewest_knots
                 )
                 knots = spread_knots(distinct, weight, int(min(wanted, resolution.most_knots, knot_room)))
-            axis, ordered = Axis(position, knots, feature.has_levels), feature.kind != "levels"
+            axis = Axis(position, knots, feature.has_levels)
+            ordered = feature.kind != "levels"
             axes.append(LassoAxis(axis, first_number + position, resolution, ordered, recurring, cut))
     return Knots(tuple(main), tuple(pair))
 

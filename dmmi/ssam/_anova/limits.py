@@ -9,7 +9,8 @@ from dmmi.ssam._anova.screening import strips
 from dmmi.ssam._limits import refuse_if_too_large
 from dmmi.ssam._settings import Settings
 
-_MAX_FEATURES, _MAX_GIVEN_PAIRS = 50_000, 20_000
+_MAX_FEATURES = 50_000
+_MAX_GIVEN_PAIRS = 20_000
 
 
 def check_size(table: Table, settings: Settings) -> None:
@@ -22,7 +23,8 @@ def check_size(table: Table, settings: Settings) -> None:
     if pairs > _MAX_GIVEN_PAIRS:
         raise ValueError(f"terms lists {pairs:,} pairs, and the limit is {_MAX_GIVEN_PAIRS:,}.")
     pairs = 60 if settings.terms is None else pairs
-    columns, work_per_row = 200 * n_features + 5000 * pairs, 6.0 * (n_features + 2 * pairs) + 500
+    columns = 200 * n_features + 5000 * pairs
+    work_per_row = 6.0 * (n_features + 2 * pairs) + 500
     refuse_if_too_large(table, settings, columns, work_per_row, "Use fewer features")
 
 
@@ -33,7 +35,9 @@ def limits_reached(
     pairs = [term for term in terms if len(term) == 2]
     allowed = range(len(table.features)) if settings.terms is None else {f for t in settings.terms for f in t}
     for feature in sorted(allowed):
-        main, pair, label = knots.main[feature], knots.pair[feature], table.features[feature].label
+        main = knots.main[feature]
+        pair = knots.pair[feature]
+        label = table.features[feature].label
         if main.levels_cut:
             yield (
                 f"Only the {len(main.axis.knots):,} commonest of the {len(table.features[feature].levels):,} "
@@ -47,7 +51,8 @@ def limits_reached(
             )
     if settings.terms is not None or settings.order == 1:
         return
-    n_features, tuning = sum(feature.sd > 0 for feature in table.features), settings.tuning
+    n_features = sum(feature.sd > 0 for feature in table.features)
+    tuning = settings.tuning
     # Before the reweighting, many pairs are kept that matter little.
     if stage == "reweighting" and tuning.screened_pairs <= len(pairs) < math.comb(n_features, 2):
         yield (

@@ -24,12 +24,16 @@ def _interpolate(atom: Floats, place: float) -> float:
 def _fill(places: Floats, spans: np.ndarray, atoms: Floats, start: int, result: Floats) -> None:
     stop = start + result.shape[1]
     for column in range(len(spans)):
-        out, a, b = result[column], spans[column, 0], spans[column, 1]
-        x, atom = places[a["axis"]][start:stop], atoms[a["start"] : a["start"] + a["size"]]
+        out = result[column]
+        a = spans[column, 0]
+        b = spans[column, 1]
+        x = places[a["axis"]][start:stop]
+        atom = atoms[a["start"] : a["start"] + a["size"]]
         for i in range(len(out)):
             out[i] = _interpolate(atom, x[i])
         if b["size"] > 1:
-            x, atom = places[b["axis"]][start:stop], atoms[b["start"] : b["start"] + b["size"]]
+            x = places[b["axis"]][start:stop]
+            atom = atoms[b["start"] : b["start"] + b["size"]]
             for i in range(len(out)):
                 out[i] *= _interpolate(atom, x[i])
 
@@ -41,10 +45,8 @@ def _outer_sums(term: Ints, starts: Ints, spans: np.ndarray, atoms: Floats, coef
         a, b = spans[column, 0], spans[column, 1]
         across = atoms[b["start"] : b["start"] + b["size"]]
         for i in range(a["size"]):
-            row, value = (
-                tables[starts[term[column]] + i * len(across) :],
-                coef[column] * atoms[a["start"] + i],
-            )
+            row = tables[starts[term[column]] + i * len(across) :]
+            value = coef[column] * atoms[a["start"] + i]
             for j in range(len(across)):
                 row[j] += value * across[j]
     return tables

@@ -28,21 +28,27 @@ _ALWAYS_LEADING = 32
 
 def strips(n_features: int, n_rows: int, tuning: Tuning) -> list[range]:
     """The features, by rank, that each pass pairs with all later ones. The budget may leave out the last."""
-    found, first, spent, products = [], 0, 0.0, len(tuning.probe_weights) ** 2
+    found = []
+    first = 0
+    spent = 0.0
+    products = len(tuning.probe_weights) ** 2
     while first < n_features - 1 and (spent < tuning.screening_budget or first < _ALWAYS_LEADING):
         partners = n_features - first
         leaders = min(partners, _MOST_LEADERS, max(1, _STRIP_CELLS // (partners * products)))
         found.append(range(first, first + leaders))
-        first, spent = first + leaders, spent + n_rows * leaders * partners * products
+        first = first + leaders
+        spent = spent + n_rows * leaders * partners * products
     return found
 
 
 def screen_pairs(fold: Fold, mains: TermSum, features: list[int]) -> list[tuple[int, ...]]:
     """The best pairs of `features`, which come strongest first."""
-    count, each = fold.tuning.screened_pairs, len(fold.tuning.probe_weights)
+    count = fold.tuning.screened_pairs
+    each = len(fold.tuning.probe_weights)
     probes = [[_probes(fold, fold.knots.pair[feature])] for feature in features]
     basis = AnovaBasis.of(probes, np.ones(len(features)), fold.knots.sizes)
-    functions, residual = basis.functions(basis.pick(np.arange(each * len(features)))), fold.residual(mains)
+    functions = basis.functions(basis.pick(np.arange(each * len(features))))
+    residual = fold.residual(mains)
     pairs, scores = np.empty((0, 2), np.int64), np.empty(0)
     for leaders in strips(len(features), fold.shared.n_rows, fold.tuning):
         partners = replace(functions, spans=functions.spans[leaders.start * each :])
@@ -59,7 +65,8 @@ def screen_pairs(fold: Fold, mains: TermSum, features: list[int]) -> list[tuple[
 
 def _probes(fold: Fold, axis: LassoAxis) -> Atoms:
     """Uncorrelated functions that span most of an axis's atoms, above all those with a low penalty."""
-    weights, root = np.array(fold.tuning.probe_weights), np.sqrt(fold.mass(axis) / fold.mass(axis).sum())
+    weights = np.array(fold.tuning.probe_weights)
+    root = np.sqrt(fold.mass(axis) / fold.mass(axis).sum())
     atoms = fold.atoms(axis).values * root
     # An atom's size is 1 over its penalty. Raising that to the fifth power lets the smooth atoms lead.
     atoms *= (atoms**2).sum(axis=1, keepdims=True) ** 2

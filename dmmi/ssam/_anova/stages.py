@@ -24,7 +24,8 @@ def main_effects(fold: Fold, before: None) -> Plan:
 
 def add_pairs(fold: Fold, before: StageFit) -> Plan:
     """Stage 2: all main effects again, and the pairs that were given or that best explain the residual."""
-    mains, given = fold.term_sum(before), fold.settings.terms
+    mains = fold.term_sum(before)
+    given = fold.settings.terms
     pairs = _promising_pairs(fold, mains) if given is None else [term for term in given if len(term) == 2]
     terms = _allowed_terms(fold, pairs)
     return Plan("pairs", terms, _penalty(fold, terms), find_codes(fold, mains))

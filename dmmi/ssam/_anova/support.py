@@ -20,14 +20,15 @@ def nearest_rows(sample: Chunk, fold: Fold, fit: StageFit) -> Ints:
     def distance(axis: Axis, centre: float) -> Floats:
         return 1.0 * (places(axis) != centre) if axis.discrete else ((places(axis) - centre) / axis.size) ** 2
 
-    rows, columns = [], fit.solution.columns
+    rows = []
+    columns = fit.solution.columns
     for block, index in zip(columns.block, columns.index, strict=True):
         axes = fold.knots.axes(fit.plan.terms[block])
-        centres = [fold.atoms(own, fit.plan.codes).centre for own in axes]
+        centres = [fold.atoms(side, fit.plan.codes).centre for side in axes]
         atoms = np.unravel_index(index, [len(centre) for centre in centres])
         distances = [
-            distance(own.axis, centre[atom])
-            for own, centre, atom in zip(axes, centres, atoms, strict=True)
+            distance(side.axis, centre[atom])
+            for side, centre, atom in zip(axes, centres, atoms, strict=True)
             if not np.isnan(centre[atom])
         ]
         if distances:

@@ -19,7 +19,9 @@ _MAX_ENTRIES = 8
 def _solve_transposed(root: Floats, count: int, x: Floats) -> None:
     for i in range(count):
         x[i] /= root[i, i]
-        value, row, rest = x[i], root[i, i + 1 : count], x[i + 1 : count]
+        value = x[i]
+        row = root[i, i + 1 : count]
+        rest = x[i + 1 : count]
         for j in range(len(row)):
             rest[j] -= value * row[j]
 
@@ -74,7 +76,8 @@ def _settle(
     gram: Floats, with_y: Floats, alpha: float, coef: Floats, root: Floats, order: Ints, count: int
 ) -> int:
     """Make the active coefficients optimal for their signs, dropping those that reach zero on the way."""
-    slack, direction = np.empty(len(coef)), np.empty(count)
+    slack = np.empty(len(coef))
+    direction = np.empty(count)
     for j in order[:count]:
         slack[j] = with_y[j] - _dot(gram[j], coef) - alpha * np.sign(coef[j])
     while count:
@@ -100,7 +103,8 @@ def _enter(
 
     If the active columns span column j its score does not fall, and it takes the place of one.
     """
-    inside, direction = np.empty(count), np.empty(count)
+    inside = np.empty(count)
+    direction = np.empty(count)
     while True:
         for i in range(count):
             inside[i] = gram[j, order[i]]
@@ -142,7 +146,8 @@ def solve_lasso(
     A zero coefficient stays zero unless its score passes `alpha·(1 + slack)`.
     """
     count = _settle(gram, with_y, alpha, coef, root, order, count)
-    entries, active = np.zeros(len(coef), np.int64), np.empty(len(coef), np.bool_)
+    entries = np.zeros(len(coef), np.int64)
+    active = np.empty(len(coef), np.bool_)
     while True:
         active[:] = False
         for j in order[:count]:
@@ -162,7 +167,8 @@ def solve_lasso(
 @compiled
 def bordered(gram: Floats, kept: Ints, border: Floats) -> Floats:
     """The kept rows and columns of `gram`, with `border` as its last rows and columns."""
-    old, size = len(kept), border.shape[1]
+    old = len(kept)
+    size = border.shape[1]
     result = np.empty((size, size))
     for i in range(old):
         for j in range(old):

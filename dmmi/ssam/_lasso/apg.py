@@ -108,16 +108,21 @@ class ProximalGradient:
     def __init__(
         self, problem: Problem, settings: Settings, on_pass: Callable[[], object], start: Columns | None
     ) -> None:
-        self._problem, self._on_pass = problem, on_pass
-        self._max_iter, self._tuning = settings.max_iter, settings.tuning
+        self._problem = problem
+        self._on_pass = on_pass
+        self._max_iter = settings.max_iter
+        self._tuning = settings.tuning
         groups = problem.placement.groups
         # Groups that each pass would make again are made once, to stay beside their states.
         self._groups = (groups.fan_out(_itself, [None]) if groups.pending else groups).handles
-        self._runtime, self._steps = groups.runtime, 0
+        self._runtime = groups.runtime
+        self._steps = 0
         self._states: list[Any] = [None] * len(self._groups)
         self._message_of_ones = problem.placement.message(partial(_measure_ones, problem.weights))[1]
         self._residual = problem.residual(problem.fitted(Columns.none(), np.empty(0), problem.mean_y))
-        self._intercept, self._norm, self._curvature = problem.mean_y, 0.0, 1.0
+        self._intercept = problem.mean_y
+        self._norm = 0.0
+        self._curvature = 1.0
         no_step = self._propose(self._residual, 0.0, np.finfo(float).max)
         self._sums = no_step.sums
         self.null = self._solution(no_step.largest, no_step.largest, 1)
@@ -125,8 +130,12 @@ class ProximalGradient:
     def solve(self, alpha: float, tol: float, next_alpha: float | None = None) -> Solution:
         if alpha >= self.null.alpha and not self._norm:
             return self.null
-        speed, momentum, n_iter = 1.0, 0.0, 0
-        accepted, last, last_sums = None, self._residual, self._sums
+        speed = 1.0
+        momentum = 0.0
+        n_iter = 0
+        accepted = None
+        last = self._residual
+        last_sums = self._sums
         while True:
             largest, norm, distance, against, sums = self._propose(accepted, momentum, alpha)
             gap = objective_and_gap(self._residual, self._norm, alpha, largest)[1]
@@ -134,15 +143,19 @@ class ProximalGradient:
                 return self._solution(alpha, largest, n_iter)
             residual, intercept = self._residual_and_intercept(sums)
             # ‖K·step‖², from the changes that the step makes in the sums and in the message.
-            move, message = sums - self._sums - momentum * (self._sums - last_sums), self._residual.message
+            move = sums - self._sums - momentum * (self._sums - last_sums)
+            message = self._residual.message
             bend = float(move @ (message + momentum * (message - last.message) - residual.message))
             if bend > self._curvature * distance * (1 + 1e-9) and distance > 0:  # too long a step: backtrack
-                self._curvature, accepted = max(2 * self._curvature, min(bend / distance, 1e300)), None
+                self._curvature = max(2 * self._curvature, min(bend / distance, 1e300))
+                accepted = None
                 continue
             n_iter += 1
             last, last_sums = self._residual, self._sums
             accepted = self._residual = residual
-            self._sums, self._intercept, self._norm = sums, intercept, norm
+            self._sums = sums
+            self._intercept = intercept
+            self._norm = norm
             # The first step's size was a guess; later ones only creep up.
             self._curvature *= self._tuning.relaxation if bend > 1e-3 * self._curvature * distance else 0.5
             speed = 1.0 if against > 0 else speed  # a restart
@@ -150,11 +163,13 @@ class ProximalGradient:
             speed, momentum = faster, (speed - 1) / faster
 
     def _propose(self, accepted: Residual | None, momentum: float, alpha: float) -> _Proposal:
-        runtime, message = self._runtime, None if accepted is None else accepted.message
+        runtime = self._runtime
+        message = None if accepted is None else accepted.message
         self._steps += 1
         if runtime.remote and self._steps % self._tuning.steps_remembered == 0:
             self._states = runtime.share(runtime.run([(_itself, state) for state in self._states]))
-        sizes, pairs = (momentum, 1 / self._curvature, alpha), zip(self._groups, self._states, strict=True)
+        sizes = (momentum, 1 / self._curvature, alpha)
+        pairs = zip(self._groups, self._states, strict=True)
         self._states = runtime.hold([(_step, *pair, message, *sizes) for pair in pairs])
         largest, *totals = zip(*runtime.run([(_proposal, state) for state in self._states]), strict=True)
         return _Proposal(max(largest), *(np.sum(parts, axis=0) for parts in totals))

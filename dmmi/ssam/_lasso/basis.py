@@ -121,7 +121,8 @@ def row_tiles(columns: ColumnFunctions, coordinates: Floats, room: Floats) -> It
 
     A Dask worker returns freed memory at once, and the page faults of new tiles would double the time.
     """
-    n_rows, step = coordinates.shape[1], len(room) // len(columns)
+    n_rows = coordinates.shape[1]
+    step = len(room) // len(columns)
     for start in range(0, n_rows, step):
         width = min(step, n_rows - start)
         values = room[: len(columns) * width].reshape(len(columns), width)

@@ -57,7 +57,9 @@ def solve(
 
 def follow_path(problem: Problem, settings: Settings, so_far: Path | None = None, reach: int = 0) -> Path:
     """Lower alpha while the held-out error falls. Given a path `so_far`, go on at least to step `reach`."""
-    tuning, ratio, weight = settings.tuning, settings.tuning.alpha_ratio, problem.weights.held_out_total
+    tuning = settings.tuning
+    ratio = settings.tuning.alpha_ratio
+    weight = problem.weights.held_out_total
     with problem.runtime.progress("Solving") as bar:
         start = None if so_far is None else so_far.solutions[-1].columns
         solver = SOLVERS[settings.solver](problem, settings, bar.update, start)

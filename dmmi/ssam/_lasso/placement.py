@@ -29,7 +29,8 @@ class SplitByRows:
     """For many chunks. They stay where they are and apply E, so the message is Eᵀv."""
 
     def __init__(self, rows: Rows[BasisChunk], basis: Basis, fold: int | None) -> None:
-        self.rows, self._row_map = rows, basis.row_map
+        self.rows = rows
+        self._row_map = basis.row_map
         self.groups: Rows[ColumnGroup] = basis.groups(rows, fold)
 
     def message(self, measure: Measure) -> tuple[Any, Floats]:

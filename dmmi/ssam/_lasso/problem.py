@@ -62,7 +62,8 @@ def _sparse_fit(weighted_sum: Callable[[Floats], Floats], intercept: float, chun
 def _measure_residual(weights: FoldWeights, fitted: RowValues, chunk: BasisChunk) -> tuple[Floats, Floats]:
     fit = fitted(chunk)
     r = chunk.y - fit
-    v, held_out = weights.training(chunk) * r, weights.held_out(chunk) * r
+    v = weights.training(chunk) * r
+    held_out = weights.held_out(chunk) * r
     return np.array([v @ r, v @ fit, v.sum(), held_out @ r, held_out.sum()]), v
 
 
@@ -74,10 +75,12 @@ def _products(
     chunk: BasisChunk, weights: FoldWeights, columns: ColumnFunctions, shift: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """Of the last columns, less their `shift`: the products with all columns, with y and with 1."""
-    weight, new = weights.training(chunk), len(shift)
+    weight = weights.training(chunk)
+    new = len(shift)
     gram, with_y, mean = np.zeros((new, len(columns))), np.zeros(new), np.zeros(new)
     step = min(len(weight), max(256, _TILE_CELLS // len(columns)))
-    room, product = np.empty((new, step)), np.empty_like(gram)
+    room = np.empty((new, step))
+    product = np.empty_like(gram)
     for rows, values in row_tiles(columns, chunk.coordinates, np.empty(len(columns) * step)):
         weighted = np.subtract(values[-new:], shift[:, None], out=room[:, : values.shape[1]])
         weighted *= weight[rows]
@@ -91,7 +94,9 @@ class Problem:
     """The least squares of y on K's columns over a fold's training rows, or with `fold=None` all rows."""
 
     def __init__(self, rows: Rows[BasisChunk], basis: Basis, fold: int | None, fit_intercept: bool) -> None:
-        self.basis, self.fit_intercept, self.runtime = basis, fit_intercept, rows.runtime
+        self.basis = basis
+        self.fit_intercept = fit_intercept
+        self.runtime = rows.runtime
         self.placement = (SplitByBlocks if len(rows) == 1 else SplitByRows)(rows, basis, fold)
         training, held_out, y_total = self.placement.rows.sum(_totals, fold)
         self.weights = FoldWeights(fold, float(training), float(held_out))

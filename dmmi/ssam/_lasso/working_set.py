@@ -43,13 +43,17 @@ class WorkingSet:
     def __init__(
         self, problem: Problem, settings: Settings, on_pass: Callable[[], object], start: Columns | None
     ) -> None:
-        self._problem, self._on_pass = problem, on_pass
-        self._max_iter, self._tuning = settings.max_iter, settings.tuning
-        self._columns, self._gram = Columns.none(), np.empty((0, 0))
+        self._problem = problem
+        self._on_pass = on_pass
+        self._max_iter = settings.max_iter
+        self._tuning = settings.tuning
+        self._columns = Columns.none()
+        self._gram = np.empty((0, 0))
         self._with_y, self._mean, self._coef = np.empty(0), np.empty(0), np.empty(0)
         # The state of `solve_lasso`, which each call takes on from the last.
         self._root, self._order, self._count = np.empty((0, 0)), np.empty(0, np.int64), 0
-        self._point, self._is_stuck = self._pass(0.0), False
+        self._point = self._pass(0.0)
+        self._is_stuck = False
         self.null = self._point.solution(self._point.largest, 1)
         if start is not None:
             self._violators = start
@@ -58,13 +62,15 @@ class WorkingSet:
         """`next_alpha`, the path's next, lets the last pass find columns for it."""
         if alpha >= self.null.alpha and not self._count:
             return self.null
-        solution, tuning = self._point.solution(alpha, 1), self._tuning
+        solution = self._point.solution(alpha, 1)
+        tuning = self._tuning
         is_tiny = alpha <= tuning.tiny_alpha * self.null.alpha
         most_columns = tuning.most_columns_if_tiny if is_tiny else tuning.most_columns
         for n_iter in range(1, self._max_iter + 1):
             if self._is_stuck:
                 break
-            any_new, before = self._admit(alpha), solution
+            any_new = self._admit(alpha)
+            before = solution
             self._count = solve_lasso(
                 self._gram, self._with_y, alpha, tol / 8, self._coef, self._root, self._order, self._count
             )
@@ -93,7 +99,8 @@ class WorkingSet:
     def _pass(self, threshold: float) -> _Point:
         """Score all columns against the present residual, and note those that pass the threshold."""
         self._on_pass()
-        problem, active = self._problem, self._coef.nonzero()[0]
+        problem = self._problem
+        active = self._coef.nonzero()[0]
         columns, coef = self._columns.take(active), self._coef[active]
         intercept = float(problem.mean_y - self._mean[active] @ coef)
         residual = problem.residual(problem.fitted(columns, coef, intercept))
@@ -118,7 +125,8 @@ class WorkingSet:
         self._with_y = np.concatenate([self._with_y[kept], with_y])
         self._mean = np.concatenate([self._mean[kept], mean])
         self._coef = np.concatenate([self._coef[kept], np.zeros(len(entering))])
-        size, count = len(self._columns), self._count
+        size = len(self._columns)
+        count = self._count
         order = np.empty(size, np.int64)
         order[:count] = np.searchsorted(kept, self._order[:count])
         self._order = order

@@ -41,7 +41,8 @@ def _keep_strongest(
     """
     largest = 0.0
     for block in range(len(scores)):
-        values, peak = scores[block], 0
+        values = scores[block]
+        peak = 0
         for bits in values.view(np.int64):  # as integers, |values| keep their order and vectorise
             peak = max(peak, bits & 0x7FFFFFFFFFFFFFFF)
         bound = np.int64(peak).view(np.float64)
@@ -144,7 +145,8 @@ class CentredColumns(Resident):
         return self.chunk.training_weight(self.fold) > 0
 
     def scores(self, sums: Floats) -> Floats:
-        scores, is_centre = np.empty((len(self.basis.members), len(self.chunk.y))), self._is_centre
+        scores = np.empty((len(self.basis.members), len(self.chunk.y)))
+        is_centre = self._is_centre
         for start, slab in self.basis.score_slabs(self.chunk, sums):
             rows = slice(start, start + slab.shape[1])
             np.multiply(slab, is_centre[rows], out=scores[:, rows])
@@ -157,12 +159,14 @@ class CentredColumns(Resident):
         return self.basis.pick(self.chunk, positions)
 
     def violators(self, sums: Floats, threshold: float, limit: int) -> Violators:
-        basis, is_centre = self.basis, self._is_centre
+        basis = self.basis
+        is_centre = self._is_centre
         cuts = min(int(orders(basis.blocks[0])), max(0, int(np.log2(_SLOTS / len(basis.blocks))) - 1))
         cuts = 0 if basis.kernel.name == "linear" else cuts  # its columns do not depend on their centres
         slots = 2 << cuts
         excess = np.zeros((len(basis.members), slots))
-        row, largest = np.zeros(excess.shape, np.int64), 0.0
+        row = np.zeros(excess.shape, np.int64)
+        largest = 0.0
         for start, slab in basis.score_slabs(self.chunk, sums):
             where = start, is_centre, self.chunk.coordinates, basis.members
             largest = max(largest, _keep_strongest(slab, *where, threshold, cuts, excess, row))

@@ -49,7 +49,8 @@ def _add_sums(tiles: Floats, starts: Ints, members: Ints, strips: Ints, v: Float
     """Add every block's G. `v` has one row for all blocks, or a row for each."""
     width = tiles.shape[2]
     for number in range(len(tiles)):
-        tile, part = tiles[number], v[:, number * width : (number + 1) * width]
+        tile = tiles[number]
+        part = v[:, number * width : (number + 1) * width]
         for first, stop, order, offset in strips:
             leading = _leading(tile, starts, members[first, : order - 1])
             top = starts[members[first, order - 1]]
@@ -88,7 +89,8 @@ def _block_values(
             partial = room[:height]
             np.dot(sums[offset : offset + height * len(leading)].reshape(height, -1), leading, partial)
             for block in range(first, stop):
-                feature, out = members[block, order - 1], result[block, number * width : (number + 1) * width]
+                feature = members[block, order - 1]
+                out = result[block, number * width : (number + 1) * width]
                 for b in range(starts[feature], starts[feature + 1]):
                     left, right = partial[b - top], tile[b]
                     for i in range(len(out)):
@@ -185,7 +187,8 @@ class FactoredBasis(ShrunkBasis):
         room = values = np.empty((0, 0))
         for rows, tiles in self._slabs(chunk, centres):
             if values.shape != (shape := (len(self.members), rows.stop - rows.start)):
-                room, values = np.empty((tiles.shape[1], tiles.shape[2])), np.empty(shape)
+                room = np.empty((tiles.shape[1], tiles.shape[2]))
+                values = np.empty(shape)
             _block_values(tiles, *self._layout, sums, room, values)
             yield rows.start, values
 

@@ -73,7 +73,8 @@ def _pivoted_cholesky(ends: Floats) -> tuple[Floats, Floats]:
     """Pivots among the cells' ends and middles, and the Cholesky factor of the kernel between them."""
     middles = (ends[1:] + ends[:-1]) / 2
     points = np.concatenate((ends, middles[ends[1:] - ends[:-1] <= 1 / _CELLS]))
-    left, rows = np.ones(len(points)), np.empty((min(MAX_RANK + 1, len(points)), len(points)))
+    left = np.ones(len(points))
+    rows = np.empty((min(MAX_RANK + 1, len(points)), len(points)))
     chosen = np.empty(len(rows), np.int64)
     rank = 0
     while rank < len(rows) and left.max() > _TOLERANCE:

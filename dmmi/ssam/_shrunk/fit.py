@@ -28,7 +28,8 @@ from dmmi.ssam._shrunk.tiled import TiledBasis
 from dmmi.terms import share_among_features
 
 # The entries of the factored basis's small matrices: in all, and for one block.
-_MAX_SUMS, _MAX_BLOCK_SIZE = 50_000_000, 200_000
+_MAX_SUMS = 50_000_000
+_MAX_BLOCK_SIZE = 200_000
 _START_CHUNKS = 8
 
 
@@ -43,12 +44,15 @@ def fit_shrunk(table: Table, settings: Settings) -> tuple[SSAMModel, HeldOut | N
     target = settings.standard_target(table.target)
     rows = basis.prepare(table, target)
 
-    alpha, validations, held_out = None, [], None
+    alpha = None
+    validations = []
+    held_out = None
     if settings.alphas is not None:
         alpha = settings.alphas[0] / target.scale
     elif table.n_folds:
         validation = _cross_validate(table, rows, basis, settings)
-        alpha, validations = validation.best_alpha, [validation]
+        alpha = validation.best_alpha
+        validations = [validation]
         on_folds = [_kernel_sum(path.at(validation.best_step), basis, target) for path in validation.paths]
         held_out = table.held_out([fitted.total for fitted in on_folds])
 
@@ -98,7 +102,8 @@ def _cross_validate(
 ) -> Validation:
     def follow(paths: Mapping[int, Path | None], reach: int) -> list[Path]:
         jobs = [(fold, path, reach) for fold, path in paths.items()]
-        run, remember = partial(_fold_path, basis, settings), ("shrunk-path", settings)
+        run = partial(_fold_path, basis, settings)
+        remember = ("shrunk-path", settings)
         return table.each(run, jobs, rows=rows, label="Cross-validating", remember=remember)
 
     return validate(follow(dict.fromkeys(range(table.n_folds)), 0), follow, settings.tuning)
@@ -108,10 +113,12 @@ def _start_from_a_sample(
     table: Table, basis: ShrunkBasis, target: Feature, settings: Settings, alpha: float
 ) -> Columns | None:
     """The columns that solve a sample. They spare a tall table its first passes."""
-    n_rows, runtime = settings.tuning.start_rows, table.rows.runtime
+    n_rows = settings.tuning.start_rows
+    runtime = table.rows.runtime
     if table.n_rows < 4 * n_rows or isinstance(basis, TiledBasis) or settings.solver == "apg":
         return None
-    sample, parts = table.sample(n_rows), np.array_split(np.arange(n_rows), min(runtime.slots, _START_CHUNKS))
+    sample = table.sample(n_rows)
+    parts = np.array_split(np.arange(n_rows), min(runtime.slots, _START_CHUNKS))
     chunks: Rows[Chunk] = Rows(runtime, runtime.share([sample.take(part) for part in parts]))
     rows = basis.prepare(replace(table, rows=chunks, n_rows=n_rows), target)
     rough = replace(settings, tol=max(settings.tol, settings.tuning.start_gap))
@@ -124,13 +131,16 @@ def _importance(term: KernelTerm) -> float:
 
 def _kernel_sum(solution: Solution, basis: ShrunkBasis, target: Feature) -> KernelSum:
     """The solution's terms in y's units, strongest first."""
-    columns, terms = solution.columns, []
+    columns = solution.columns
+    terms = []
     order = np.argsort(columns.keys)
     blocks, firsts = np.unique(columns.block[order], return_index=True)
-    for block, own in zip(blocks, np.split(order, firsts[1:]), strict=False):
+    for block, members in zip(blocks, np.split(order, firsts[1:]), strict=False):
         features = tuple(features_of(basis.blocks[block]).tolist())
         terms.append(
-            KernelTerm(features, columns.centre[own, : len(features)], solution.coef[own] * target.scale)
+            KernelTerm(
+                features, columns.centre[members, : len(features)], solution.coef[members] * target.scale
+            )
         )
     intercept = target.mean + target.scale * solution.intercept
     return KernelSum(intercept, tuple(sorted(terms, key=_importance, reverse=True)), basis.kernel)

@@ -84,7 +84,8 @@ def _before_exp(
         for member in range(members.shape[1]):
             if members[column, member] == PADDING:
                 break
-            x, centre = coordinates[members[column, member], start:stop], centres[column, member]
+            x = coordinates[members[column, member], start:stop]
+            centre = centres[column, member]
             if power == 2:
                 for i in range(len(x)):
                     out[i] -= 0.5 * (x[i] - centre) ** 2
@@ -125,7 +126,8 @@ class KernelColumns:
     def _call(self, function: KernelFunction, coordinates: Floats, out: Floats) -> None:
         blocks, which = np.unique(self.members, axis=0, return_inverse=True)
         for number, block in enumerate(blocks):
-            here, features = which.ravel() == number, features_of(block)
+            here = which.ravel() == number
+            features = features_of(block)
             U, V = np.ascontiguousarray(coordinates[features].T), self.centres[here, : len(features)]
             tile = np.asarray(function(U, V), dtype=np.float64)
             if tile.shape != (len(U), len(V)):
@@ -139,7 +141,8 @@ class KernelColumns:
 
     def combine(self, coordinates: Floats, coef: Floats) -> Floats:
         """The columns' weighted sum on every row."""
-        total, room = np.zeros(coordinates.shape[1]), np.empty(_TILE_CELLS)
+        total = np.zeros(coordinates.shape[1])
+        room = np.empty(_TILE_CELLS)
         for first in range(0, len(coef), 256):
             some = slice(first, first + 256)
             part = KernelColumns(self.kernel, self.members[some], self.centres[some])

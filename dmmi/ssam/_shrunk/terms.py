@@ -44,7 +44,8 @@ class KernelSum:
     def _flat(self) -> tuple[Ints, KernelColumns, Floats]:
         """The features in use, and all terms' columns and coefficients on those."""
         blocks = as_blocks([term.features for term in self.terms])
-        used, counts = features_of(blocks), [len(term.coef) for term in self.terms]
+        used = features_of(blocks)
+        counts = [len(term.coef) for term in self.terms]
         members = np.where(blocks == PADDING, PADDING, np.searchsorted(used, blocks)).repeat(counts, axis=0)
         centres = np.zeros(members.shape)
         centres[members != PADDING] = np.concatenate([[], *(term.centres for term in self.terms)], axis=None)

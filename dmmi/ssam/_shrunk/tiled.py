@@ -32,7 +32,8 @@ class TiledBasis(ShrunkBasis):
     n_rows: int
 
     def prepare(self, table: Table, target: Feature) -> Rows[BasisChunk]:
-        rows, runtime = table.rows, table.rows.runtime
+        rows = table.rows
+        runtime = table.rows.runtime
         whole = rows if len(rows) == 1 else Rows(runtime, runtime.share([table.sample(table.n_rows)]))
         return whole.derive(prepare_chunk, self.kernel, target)
 
@@ -46,7 +47,8 @@ class TiledBasis(ShrunkBasis):
         return self.n_rows * (1.2 + 0.2 * orders(self.members)) + 30_000 / self.n_rows
 
     def score_slabs(self, chunk: BasisChunk, sums: Floats) -> Iterator[tuple[int, Floats]]:
-        width, room = max(_CENTRES_A_TILE, _TILE_CELLS // self.n_rows), np.empty(_TILE_CELLS)
+        width = max(_CENTRES_A_TILE, _TILE_CELLS // self.n_rows)
+        room = np.empty(_TILE_CELLS)
         for first in range(0, self.n_rows, width):
             centres = slice(first, min(first + width, self.n_rows))
             slab = np.zeros((len(self.members), centres.stop - first))

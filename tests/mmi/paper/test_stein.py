@@ -119,9 +119,9 @@ def test_extreme_units_do_not_matter():
 def test_a_users_score_is_in_the_users_units():
     data, unit = make_monotone("softplus", 3000, 6), np.array([1e-3, 1, 50, 1, 2, 1e4])
     X = data.X * unit + 7
-    own = stein_subspace(X, data.y, score_function=lambda x: -(x - X.mean(axis=0)) / X.var(axis=0))
-    assert distance(own, stein_subspace(X, data.y)) < 1e-4
-    assert distance(own, stein_subspace(data.X, data.y) / unit[:, None]) < 1e-4
+    by_function = stein_subspace(X, data.y, score_function=lambda x: -(x - X.mean(axis=0)) / X.var(axis=0))
+    assert distance(by_function, stein_subspace(X, data.y)) < 1e-4
+    assert distance(by_function, stein_subspace(data.X, data.y) / unit[:, None]) < 1e-4
 
 
 @pytest.mark.parametrize(
