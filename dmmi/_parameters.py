@@ -50,6 +50,11 @@ def check_positive(name: str, value: Any, also: Collection[str | None] = ()) -> 
         raise refuse(name, value, "a positive, finite number", also)
 
 
+def check_nonnegative(name: str, value: Any, also: Collection[str | None] = ()) -> None:
+    if not (_is_among(value, also) or (is_number(value) and value >= 0)):
+        raise refuse(name, value, "a finite number of at least 0", also)
+
+
 def check_coverage(coverage: Any) -> None:
     if not (is_number(coverage) and 0 < coverage < 1):
         raise refuse("coverage", coverage, "a number between 0 and 1, such as 0.9")

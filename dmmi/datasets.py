@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dmmi._parameters import check_choice, check_flag, check_integer, is_number, refuse
+from dmmi._parameters import check_choice, check_flag, check_integer, check_nonnegative
 from dmmi._types import Floats
 
 __all__ = ["AdditiveData", "MonotoneData", "make_additive", "make_monotone"]
@@ -74,11 +74,6 @@ _LINKS: dict[str, Callable[[Floats], Floats]] = {
 }
 
 
-def _check_nonnegative(name: str, value: float) -> None:
-    if not (is_number(value) and value >= 0):
-        raise refuse(name, value, "a finite number of at least 0")
-
-
 def make_additive(
     function: str = "g",
     n_samples: int = 100,
@@ -109,8 +104,8 @@ def make_additive(
     formula, n_used, pairs = _ADDITIVE[function]
     check_integer("n_samples", n_samples)
     check_integer("n_features", n_features, low=n_used)
-    _check_nonnegative("eta", eta)
-    _check_nonnegative("noise", noise)
+    check_nonnegative("eta", eta)
+    check_nonnegative("noise", noise)
     check_flag("shuffle", shuffle)
 
     rng = np.random.default_rng(random_state)
@@ -160,7 +155,7 @@ def make_monotone(
     check_integer("n_features", n_features, low=2)
     check_integer("sparsity", sparsity, low=2, high=n_features)
     check_choice("distribution", distribution, ("beta", "gaussian"))
-    _check_nonnegative("noise", noise)
+    check_nonnegative("noise", noise)
 
     rng = np.random.default_rng(random_state)
     used = rng.choice(n_features, sparsity, replace=False)

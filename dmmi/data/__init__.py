@@ -13,6 +13,7 @@
 from dmmi.data._containers import chunk_rows
 from dmmi.data._describe import Moments
 from dmmi.data._encode import ScoredRows, encode_values
+from dmmi.data._labels import listing
 from dmmi.data._level_ranges import UNSEEN, LevelRanges, NumberLevels
 from dmmi.data._mistakes import warn_of_mistakes, why_empty
 from dmmi.data._ranges import Ranges, number_levels
@@ -34,6 +35,7 @@ __all__ = [
     "as_classes",
     "chunk_rows",
     "encode_values",
+    "listing",
     "number_levels",
     "read_table",
     "warn_of_mistakes",

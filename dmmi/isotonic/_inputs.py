@@ -42,7 +42,7 @@ def check_finite(name: str, values: Floats) -> None:
         raise ValueError(f"{name} contains {kind}, first at {where}. Remove or fill such values.")
 
 
-def as_matrix(name: str, values: Any, min_rows: int = 1, finite: bool = True) -> Floats:
+def as_matrix(name: str, values: Any, min_rows: int = 1) -> Floats:
     """A matrix with a row for each point. A vector is one column."""
     matrix = as_floats(name, values)
     if matrix.ndim == 1:
@@ -51,8 +51,7 @@ def as_matrix(name: str, values: Any, min_rows: int = 1, finite: bool = True) ->
         raise ValueError(f"{name} must have shape (rows,) or (rows, columns); got {matrix.shape}.")
     if len(matrix) < min_rows:
         raise ValueError(f"{name} has too few rows: {len(matrix)}, where at least {min_rows} are needed.")
-    if finite:
-        check_finite(name, matrix)
+    check_finite(name, matrix)
     return matrix
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from dmmi._parameters import check_choice, check_flag, check_integer, check_positive, is_integer
 from dmmi._types import Ints
-from dmmi.data import Accepts
+from dmmi.data import Accepts, listing
 from dmmi.data.table import HeldOut, Table
 from dmmi.estimator import Estimator
 from dmmi.exceptions import ConvergenceWarning, LimitWarning, warn
@@ -18,8 +18,6 @@ from dmmi.mmi._smooth.spline import Spline
 from dmmi.mmi._smooth.tuning import TUNING
 from dmmi.report import IndexView, Validation, index_names
 from dmmi.terms import Term, TermSum
-
-_NAMES_SHOWN = 10
 
 
 class SmoothEstimator(Estimator):
@@ -123,22 +121,17 @@ class SmoothEstimator(Estimator):
         if cut := [a.feature for a in axes if a.discrete and len(a.knots) < len(features[a.feature].levels)]:
             warn(
                 f"Only the {TUNING.max_levels} commonest levels of "
-                f"{_listed([repr(features[j].label) for j in cut])} have an effect, and the others count as "
+                f"{listing([features[j].label for j in cut])} have an effect, and the others count as "
                 "average. Merge the rare levels, or use an additive estimator.",
                 LimitWarning,
             )
         if not model.converged:
-            message = (
-                "The fit was still improving when it stopped. It is monotone all the same. Raise max_iter."
+            warn(
+                "The fit was still improving when it stopped. It is monotone all the same. Raise max_iter.",
+                ConvergenceWarning,
             )
-            warn(message, ConvergenceWarning)
 
 
 def _scaled(term: Term, factor: float) -> Term:
     slopes = term.edge_slopes and (factor * term.edge_slopes[0], factor * term.edge_slopes[1])
     return Term(term.axes, factor * term.values, slopes)
-
-
-def _listed(names: list[str]) -> str:
-    more = [f"{len(names) - _NAMES_SHOWN} more"] if len(names) > _NAMES_SHOWN else []
-    return ", ".join(names[:_NAMES_SHOWN] + more)

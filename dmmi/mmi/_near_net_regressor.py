@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dmmi._parameters import check_choice, check_integer, check_positive
+from dmmi._parameters import check_choice, check_integer, check_nonnegative, check_positive
 from dmmi.data import Accepts
 from dmmi.data.table import HeldOut, Table
 from dmmi.estimator import Regressor
@@ -18,8 +18,8 @@ from dmmi.mmi._paper.model import NearNetModel
 from dmmi.mmi._paper.net import check_net_size
 from dmmi.mmi._paper.repaired import fit_repaired
 from dmmi.mmi._paper.scores import ScoreFunction, check_score_function
-from dmmi.mmi._paper.sparse_isotonic import SOLVERS, check_sparsity
-from dmmi.mmi._paper.stein import check_indices, check_penalty
+from dmmi.mmi._paper.sparse_isotonic import SOLVERS
+from dmmi.mmi._paper.stein import check_at_most_features
 from dmmi.report import IndexView, Validation, index_names
 
 _VARIANTS = {"repaired": fit_repaired, "paper": fit_as_published}
@@ -143,7 +143,7 @@ class NearNetMMIRegressor(Regressor):
         check_choice("variant", self.variant, _VARIANTS)
         check_choice("solver", self.solver, SOLVERS)
         check_score_function(self.score_function)
-        check_penalty(self.penalty, also=(None,))
+        check_nonnegative("penalty", self.penalty, also=[None])
         for name in ("lipschitz", "time_limit", "truncation"):
             check_positive(name, getattr(self, name), also=[None])
 
@@ -161,8 +161,8 @@ class NearNetMMIRegressor(Regressor):
             )
         n_features = len(table.features)
         sparsity = min(_AUTO_SPARSITY, n_features) if isinstance(self.sparsity, str) else int(self.sparsity)
-        check_sparsity(sparsity, n_features)
-        check_indices(self.n_indices, n_features)
+        check_at_most_features("sparsity", sparsity, n_features)
+        check_at_most_features("n_indices", self.n_indices, n_features)
         settings = Settings(
             int(self.n_indices),
             sparsity,

@@ -4,9 +4,8 @@ Only the rows of XᵀX that belong to likely features are formed, a batch a pass
 features cost a few passes and no d-by-d matrix. The result is that of plain forward selection.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -32,18 +31,6 @@ class Screening:
     coef: Floats
     """Of the required signs. Zero only for features that were added to reach `min_features`."""
     intercept: float
-
-
-def _standardise(mean: Floats, scale: Floats, X: Floats) -> Floats:
-    Z = (X - mean) / scale
-    Z[np.isnan(Z)] = 0.0
-    return Z
-
-
-def standardiser(features: Sequence[Feature]) -> Transform:
-    """Maps rows to standard scores. Missing values and constant columns become zero."""
-    mean = np.array([feature.mean for feature in features])
-    return partial(_standardise, mean, np.array([feature.sd or np.inf for feature in features]))
 
 
 def _products(chunk: Chunk, transform: Transform, target: Feature, columns: Ints) -> tuple[Floats, Floats]:
@@ -81,7 +68,7 @@ def screen_features(
     Parameters
     ----------
     transform
-        Maps a tile of `Chunk.X` to finite columns of about unit scale, such as `standardiser(features)`.
+        Maps a tile of `Chunk.X` to finite columns of about unit scale.
     signs
         For each feature +1, −1, or 0 for either sign. By default all are +1.
     threshold

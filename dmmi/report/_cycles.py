@@ -6,9 +6,7 @@ import numpy as np
 
 from dmmi._types import Floats
 from dmmi.data.table import Feature
-from dmmi.terms import Cycle
-
-DAY = 86400.0
+from dmmi.terms import DAY, Cycle
 
 
 def unwrap(feature: Feature, cycle: Cycle, wrapped: Floats) -> Floats:
@@ -22,11 +20,7 @@ def unwrap(feature: Feature, cycle: Cycle, wrapped: Floats) -> Floats:
         first = near - (near - cycle.start) % cycle.period
         last = first + cycle.period
     local = first + (wrapped - cycle.start) / cycle.period * (last - first)
-
-    def clock_offset(instants: Floats) -> Floats:
-        return cycle.clock_offsets[np.searchsorted(cycle.clock_changes, instants, "right")]
-
-    return local - clock_offset(local - clock_offset(local))
+    return local - cycle.clock_offset(local - cycle.clock_offset(local))
 
 
 def over_one_period(feature: Feature, cycle: Cycle) -> Feature:

@@ -9,10 +9,10 @@ import pandas as pd
 
 from dmmi._types import Floats, Ints
 from dmmi.data.table import Feature
-from dmmi.report._cycles import DAY, unwrap
+from dmmi.report._cycles import unwrap
 from dmmi.report._distributions import Histogram, even_steps
 from dmmi.report._names import number
-from dmmi.terms import Cycle
+from dmmi.terms import DAY, Cycle
 
 TIME_UNITS = {"days": DAY, "hours": 3600.0, "minutes": 60.0, "seconds": 1.0}
 MONTHS = ["January", "February", "March", "April", "May", "June", "July", "August", "September", "October"]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -55,7 +55,7 @@ class Rows(Generic[T]):
     runtime: Runtime
     handles: Sequence[Any]
     """From `runtime`; or, on a local runtime, `dask.delayed` objects that each pass computes again."""
-    pending: tuple[Step, ...] = field(default=())
+    pending: tuple[Step, ...] = ()
     """Steps whose results are not kept, and which each pass therefore repeats."""
 
     @staticmethod

@@ -191,17 +191,9 @@ class SSAMRegressor(Regressor):
 
     def _validation(self) -> Validation:
         results = self.cv_results_
-        errors = results["mean_test_mse"]
+        errors = results["mean_test_mse"], results["std_test_mse"]
         stages = [f"stage {stage}" for stage in results["stage"]]
-        return Validation(
-            "alpha",
-            results["alpha"],
-            errors,
-            results["std_test_mse"],
-            stages,
-            self.stage_alphas_,
-            is_penalty=True,
-        )
+        return Validation("alpha", results["alpha"], *errors, stages, self.stage_alphas_, is_penalty=True)
 
     def _recipe(self) -> Recipe:
         if self._model.sums is None:

@@ -4,14 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dmmi._parameters import (
-    check_choice,
-    check_flag,
-    check_integer,
-    check_positive,
-    is_number,
-    refuse,
-)
+from dmmi._parameters import check_choice, check_flag, check_integer, check_positive, is_number, refuse
 from dmmi.data import Accepts
 from dmmi.data.table import Table
 from dmmi.ssam._lasso.path import SOLVERS

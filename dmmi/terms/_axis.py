@@ -46,6 +46,18 @@ class Axis:
         return Axes([self], columns=[0]).places(np.reshape(values, (-1, 1)))[0]
 
 
+def number_axes(terms: Sequence[Sequence[Axis]]) -> tuple[list[Axis], list[tuple[int, ...]]]:
+    """The distinct axes of some terms, and each term as their numbers, so that rows are placed only once."""
+    distinct: dict[tuple[int, bool, bytes], tuple[int, Axis]] = {}
+
+    def number(axis: Axis) -> int:
+        key = axis.feature, axis.discrete, axis.knots.tobytes()
+        return distinct.setdefault(key, (len(distinct), axis))[0]
+
+    numbered = [tuple(map(number, term)) for term in terms]
+    return [axis for _, axis in distinct.values()], numbered
+
+
 class Axes:
     """Several axes, flattened once so that rows are placed on all of them in one compiled call.
 

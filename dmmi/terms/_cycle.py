@@ -7,7 +7,7 @@ import numpy as np
 from dmmi._records import record
 from dmmi._types import Floats
 
-_DAY = 86400.0
+DAY = 86400.0
 
 
 @record("cycle")
@@ -23,11 +23,14 @@ class Cycle:
     clock_offsets: Floats = field(default_factory=lambda: np.zeros(1))
     """Seconds to add to UTC: before the first change, and from each."""
 
+    def clock_offset(self, instants: Floats) -> Floats:
+        return self.clock_offsets[np.searchsorted(self.clock_changes, instants, "right")]
+
     def wrap(self, values: Floats) -> Floats:
-        local = values + self.clock_offsets[np.searchsorted(self.clock_changes, values, "right")]
+        local = values + self.clock_offset(values)
         if not self.gregorian_year:
             return self.start + (local - self.start) % self.period
-        year = np.floor(np.nan_to_num(local) / _DAY).astype("datetime64[D]").astype("datetime64[Y]")
+        year = np.floor(np.nan_to_num(local) / DAY).astype("datetime64[D]").astype("datetime64[Y]")
         years = (year, year + np.timedelta64(1, "Y"))
-        first, last = (each.astype("datetime64[D]").astype(np.float64) * _DAY for each in years)
+        first, last = (each.astype("datetime64[D]").astype(np.float64) * DAY for each in years)
         return self.start + self.period * (local - first) / (last - first)

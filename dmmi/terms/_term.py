@@ -8,7 +8,7 @@ import numpy as np
 
 from dmmi._records import record
 from dmmi._types import Floats
-from dmmi.terms._axis import Axes, Axis
+from dmmi.terms._axis import Axes, Axis, number_axes
 from dmmi.terms._layout import Layout
 
 
@@ -50,17 +50,7 @@ class TermSum:
 
     @cached_property
     def _flat(self) -> tuple[Axes, Layout, Floats]:
-        """Terms with equal axes share them, so that rows are placed on each only once."""
-        numbers: dict[tuple[int, bool, bytes], int] = {}
-        axes: list[Axis] = []
-
-        def number(axis: Axis) -> int:
-            key = (axis.feature, axis.discrete, axis.knots.tobytes())
-            if numbers.setdefault(key, len(axes)) == len(axes):
-                axes.append(axis)
-            return numbers[key]
-
-        terms = [[number(axis) for axis in term.axes] for term in self.terms]
+        axes, terms = number_axes([term.axes for term in self.terms])
         values = np.concatenate([np.empty(0), *(term.values.ravel() for term in self.terms)])
         return Axes(axes), Layout(terms, [axis.size for axis in axes]), values
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import nnls
 
 from dmmi.data.table import Chunk, Feature
-from dmmi.mmi._screening import screen_features, standardiser
+from dmmi.mmi._screening import screen_features
 from dmmi.runtime import Rows
 
 
@@ -16,7 +16,9 @@ def screen(X, y, n_chunks=1, weight=None, **options):
     no_folds = np.zeros((0, n), dtype=bool)
     whole = Chunk(X, y, np.ones(n) if weight is None else weight, np.arange(n), 0, no_folds, no_folds)
     rows = Rows.of(*(whole.take(part) for part in np.array_split(np.arange(n), n_chunks)))
-    return screen_features(rows, standardiser([describe(x) for x in X.T]), describe(y), **options)
+    mean, sd = X.mean(axis=0), X.std(axis=0)
+    scale = np.where(sd > 0, sd, np.inf)
+    return screen_features(rows, lambda tile: np.nan_to_num((tile - mean) / scale), describe(y), **options)
 
 
 def problem(seed, n=200, d=80):

@@ -62,7 +62,7 @@ def fit_as_published(table: Table, settings: Settings, score: ScoreFunction) -> 
 
 
 def _half(table: Table, parity: int) -> Table:
-    rows = table.rows.derive(_alternate_rows, parity, n_bytes=np.inf)  # cut anew in each pass, never kept
+    rows = table.rows.lazily(_alternate_rows, parity)
     return replace(table, rows=rows, n_rows=(table.n_rows + 1 - parity) // 2)
 
 

@@ -42,7 +42,7 @@ class Scaling:
     low: Floats
     high: Floats
 
-    def __call__(self, values: Floats, features: Ints | int) -> Floats:
+    def __call__(self, values: Floats, features: Ints | int | slice = slice(None)) -> Floats:
         held = np.clip(values, self.low[features], self.high[features])
         return (held - self.mean[features]) / self.sd[features]
 

@@ -21,7 +21,7 @@ from dmmi.mmi._paper.net import distinct_vectors, near_net
 from dmmi.mmi._paper.scores import ScoreFunction, standard_scores
 from dmmi.mmi._paper.stein import ScoredRows, stein_matrix
 from dmmi.mmi._paper.tuning import TUNING
-from dmmi.mmi._screening import Screening, screen_features, standardiser
+from dmmi.mmi._screening import Screening, screen_features
 
 
 def fit_repaired(table: Table, settings: Settings, score: ScoreFunction) -> tuple[NearNetModel, HeldOut]:
@@ -91,7 +91,7 @@ def _screen_and_estimate(
     """
     screening = screen_features(
         table.rows,
-        standardiser(table.features),
+        scaling,
         table.target,
         min_features=least,
         max_features=least + TUNING.spare_features,

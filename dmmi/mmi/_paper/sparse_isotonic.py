@@ -12,6 +12,7 @@ from dmmi.isotonic._inputs import as_bounds, as_matrix, as_vector, power_of_two
 from dmmi.isotonic._interpolation import Interpolant
 from dmmi.isotonic._optional import require
 from dmmi.mmi._indices import project
+from dmmi.mmi._paper.stein import check_at_most_features
 from dmmi.mmi._paper.subsets import Problem, Search, swap, try_all
 
 SOLVERS = ("auto", "mip", "enumerate", "swap")
@@ -167,7 +168,7 @@ def sparse_isotonic_regression(
         if np.isinf(np.abs(X).max(axis=0) @ M).any():
             raise ValueError("X @ M is too large for a float. Scale X or M down.")
     check_integer("sparsity", sparsity)
-    check_sparsity(sparsity, X.shape[1])
+    check_at_most_features("sparsity", sparsity, X.shape[1])
 
     unit = power_of_two(np.abs(y).max())  # so that squares stay in range
     slope = None if lipschitz is None else lipschitz / unit
@@ -179,11 +180,3 @@ def sparse_isotonic_regression(
     support = problem.support(search.subset)
     loss = search.loss * unit * unit
     return SparseIsotonicFit(support, fitted, loss, optimal, M.copy(), link)
-
-
-def check_sparsity(sparsity: int, n_features: int) -> None:
-    if sparsity > n_features:
-        raise ValueError(
-            f"sparsity={sparsity} exceeds the n_features={n_features} columns of X. "
-            f"Use {n_features} or fewer."
-        )

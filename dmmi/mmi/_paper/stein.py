@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from dmmi._parameters import check_choice, check_integer, check_positive, is_number, refuse
+from dmmi._parameters import check_choice, check_integer, check_nonnegative, check_positive
 from dmmi._records import record
 from dmmi._types import Floats
 from dmmi.isotonic._inputs import as_matrix, as_vector
@@ -86,11 +86,6 @@ def _sd(values: Floats) -> Floats:
     return unit * (values / unit).std(axis=0)
 
 
-def check_penalty(value: Any, also: tuple[str | None, ...]) -> None:
-    if not (value >= 0 if is_number(value) else isinstance(value, str | None) and value in also):
-        raise refuse("penalty", value, "a finite number of at least 0", also)
-
-
 def check_width(n_features: int, remedy: str) -> None:
     if n_features > MAX_FEATURES:
         raise ValueError(
@@ -98,11 +93,10 @@ def check_width(n_features: int, remedy: str) -> None:
         )
 
 
-def check_indices(n_indices: int, n_features: int) -> None:
-    if n_indices > n_features:
+def check_at_most_features(name: str, count: int, n_features: int) -> None:
+    if count > n_features:
         raise ValueError(
-            f"n_indices={n_indices} exceeds the n_features={n_features} columns of X. "
-            f"Use {n_features} or fewer."
+            f"{name}={count} exceeds the n_features={n_features} columns of X. Use {n_features} or fewer."
         )
 
 
@@ -145,12 +139,12 @@ def stein_subspace(
     """
     check_integer("n_indices", n_indices)
     check_score_function(score_function)
-    check_penalty(penalty, also=("auto", "paper"))
+    check_nonnegative("penalty", penalty, also=("auto", "paper"))
     check_positive("truncation", truncation, also=[None])
     check_choice("solver", solver, SOLVERS)
     X = as_matrix("X", X, min_rows=2)
     y = as_vector("y", y, len(X))
-    check_indices(n_indices, X.shape[1])
+    check_at_most_features("n_indices", n_indices, X.shape[1])
     check_width(X.shape[1], "Screen the features first.")
     columns = np.flatnonzero(np.ptp(X, axis=0) > 0)
     sd = _sd(X)

@@ -65,11 +65,10 @@ class Design:
         axes = Axes([calibration.basis.axis for calibration in calibrations])
         self._layout = Layout([(j,) for j in range(len(calibrations))], axes.sizes)
         self._response = task.problem.response
-        how = (axes, self._response)
         if task.whole is None:
-            self._rows = Rows.of(_tiles(task.training, *how))
+            self._rows = Rows.of(_tiles(task.training, axes, self._response))
         else:  # placed again in each pass, so that no second copy of the table is kept
-            self._rows = task.whole.derive(_tiles, *how, n_bytes=np.inf)
+            self._rows = task.whole.lazily(_tiles, axes, self._response)
 
     def _flat(self, state: State) -> _Flat:
         values = np.concatenate([calibration.values for calibration in state.calibrations])

@@ -12,7 +12,6 @@ from dmmi.mmi._indices import project
 from dmmi.mmi._smooth.spline import Spline
 from dmmi.terms import Term, TermSum
 
-_BATCH = 65_536
 _FARTHEST = 1e100  # keeps an extrapolation finite, so that no index is infinity less infinity
 
 
@@ -44,10 +43,7 @@ class Formula:
         return project(self.calibrated(X), self.loadings.T)
 
     def predict(self, X: Floats) -> Floats:
-        prediction = np.empty(len(X))
-        for first in range(0, len(X), _BATCH):
-            prediction[first : first + _BATCH] = self.link(self.indices(X[first : first + _BATCH]))
-        return prediction
+        return self.link(self.indices(X))
 
 
 @record("mmi.model")

@@ -109,7 +109,7 @@ class Task:
     def changed(self, change: Callable[[Chunk], Chunk]) -> "Task":
         """The same fit on rows with another y or other weights."""
         # The table's are made again in each pass, since Dask would count kept ones as a second copy.
-        whole = None if self.whole is None else self.whole.derive(change, n_bytes=np.inf)
+        whole = None if self.whole is None else self.whole.lazily(change)
         return replace(self, sample=change(self.sample), whole=whole)
 
 

@@ -136,9 +136,8 @@ def _count_useful_stages(validated: Sequence[ValidatedStage], table: Table, sett
         return 0
     for number, stage in enumerate(validated):
         n_terms = np.mean([len(np.unique(fit.solution.columns.block)) for fit in stage.best_fits()])
-        costs[number] += tuning.term_charge * n_terms + tuning.pairs_charge * (
-            stage.plans[0].stage == "pairs"
-        )
+        has_pairs = stage.plans[0].stage == "pairs"
+        costs[number] += tuning.term_charge * n_terms + tuning.pairs_charge * has_pairs
     return int(np.argmin(costs)) + 1
 
 

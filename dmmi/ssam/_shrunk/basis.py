@@ -113,7 +113,7 @@ class ShrunkBasis(ABC):
 
     def groups(self, rows: Rows[BasisChunk], fold: int | None) -> Rows["CentredColumns"]:
         # They only refer to their chunks, so each pass may make them again.
-        return rows.derive(CentredColumns, self, fold, n_bytes=np.inf)
+        return rows.lazily(CentredColumns, self, fold)
 
     def pick(self, chunk: BasisChunk, positions: Ints) -> Columns:
         block, row = np.divmod(positions, len(chunk.y))
