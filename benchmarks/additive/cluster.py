@@ -11,8 +11,8 @@ from benchmarks._harness import Benchmark, benchmark, loopback_cluster, timed
 from benchmarks.tables import tall
 from benchmarks.tables.large import Run, fit_on_cluster
 from dmmi import AdditiveClassifier
-from dmmi.additive._passes import Linearised, Placed, Tables, hessian_sums, linearise
-from dmmi.additive._rows import Observed
+from dmmi.additive.joint.passes import Linearised, Placed, Tables, hessian_sums, linearise
+from dmmi.additive.rows.observed import Observed
 from dmmi.data import chunk_rows
 from dmmi.losses import class_loss
 from dmmi.runtime import Rows, open_runtime

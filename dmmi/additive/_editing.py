@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from dmmi._types import Floats
-from dmmi.additive._model import AdditiveModel, Edit, TermNotes
-from dmmi.additive._monotone import is_monotone
+from dmmi.additive.model.fitted import AdditiveModel, Edit, TermNotes
+from dmmi.additive.monotone.guarantee import is_monotone
 from dmmi.data.names import term_names
 from dmmi.data.table import Feature
 from dmmi.estimator import Estimator

@@ -10,8 +10,8 @@ from dmmi._types import Ints
 from dmmi.additive._editing import EditingMixin
 from dmmi.additive._fit import fit_additive
 from dmmi.additive._limits import check_offset, check_size, check_time
-from dmmi.additive._model import AdditiveModel
 from dmmi.additive._parameters import check_parameters, settings_of
+from dmmi.additive.model.fitted import AdditiveModel
 from dmmi.data import Accepts
 from dmmi.data.names import term_names
 from dmmi.data.table import HeldOut, Table

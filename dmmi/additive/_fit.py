@@ -6,25 +6,25 @@ from functools import partial
 import numpy as np
 
 from dmmi._types import Floats
-from dmmi.additive._assembly import assemble
-from dmmi.additive._axes import SampleAxes
-from dmmi.additive._backfit import Backfit
-from dmmi.additive._constraints import constrain
-from dmmi.additive._curvature import Precision
-from dmmi.additive._estimate import Estimate
-from dmmi.additive._groups import with_groups
-from dmmi.additive._held_out import validate
-from dmmi.additive._joint import Joint
-from dmmi.additive._level import levelled
-from dmmi.additive._model import AdditiveModel
-from dmmi.additive._packing import observed_rows
-from dmmi.additive._priors import Priors
-from dmmi.additive._rows import Observed, Units, in_chunks
-from dmmi.additive._sample import search_sample
-from dmmi.additive._search import search
-from dmmi.additive._selection import Evidence, select_jointly
 from dmmi.additive._settings import Settings
-from dmmi.additive._tall import search_all_rows
+from dmmi.additive.joint.curvature import Precision
+from dmmi.additive.joint.estimate import Estimate
+from dmmi.additive.joint.mode import Joint
+from dmmi.additive.joint.selection import Evidence, select_jointly
+from dmmi.additive.model.assembly import assemble
+from dmmi.additive.model.fitted import AdditiveModel
+from dmmi.additive.model.level import levelled
+from dmmi.additive.model.validation import validate
+from dmmi.additive.monotone.mode import constrain
+from dmmi.additive.prior.axes import SampleAxes
+from dmmi.additive.prior.priors import Priors
+from dmmi.additive.rows.groups import with_groups
+from dmmi.additive.rows.observed import Observed, Units, in_chunks
+from dmmi.additive.rows.packing import observed_rows
+from dmmi.additive.rows.sample import search_sample
+from dmmi.additive.search.all_rows import search_all_rows
+from dmmi.additive.search.backfit import Backfit
+from dmmi.additive.search.steps import search
 from dmmi.additive.tuning import TUNING
 from dmmi.data.table import Feature, HeldOut, Table
 from dmmi.runtime import Rows

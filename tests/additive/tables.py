@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 import dmmi
-from dmmi.additive._kernels import Marginal
+from dmmi.additive.prior.kernels import Marginal
 from dmmi.losses import REGRESSION_LOSSES
 
 LOG_LINK_LOSSES = ("poisson", "negative_binomial", "gamma", "tweedie")

@@ -10,7 +10,7 @@ from scipy.special import logit, softmax
 from sklearn.model_selection import KFold
 
 from dmmi import AdditiveClassifier, AdditiveRegressor
-from dmmi.additive._level import class_attenuation
+from dmmi.additive.model.level import class_attenuation
 from tests.additive.tables import draw
 
 KEPT_LINE = {"keep": ["x"], "shapes": {"x": "linear"}}

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy.stats import multivariate_normal
 
-from dmmi.additive._detail import choose_details, possible_details, sharpest_step
+from dmmi.additive.prior.details import choose_details, possible_details, sharpest_step
 from dmmi.terms import Axis
 from tests.additive.tables import without_gaps
 

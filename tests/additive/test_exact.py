@@ -13,20 +13,21 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
 
-from dmmi.additive import _curvature
-from dmmi.additive._assembly import assemble
-from dmmi.additive._basis import Indicators
-from dmmi.additive._curvature import Precision
-from dmmi.additive._estimate import Component, Estimate
-from dmmi.additive._evidence import Option, RatioPrior, Spectrum
-from dmmi.additive._gram import CellGram
-from dmmi.additive._held_out import leave_one_out
-from dmmi.additive._joint import Joint
-from dmmi.additive._kernels import Marginal
-from dmmi.additive._priors import product_basis, with_fixed
-from dmmi.additive._rows import Observed, Units
-from dmmi.additive._selection import Evidence
 from dmmi.additive._settings import Settings
+from dmmi.additive.joint import curvature as _curvature
+from dmmi.additive.joint.curvature import Precision
+from dmmi.additive.joint.estimate import Component, Estimate
+from dmmi.additive.joint.mode import Joint
+from dmmi.additive.joint.selection import Evidence
+from dmmi.additive.joint.variances import RatioPrior
+from dmmi.additive.model.assembly import assemble
+from dmmi.additive.model.validation import leave_one_out
+from dmmi.additive.prior.basis import Indicators
+from dmmi.additive.prior.kernels import Marginal
+from dmmi.additive.prior.priors import Option, product_basis, with_fixed
+from dmmi.additive.rows.observed import Observed, Units
+from dmmi.additive.search.gram import CellGram
+from dmmi.additive.search.spectrum import Spectrum
 from dmmi.losses import Logistic, Poisson, Softmax, SquaredError
 from dmmi.runtime import Rows
 from dmmi.terms import Axis, Layout

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from scipy.stats import zscore
 from sklearn.gaussian_process.kernels import Matern
 
-from dmmi.additive._kernels import KERNELS
-from dmmi.additive._priors import Priors
+from dmmi.additive.prior.kernels import KERNELS
+from dmmi.additive.prior.priors import Priors
 from dmmi.additive.tuning import TUNING
 from dmmi.terms import Axis, Cycle, Term
 from tests.additive.tables import without_gaps

@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from dmmi import AdditiveRegressor
-from dmmi.additive import _constraints, _joint
+from dmmi.additive.joint import mode as _joint
+from dmmi.additive.monotone import mode as _constraints
 from dmmi.exceptions import ConstraintWarning, ConvergenceWarning
 from tests.additive.tables import ONE_OUTPUT, draw, error, link, make, slow_except
 

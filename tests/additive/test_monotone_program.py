@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dmmi.additive._basis import Basis
-from dmmi.additive._monotone import is_monotone, repaired
-from dmmi.additive._monotone_constraints import cholesky
-from dmmi.additive._monotone_program import LinearTerm, constrained_mode
+from dmmi.additive.monotone.guarantee import is_monotone, repaired
+from dmmi.additive.monotone.inequalities import cholesky
+from dmmi.additive.monotone.program import LinearTerm, constrained_mode
+from dmmi.additive.prior.basis import Basis
 from dmmi.terms import Axis, Term, TermSum
 
 

@@ -6,7 +6,8 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 from dmmi import AdditiveClassifier, AdditiveRegressor, Cyclic
-from dmmi.additive import _backfit, _joint
+from dmmi.additive.joint import mode as _joint
+from dmmi.additive.search import backfit as _backfit
 from dmmi.exceptions import ConvergenceWarning
 from tests.additive.tables import mixed_table
 

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from sklearn.linear_model import LinearRegression
 
 from dmmi import AdditiveClassifier, AdditiveRegressor
-from dmmi.additive import _priors
+from dmmi.additive.prior import priors as _priors
 from tests.additive.tables import TARGETS, draw, error, make, mixed_table, real_table, slow_except
 
 slow = pytest.mark.slow

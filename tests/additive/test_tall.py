@@ -13,9 +13,9 @@ from scipy.special import expit
 from sklearn.model_selection import KFold
 
 from dmmi import AdditiveClassifier, AdditiveRegressor
-from dmmi.additive import _joint
-from dmmi.additive._packing import _pack, _unpack
-from dmmi.additive._rows import Observed
+from dmmi.additive.joint import mode as _joint
+from dmmi.additive.rows.observed import Observed
+from dmmi.additive.rows.packing import _pack, _unpack
 from dmmi.additive.tuning import TUNING
 
 N_ROWS = 60_000

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from dmmi.additive._selection import retune
+from dmmi.additive.joint.variances import retune
 from tests.additive.test_exact import Fit, Process, X, kernel, nothing_is_truncated  # noqa: F401
 
 

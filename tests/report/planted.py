@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dmmi.additive._model import AdditiveModel, Score, TermNotes
+from dmmi.additive.model.fitted import AdditiveModel, Score, TermNotes
 from dmmi.data import Accepts
 from dmmi.estimator import Classifier, LinkRegressor, Regressor
 from dmmi.losses import SquaredError

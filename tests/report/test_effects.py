@@ -7,7 +7,7 @@ import xarray as xr
 from numpy.testing import assert_allclose
 from scipy.stats import norm
 
-from dmmi.additive._model import Edit, TermNotes
+from dmmi.additive.model.fitted import Edit, TermNotes
 from dmmi.losses import Logistic, Poisson, Softmax, Tweedie
 from dmmi.report._effect_view import direction_of
 from dmmi.terms import Axis, Cycle

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from matplotlib import pyplot
 
-from dmmi.additive._model import Edit
+from dmmi.additive.model.fitted import Edit
 from dmmi.losses import Logistic
 from tests.report.pictures import Page
 from tests.report.planted import AGE, CITY, additive, monotone, patients, tabulated, uniform_table, with_bands

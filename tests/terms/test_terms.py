@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.interpolate import RegularGridInterpolator
 
-from dmmi.additive._gram import CellGram
+from dmmi.additive.search.gram import CellGram
 from dmmi.terms import Axes, Axis, Cycle, Layout, Term, TermSum, read_functions
 
 

@@ -1,0 +1,1 @@
+"""All terms at once: passes over the rows, the mode, the variances, and which terms stay."""

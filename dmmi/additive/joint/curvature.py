@@ -1,0 +1,170 @@
+"""The posterior's precision, in a form that can be solved: dense where it matters, and diagonal elsewhere.
+
+The *joint* functions are those that the data inform most. One term with very many levels, such as the
+groups', is *absorbed*: its own block is diagonal, so it is eliminated exactly. Everything is in units of
+the dispersion, and vectors are (outputs, 1 + all functions).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import cholesky
+from scipy.linalg.lapack import dlauum, dtrtri
+
+from dmmi._types import Bools, Floats, Ints
+from dmmi.additive.joint.estimate import Estimate
+from dmmi.additive.joint.passes import Columns, Design, Linearised, gram_sums, mass_sums
+from dmmi.additive.prior.basis import Basis, Indicators
+from dmmi.additive.tuning import TUNING
+from dmmi.runtime import Rows
+
+_MOST_ABSORBED_CELLS = 3e7
+
+
+@dataclass(frozen=True)
+class Curvature:
+    """The loss's Hessian."""
+
+    diagonal: Floats
+    joint: Ints
+    """Ascending places in a vector. The first is the intercept's."""
+    gram: Floats
+    absorbed: Ints
+    cross: Floats
+    """(absorbed, joint)."""
+    distinct: Floats
+    """Scales the other functions' degrees of freedom, so that a term's total is at most backfitting's."""
+
+    @staticmethod
+    def of(rows: Rows[Linearised], design: Design, estimate: Estimate, n_rows: int) -> "Curvature":
+        diagonal = design.squared().project(rows.sum(mass_sums, design.layout))
+        joint = _joint_functions(estimate, diagonal, n_rows)
+        absorbed, levels = np.arange(0), None
+        sizes = [len(basis) * isinstance(basis, Indicators) for basis in design.bases]
+        if len(diagonal) == 1 and 0 < max(sizes, default=0) * len(joint) < _MOST_ABSORBED_CELLS:
+            term = int(np.argmax(sizes))
+            absorbed = np.arange(*design.starts[term : term + 2])
+            levels = (design.layout.terms[term][0], len(absorbed) + 1)
+        gram, cross = rows.sum(gram_sums, columns_of(design, joint), levels)
+        diagonal[:, joint] = gram.diagonal().reshape(len(diagonal), -1)
+        return Curvature(
+            diagonal,
+            joint,
+            gram,
+            absorbed,
+            cross[: len(absorbed)],
+            _distinct(estimate, diagonal, np.append(joint, absorbed)),
+        )
+
+    def take(self, kept: Bools) -> "Curvature":
+        """For a vector with only these places."""
+        place, joint, absorbed = np.cumsum(kept) - 1, kept[self.joint], kept[self.absorbed]
+        blocks = np.tile(joint, len(self.diagonal))
+        gram, cross = self.gram[np.ix_(blocks, blocks)], self.cross[np.ix_(absorbed, joint)]
+        return Curvature(
+            self.diagonal[:, kept],
+            place[self.joint[joint]],
+            gram,
+            place[self.absorbed[absorbed]],
+            cross,
+            self.distinct[kept],
+        )
+
+
+def _distinct(estimate: Estimate, diagonal: Floats, exact: Ints) -> Floats:
+    alone, distinct = np.sum(diagonal / (diagonal + estimate.precisions), axis=0), np.ones(diagonal.shape[1])
+    for component, span in zip(estimate.components, estimate.spans, strict=True):
+        distinct[span] = min(1.0, component.dof / max(alone[span].sum(), 1e-9))
+    distinct[exact] = 1.0
+    return distinct
+
+
+def columns_of(design: Design, joint: Ints) -> Columns:
+    bases, axes = [], []
+    for basis, own, start in zip(design.bases, design.layout.terms, design.starts, strict=False):
+        functions = joint[(start <= joint) & (joint < start + len(basis))] - start
+        if isinstance(basis, Basis) and len(functions):
+            bases.append(basis.take(functions))
+            axes.append(own)
+    return Columns(bases, axes)
+
+
+def _joint_functions(estimate: Estimate, diagonal: Floats, n_rows: int) -> Ints:
+    information = diagonal.mean(axis=0) / estimate.precisions
+    for component, span in zip(estimate.components, estimate.spans, strict=True):
+        if isinstance(component.basis, Indicators):
+            information[span] = 0.0
+        else:  # every term has its first function there, so that none can go unseen
+            information[span.start] = 1e29
+    information[0] = np.inf
+    room = max(
+        1 + len(estimate.components),
+        int(np.clip(np.sqrt(TUNING.joint_work / n_rows), *TUNING.joint_functions)) // len(diagonal),
+    )
+    best = np.argsort(-np.minimum(information, 1e30).astype(np.float32), kind="stable")[:room]
+    return np.sort(best[information[best] > TUNING.informed])
+
+
+class Precision:
+    """A curvature plus a prior's precisions."""
+
+    def __init__(self, curvature: Curvature, prior: Floats) -> None:
+        self.curvature, self.prior, self._diagonal = curvature, prior, curvature.diagonal + prior
+        self._regression = curvature.cross / self._diagonal[0, curvature.absorbed, None]
+        self.matrix = curvature.gram.copy()
+        """Of the joint functions, once the absorbed ones are eliminated."""
+        if len(curvature.absorbed):
+            self.matrix -= curvature.cross.T @ self._regression
+        # The last part outweighs the rounding of the sums, which could leave the matrix indefinite.
+        added = np.tile(prior[curvature.joint], len(self._diagonal)) + 1e-12 * curvature.gram.diagonal()
+        self.matrix[np.diag_indices_from(self.matrix)] += added
+        self.factor: Floats = dtrtri(cholesky(self.matrix.T, check_finite=False), overwrite_c=True)[0]
+        """Upper triangular. Times its transpose, it is the joint functions' covariance."""
+
+    @cached_property
+    def covariance(self) -> Floats:
+        upper = np.triu(dlauum(self.factor)[0])
+        return upper + np.triu(upper, 1).T
+
+    @cached_property
+    def variances(self) -> Floats:
+        variances, curvature = 1 / self._diagonal, self.curvature
+        variances[:, curvature.joint] = np.einsum("ij,ij->i", self.factor, self.factor).reshape(
+            len(variances), -1
+        )
+        if len(curvature.absorbed):
+            variances[0, curvature.absorbed] += np.sum((self._regression @ self.factor) ** 2, axis=1)
+        return variances
+
+    @cached_property
+    def dof(self) -> Floats:
+        """Each function's degrees of freedom, summed over the outputs."""
+        return np.maximum(1 - self.prior * self.variances, 0).sum(axis=0) * self.curvature.distinct
+
+    def is_exact(self, span: slice) -> bool:
+        """Whether nearly all of a term's degrees of freedom are in joint or absorbed functions."""
+        exact = np.append(self.curvature.joint, self.curvature.absorbed)
+        rest = np.setdiff1d(np.arange(span.start, span.stop), exact, assume_unique=True)
+        return bool(self.dof[rest].sum() <= 1 + 0.15 * self.dof[span].sum())
+
+    def solve(self, vector: Floats) -> Floats:
+        joint, absorbed = self.curvature.joint, self.curvature.absorbed
+        reduced = vector[:, joint] - vector[:, absorbed] @ self._regression
+        solution = vector / self._diagonal
+        solution[:, joint] = 0.0
+        return self.moved(solution, self.factor @ (reduced.ravel() @ self.factor))
+
+    def regressed(self, columns: Floats, design: Design, places: Floats) -> Floats:
+        """Rows' joint columns, less the part that their absorbed level would take up."""
+        if not len(self.curvature.absorbed):
+            return columns
+        (axis,) = design.layout.terms[design.starts.searchsorted(self.curvature.absorbed[0])]
+        return columns - self._regression.take(places[axis].astype(np.intp), axis=0, mode="clip").T
+
+    def moved(self, vector: Floats, change: Floats) -> Floats:
+        """The vector after a flat change of its joint part, which the absorbed part follows."""
+        vector, change = vector.copy(), change.reshape(len(vector), -1)
+        vector[:, self.curvature.joint] += change
+        vector[:, self.curvature.absorbed] -= change @ self._regression.T
+        return vector

@@ -1,0 +1,192 @@
+"""Passes over all rows for a fixed set of terms. Each is a sum over chunks, and serves every term at once."""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from dmmi._types import Floats, Ints
+from dmmi.additive.prior.basis import Basis, Indicators
+from dmmi.additive.rows.observed import Observed, by_output, by_row, derivatives, dispersion_sums
+from dmmi.losses import Loss
+from dmmi.runtime import Resident, Rows, check_cancelled
+from dmmi.terms import Axes, Axis, Layout
+
+_TILE_CELLS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Placed(Resident):
+    rows: Observed
+    places: Floats
+
+
+@dataclass(frozen=True)
+class Linearised(Resident):
+    """Rows, and the loss's quadratic approximation there. Arrays are (outputs, rows)."""
+
+    rows: Observed
+    places: Floats
+    loss: Loss
+    eta: Floats
+    gradient: Floats
+    curvature: Floats
+
+
+@dataclass(frozen=True)
+class Tables:
+    """An intercept and the values of some terms, for each output."""
+
+    layout: Layout
+    intercept: Floats
+    values: Floats
+
+    def total(self, places: Floats) -> Floats:
+        totals = np.full((len(self.values), places.shape[1]), self.intercept[:, None], np.float64)
+        for total, own in zip(totals, self.values, strict=True):
+            self.layout.add_to(total[None], places, own)
+        return totals
+
+
+class Design:
+    """The matrix Z whose columns are the constant and every basis's functions. It is never built."""
+
+    def __init__(self, bases: Sequence[Basis | Indicators], axes: Sequence[Axis]) -> None:
+        numbers = {axis_key(axis): number for number, axis in enumerate(axes)}
+        self.bases = bases
+        terms = [[numbers[axis_key(axis)] for axis in basis.axes] for basis in bases]
+        self.layout = Layout(terms, [axis.size for axis in axes])
+        self.starts = np.cumsum([1, *map(len, bases)])
+
+    def tables(self, coef: Floats) -> Tables:
+        parts = [
+            basis.values(coef[:, a:b])
+            for basis, a, b in zip(self.bases, self.starts, self.starts[1:], strict=False)
+        ]
+        return Tables(self.layout, coef[:, 0], np.hstack([np.empty((len(coef), 0)), *parts]))
+
+    def squared(self) -> "Design":
+        """Near enough, the design whose entries are the squares of this one's."""
+        squared = copy(self)
+        squared.bases = [
+            replace(basis, factors=tuple(own**2 for own in basis.factors))
+            if isinstance(basis, Basis)
+            else basis
+            for basis in self.bases
+        ]
+        return squared
+
+    def cells(self, sums: Floats) -> list[Floats]:
+        """Each term's part of the result of `sum_rows`."""
+        return np.split(sums[:, 1:], self.layout.starts[1:], axis=1)[:-1]
+
+    def project(self, sums: Floats) -> Floats:
+        """Zᵀr, from the result of `sum_rows`."""
+        parts = [basis.project(own) for basis, own in zip(self.bases, self.cells(sums), strict=True)]
+        return np.hstack([sums[:, :1], *parts])
+
+
+def axis_key(axis: Axis) -> tuple[int, bytes]:
+    return axis.feature, axis.knots.tobytes()
+
+
+def distinct_axes(bases: Sequence[Basis | Indicators]) -> list[Axis]:
+    return list({axis_key(axis): axis for basis in bases for axis in basis.axes}.values())
+
+
+def place(rows: Rows[Observed], axes: Sequence[Axis], n_rows: int) -> Rows[Placed]:
+    return rows.derive(_place, Axes(axes), n_bytes=8.0 * n_rows * len(axes))
+
+
+def _place(rows: Observed, axes: Axes) -> Placed:
+    return Placed(rows, axes.places(rows.X))
+
+
+def linearise(chunk: Placed, loss: Loss, tables: Tables) -> Linearised:
+    eta = tables.total(chunk.places)
+    eta += chunk.rows.offset
+    return Linearised(chunk.rows, chunk.places, loss, eta, *derivatives(loss, chunk.rows.y, eta))
+
+
+def sum_rows(layout: Layout, places: Floats, amounts: Floats) -> Floats:
+    """(outputs, 1 + cells): the total, and then the sums on every term's cells."""
+    return np.array([np.append(own.sum(), layout.sum_rows(places, own)) for own in amounts])
+
+
+def slope_sums(chunk: Linearised, layout: Layout) -> tuple[float, Floats, Floats]:
+    """The deviance, the weighted residual on the cells, and what the dispersion needs."""
+    rows = chunk.rows
+    return (
+        float(rows.weight @ chunk.loss.deviance(rows.y, by_row(chunk.eta))),
+        sum_rows(layout, chunk.places, -rows.weight * chunk.gradient),
+        dispersion_sums(rows.weight, rows.repeats, chunk.gradient, chunk.curvature),
+    )
+
+
+def mass_sums(chunk: Linearised, layout: Layout) -> Floats:
+    return sum_rows(layout, chunk.places, chunk.rows.weight * chunk.curvature)
+
+
+def hessian_sums(chunk: Linearised, change: Tables) -> Floats:
+    """The Hessian times a change of the tables, on the cells."""
+    arguments = (chunk.curvature, chunk.eta, change.total(chunk.places))
+    moved = by_output(chunk.loss.curvature_times(*map(by_row, arguments)))
+    moved *= chunk.rows.weight
+    return sum_rows(change.layout, chunk.places, moved)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The constant and some functions of each term, as dense columns."""
+
+    bases: Sequence[Basis]
+    axes: Sequence[Sequence[int]]
+
+    def __len__(self) -> int:
+        return 1 + sum(map(len, self.bases))
+
+    def at(self, places: Floats, rows: slice) -> Floats:
+        """(columns, rows)."""
+        columns, start = np.empty((len(self), len(places.T[rows]))), 1
+        columns[0] = 1.0
+        for basis, axes in zip(self.bases, self.axes, strict=True):
+            basis.at([places[axis, rows] for axis in axes], columns[start : start + len(basis)])
+            start += len(basis)
+        return columns
+
+    def tiles(self, n_rows: int) -> list[slice]:
+        step = max(1024, _TILE_CELLS // len(self))
+        return [slice(first, first + step) for first in range(0, n_rows, step)]
+
+
+def gram_sums(chunk: Linearised, columns: Columns, levels: tuple[int, int] | None) -> tuple[Floats, Floats]:
+    """The Hessian among the columns, with a block for each output, and between them and some levels.
+
+    `levels` gives the number and the size of those levels' axis.
+    """
+    outputs, size, weight = len(chunk.eta), len(columns), chunk.rows.weight
+    gram, cross = np.zeros((outputs * size,) * 2), np.zeros((0 if levels is None else levels[1], size))
+    for rows in columns.tiles(len(weight)):
+        check_cancelled()
+        Z = columns.at(chunk.places, rows)
+        if outputs > 1:
+            _add_class_gram(gram, Z * np.sqrt(weight[rows]), chunk.loss.mean(chunk.eta[:, rows].T).T)
+            continue
+        root = np.sqrt(weight[rows] * chunk.curvature[0, rows])
+        Z *= root
+        gram += Z @ Z.T
+        if levels is not None:
+            slots: Ints = chunk.places[levels[0], rows].astype(np.int64)
+            cross += csr_array((root, (slots, np.arange(len(root)))), shape=(levels[1], len(root))) @ Z.T
+    return gram, cross
+
+
+def _add_class_gram(gram: Floats, Z: Floats, probabilities: Floats) -> None:
+    """A row's Hessian in its class scores is diag(p) − ppᵀ."""
+    stacked = (probabilities[:, None] * Z).reshape(len(gram), -1)
+    gram -= stacked @ stacked.T
+    for output, probability in enumerate(probabilities):
+        own, rooted = slice(output * len(Z), (output + 1) * len(Z)), Z * np.sqrt(probability)
+        gram[own, own] += rooted @ rooted.T

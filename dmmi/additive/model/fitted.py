@@ -1,0 +1,135 @@
+"""A fitted additive model. X is encoded: in the user's units, with levels as codes and NaN for a gap.
+
+Three or more classes give results a last axis of classes. Other models have one output, and no such axis.
+"""
+
+import numpy as np
+from scipy.special import expit, logit, ndtri
+
+from dmmi._records import record
+from dmmi._types import Floats, Ints
+from dmmi.additive.model.posterior import Posterior
+from dmmi.losses import Loss
+from dmmi.terms import TermSum
+
+
+@record("additive.term-notes")
+class TermNotes:
+    """What the summary says of a term."""
+
+    shape: str
+    """One of linear, smooth, piecewise, steps, rough, values, levels, cyclic, surface and edited."""
+    dof: float
+    evidence: float
+    """The log of the Bayes factor for the term, given all others. NaN for a kept or an edited one."""
+
+
+@record("additive.score")
+class Score:
+    """How the model does on rows that it was not fitted to."""
+
+    error: float
+    """The mean of `loss.error`."""
+    constant_error: float
+    """The same for a model with no terms."""
+    method: str
+    """Such as "leave-one-out"."""
+
+
+@record("additive.edit")
+class Edit:
+    action: str
+    """"removed" or "replaced"."""
+    features: tuple[int, ...]
+
+
+@record("additive.model")
+class AdditiveModel:
+    loss: Loss
+    sums: tuple[TermSum, ...]
+    """One for each output, with the same terms on the same axes, strongest first."""
+    term_importances: Floats
+    """Each term's standard deviation over the training rows, on the link's scale."""
+    feature_importances: Floats
+    notes: tuple[TermNotes, ...]
+    masses: tuple[Floats, ...]
+    """For each term, the share of the training weight that each of its values carries."""
+    posterior: Posterior
+    monotone: Ints
+    """For each feature, the direction that is guaranteed: 1, −1, or 0 for none."""
+    dispersion: float
+    """Of a row to which the user gave a weight of 1."""
+    score: Score | None
+    group_sd: float = 0.0
+    """The standard deviation of the groups' random intercepts."""
+    within_group: float = 1.0
+    """An effect within a group over the term that predicts for a new one. Above 1 only for classes."""
+    edits: tuple[Edit, ...] = ()
+    converged: bool = True
+    opposed: tuple[int, ...] = ()
+    """Unused, but part of the stored format."""
+    thinned: tuple[int, ...] = ()
+    """The features with so many levels that interactions use only the commonest."""
+
+    @property
+    def terms(self) -> list[tuple[int, ...]]:
+        return [term.features for term in self.sums[0].terms]
+
+    @property
+    def intercept(self) -> float | Floats:
+        return self.sums[0].intercept if len(self.sums) == 1 else np.array([s.intercept for s in self.sums])
+
+    @property
+    def extends(self) -> list[int]:
+        """The features whose effect is not held at the edge of the training range."""
+        terms = self.sums[0].terms
+        return sorted({a.feature for term in terms for a in term.axes if a.cycle or term.edge_slopes})
+
+    def knots(self, feature: int) -> Floats:
+        """Every knot that a term has on this number."""
+        axes = [axis for term in self.sums[0].terms for axis in term.axes if axis.feature == feature]
+        return np.unique(np.concatenate([np.empty(0), *(axis.knots for axis in axes if not axis.discrete)]))
+
+    def _by_output(self, results: list[Floats]) -> Floats:
+        return results[0] if len(results) == 1 else np.stack(results, axis=-1)
+
+    def predict_link(self, X: Floats) -> Floats:
+        """Without any offset."""
+        return self._by_output([total.total(X) for total in self.sums])
+
+    def predict(self, X: Floats) -> Floats:
+        return self.loss.mean(self.predict_link(X))
+
+    def predict_terms(self, X: Floats) -> Floats:
+        return self._by_output([total.each(X) for total in self.sums])
+
+    def term_values(self, term: int, columns: Floats) -> Floats:
+        """One term's part of the prediction, at rows of its own features."""
+        return self._by_output([total.terms[term].at(columns) for total in self.sums])
+
+    def effect(
+        self, term: int, columns: Floats, reference: Floats | None = None
+    ) -> tuple[Floats, Floats | None]:
+        """A term's effect within a group, and its standard error, which an edited term lacks.
+
+        With `reference`, which has one row or as many as `columns`, both are of the difference from it.
+        """
+        value = self.term_values(term, columns)
+        if reference is not None:
+            value = value - self.term_values(term, reference)
+        se = self.posterior.term_se(term, columns, reference)
+        return value * self.within_group, None if se is None else se.reshape(value.shape)
+
+    def band(self, coverage: float, X: Floats, offset: Floats | None) -> Floats:
+        """(rows, 2), or (rows, 2, classes): the lower and upper end for the mean or the probability."""
+        eta = self.predict_link(X) + (0.0 if offset is None else offset)
+        covariance = self.posterior.link_covariance(X)
+        sides = ndtri(0.5 + coverage / 2) * self.posterior.scale / self.within_group * np.array([-1.0, 1.0])
+        if len(self.sums) == 1:
+            return self.loss.mean(eta[:, None] + sides * np.sqrt(covariance[:, 0]))
+        # The delta method on each class's log odds against the rest, which keeps the ends within (0, 1).
+        probability = self.loss.mean(eta).clip(1e-300, 1 - 1e-16)
+        others = probability[:, None, :] * (1 - np.eye(len(self.sums)))
+        slopes = np.eye(len(self.sums)) - others / others.sum(axis=2, keepdims=True)
+        se = np.sqrt(np.sum(slopes @ covariance * slopes, axis=2))
+        return expit(logit(probability)[:, None] + sides[:, None] * se[:, None])

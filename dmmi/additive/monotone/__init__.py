@@ -1,0 +1,1 @@
+"""Directions: the guarantee, its inequalities, and the mode under them."""

@@ -1,0 +1,58 @@
+"""The posterior mode under `monotone`: each Newton step is projected onto the constraints."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from dmmi._types import Floats, Ints
+from dmmi.additive.joint.curvature import Precision
+from dmmi.additive.joint.estimate import Component
+from dmmi.additive.joint.mode import Joint, Point
+from dmmi.additive.monotone.inequalities import LinearTerm
+from dmmi.additive.monotone.program import constrained_mode
+from dmmi.additive.prior.basis import Basis
+
+
+def _is_constrained(component: Component, directions: Ints) -> bool:
+    return any(feature < len(directions) and directions[feature] for feature in component.features)
+
+
+def constrain(
+    joint: Joint, point: Point, precision: Precision, directions: Ints, tolerance: float
+) -> tuple[Point, Precision, bool]:
+    """From the free mode to the constrained one, and whether it was reached."""
+    estimate, curvature = point.estimate, precision.curvature
+    # The program is dense, so a constrained term keeps only its joint functions.
+    kept, components = np.ones(len(precision.prior), dtype=bool), []
+    for component, span in zip(estimate.components, estimate.spans, strict=True):
+        if _is_constrained(component, directions):
+            kept[span] = np.isin(np.arange(span.start, span.stop), curvature.joint)
+            component = component.take(np.flatnonzero(kept[span]))
+        components.append(component)
+    estimate = replace(estimate, components=tuple(components))
+    precision = Precision(curvature.take(kept), estimate.precisions)
+    terms = []
+    for component, span in zip(estimate.components, estimate.spans, strict=True):
+        if _is_constrained(component, directions):
+            assert isinstance(component.basis, Basis)
+            columns = precision.curvature.joint.searchsorted(np.arange(span.start, span.stop))
+            terms.append(LinearTerm(component.basis, columns, np.zeros(component.values.shape[1])))
+    solved: list[bool] = []
+    step = partial(_projected_step, precision, terms, directions, solved)
+    point = joint.at(estimate)
+    point = joint.at(estimate.with_coef(estimate.coef + step(point)))
+    is_exact = estimate.loss.is_quadratic and len(precision.curvature.joint) == len(precision.prior)
+    is_exact &= joint.sketch is None
+    point, converged = (point, True) if is_exact else joint.mode(point, precision, max(tolerance, 1e-4), step)
+    return point, precision, converged and solved[-1]
+
+
+def _projected_step(
+    precision: Precision, terms: list[LinearTerm], directions: Ints, solved: list[bool], point: Point
+) -> Floats:
+    step = precision.solve(point.descent)
+    free = (point.estimate.coef + step)[0, precision.curvature.joint]
+    constrained, converged = constrained_mode(precision.matrix, free, terms, directions)
+    solved.append(converged)
+    return precision.moved(step, constrained - free)

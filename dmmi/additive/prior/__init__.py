@@ -1,0 +1,1 @@
+"""What a term may be before any y is seen: its axes, kernels and bases, and what it must gain."""

@@ -1,0 +1,158 @@
+"""Each feature's axes: a fine one for its main effect, and coarser ones, on some of the same knots."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from dmmi._types import Floats
+from dmmi.additive._settings import Settings
+from dmmi.additive.prior.kernels import Marginal
+from dmmi.additive.rows.observed import Observed
+from dmmi.additive.tuning import TUNING
+from dmmi.data.table import Feature
+from dmmi.runtime import Rows
+from dmmi.terms import Axes, Axis, Layout, spread_knots, tally
+
+_RECURRENCE = 3
+_GAP_PARTS = 12
+# All features' knots, squared, stay under this, since each kernel is a matrix on them.
+_KNOTS_SQUARED = 1.5e6
+
+
+def main_axis(
+    position: int, feature: Feature, settings: Settings, values: Floats, repeats: Floats, n_rows: float
+) -> Axis:
+    """From a sample of the feature's values, for a table of `n_rows`."""
+    shape, cycle = settings.shapes[position], settings.cycles[position]
+    if feature.has_levels:
+        return Axis(position, np.arange(float(len(feature.levels))), discrete=True)
+    ends = [feature.low, feature.high] if cycle is None else [cycle.start, cycle.start + cycle.period]
+    distinct, rows = tally(values if cycle is None else cycle.wrap(values), repeats, ends)
+    room = max(12, int(np.sqrt(_KNOTS_SQUARED / len(settings.shapes))))
+    count = min(room, int(np.clip(2 * np.sqrt(n_rows), *TUNING.main_knots)))
+    if shape == "linear":
+        count = 2
+    elif len(distinct) <= min(room, TUNING.recurring_knots) and np.median(rows) >= _RECURRENCE:
+        count = len(distinct)
+    knots = (
+        distinct[[0, -1]] if len(distinct) > count == 2 else spread_knots(distinct, rows + 1e-9, count, 0.3)
+    )
+    return Axis(position, knots if shape == "linear" else _with_gaps_filled(knots), cycle=cycle)
+
+
+def _with_gaps_filled(knots: Floats) -> Floats:
+    """A straight segment across a gap in the data would claim to know what happens there."""
+    if len(knots) < 5:
+        return knots
+    widths = np.diff(knots / 2)
+    widest = max(widths.sum() / _GAP_PARTS, 2 * np.median(widths))
+    parts = np.ceil(widths / widest - 1e-6).astype(int)
+    inner = [np.linspace(knots[k], knots[k + 1], parts[k] + 1)[1:-1] for k in np.flatnonzero(parts > 1)]
+    return np.union1d(knots, np.concatenate([knots[:0], *inner]))
+
+
+def _spreads(rows: Rows[Observed], axes: Sequence[Axis]) -> dict[int, tuple[Axis, Floats]]:
+    """By feature: its axis, and each slot's share of the rows."""
+    layout = Layout([[number] for number in range(len(axes))], [axis.size for axis in axes])
+    masses = layout.split(rows.sum(_masses, Axes(axes), layout))
+    # Single precision drops the rounding that depends on the chunks.
+    return {a.feature: (a, (own / own.sum()).astype(np.float32)) for a, own in zip(axes, masses, strict=True)}
+
+
+def _masses(rows: Observed, axes: Axes, layout: Layout) -> Floats:
+    return layout.sum_rows(axes.places(rows.X), rows.repeats)
+
+
+class SampleAxes:
+    """The axes that the search has asked for so far, each with the places of the sample's rows."""
+
+    def __init__(
+        self,
+        sample: Observed,
+        features: Sequence[Feature],
+        settings: Settings,
+        n_rows: float,
+        levels: Mapping[int, Floats],
+        all_rows: Rows[Observed] | None,
+    ) -> None:
+        """`levels` holds every value of each number that is fitted as levels. A tall table has `all_rows`."""
+        self.sample, self.features, self._settings = sample, features, settings
+        self.marginals: list[Marginal] = []
+        # Room for each feature's finer and coarser axes. Rows that are never written take no memory.
+        self.places = np.empty((4 * len(features), len(sample.y)))
+        self.corners: dict[int, Floats] = {}
+        """The knots of a feature's steps, which its coarser axes keep."""
+        self._numbers: dict[tuple[int, bytes], int] = {}
+        self._sizes: list[int] = []
+        main = [
+            Axis(position, levels[position], discrete=True)
+            if position in levels
+            else main_axis(position, feature, settings, sample.X[:, position], sample.repeats, n_rows)
+            for position, feature in enumerate(features)
+        ]
+        self._spreads = {} if all_rows is None else _spreads(all_rows, main)
+        self.main = [self.number(axis) for axis in main]
+        self.varying = [position for position in range(len(features)) if self._varies(position)]
+
+    def number(self, axis: Axis) -> int:
+        """The axis's row in `places`. A new axis is added."""
+        number = self._numbers.setdefault((axis.feature, axis.knots.tobytes()), len(self.marginals))
+        if number == len(self.marginals):
+            if number == len(self.places):
+                grown = np.empty((2 * number, self.places.shape[1]))
+                grown[:number] = self.places
+                self.places = grown
+            self.places[number] = axis.places(self.sample.X[:, axis.feature])
+            places = self.places[number : number + 1]
+            rows = Layout([[0]], [axis.size]).sum_rows(places, self._repeats(axis.feature))
+            self._sizes.append(axis.size)
+            self.marginals.append(Marginal(axis, rows, self.features[axis.feature].missing > 0))
+        return number
+
+    def _repeats(self, position: int) -> Floats:
+        """The sample's, reweighted so that they spread along this feature as all rows do.
+
+        Interactions are centred with them. Were they centred on the sample, many rows would show its chance
+        imbalance, and call for main effects that do not exist.
+        """
+        if position not in self._spreads:
+            return self.sample.repeats
+        (axis, shares), repeats = self._spreads[position], self.sample.repeats
+        layout, places = Layout([[0]], [axis.size]), axis.places(self.sample.X[:, position])[None]
+        sampled = layout.sum_rows(places, repeats)
+        factors = np.divide(repeats.sum() * shares, sampled, out=np.zeros(axis.size), where=sampled > 0)
+        return repeats * layout.total(places, factors)
+
+    def layout(self, terms: Sequence[Sequence[int]]) -> Layout:
+        return Layout(terms, self._sizes)
+
+    def is_on_knots(self, number: int) -> bool:
+        """Whether no row lies between two of the axis's knots."""
+        return bool(np.array_equal(self.places[number], np.floor(self.places[number])))
+
+    def marginal(self, position: int) -> Marginal:
+        return self.marginals[self.main[position]]
+
+    def _varies(self, position: int) -> bool:
+        feature, axis = self.features[position], self.marginal(position).axis
+        return (len(axis.knots) > 1 + (axis.cycle is not None) or feature.missing > 0) and feature.missing < 1
+
+    def add_knots(self, position: int, knots: Floats) -> None:
+        axis = self.marginal(position).axis
+        self.main[position] = self.number(replace(axis, knots=np.union1d(axis.knots, knots)))
+
+    def coarse(self, position: int, count: int) -> int:
+        """The number of an axis for interactions, with about `count` knots."""
+        marginal = self.marginal(position)
+        axis, rows = marginal.axis, marginal.rows[: marginal.axis.missing]
+        if axis.discrete:
+            if len(rows) <= TUNING.interaction_levels or self._settings.monotone[position]:
+                return self.main[position]
+            knots = np.sort(axis.knots[np.argsort(-rows, kind="stable")[: TUNING.interaction_levels]])
+        elif len(rows) <= 1.3 * count:
+            return self.main[position]
+        else:
+            corners = self.corners.get(position, np.empty(0))[:count]
+            knots = np.union1d(spread_knots(axis.knots, marginal.share, count, 0.2), corners)
+        return self.number(replace(axis, knots=knots))

@@ -1,0 +1,1 @@
+"""The rows as the fit sees them, and the sample on which it searches."""

@@ -1,0 +1,1 @@
+"""Finding the terms, one at a time: backfitting, screening and refinement."""

@@ -1,0 +1,174 @@
+"""The search on a table that is taller than its sample. One pass over the rows serves all terms at once."""
+
+from collections.abc import Iterable
+from copy import copy
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from dmmi._types import Floats
+from dmmi.additive._limits import describe_cost
+from dmmi.additive._settings import Features, Settings
+from dmmi.additive.joint.estimate import Estimate
+from dmmi.additive.joint.mode import Joint
+from dmmi.additive.joint.passes import Linearised
+from dmmi.additive.joint.selection import tune_jointly
+from dmmi.additive.prior.priors import Option, Priors
+from dmmi.additive.rows.observed import Observed
+from dmmi.additive.search.backfit import Backfit
+from dmmi.additive.search.candidates import Block, Blocks
+from dmmi.additive.search.gram import CellGram
+from dmmi.additive.search.interactions import Screen
+from dmmi.additive.search.refinement import refine
+from dmmi.additive.search.screening import Probes, screening_sums
+from dmmi.additive.search.spectrum import Choice
+from dmmi.additive.search.steps import drop_idle_interactions
+from dmmi.additive.search.tall_discounts import discounts_on_all_rows
+from dmmi.additive.tuning import TUNING
+from dmmi.data.table import Table
+from dmmi.runtime import Rows
+from dmmi.terms import Axes, Layout
+
+
+def search_all_rows(
+    found: Backfit, priors: Priors, banned: list[Features], table: Table, rows: Rows[Observed]
+) -> Estimate:
+    """Rounds of a joint fit, after which every term chooses anew from what that fit leaves.
+
+    They find the weak terms and the fine detail that the sample could not show.
+    """
+    fit, estimate, settings = AllRows(found), found.estimate, replace(found.settings, max_terms=None)
+    with rows.runtime.progress(f"Choosing terms on all rows ({describe_cost(table, settings)})") as bar:
+        for number in range(TUNING.joint_rounds):
+            joint = Joint(rows, table.n_rows, found.units, estimate, bar)
+            tuned = table.remember(
+                "additive-round", (settings, number), partial(_tuned, joint, estimate, settings)
+            )
+            linearised = joint.linearised(tuned)
+            fit.adopt(tuned, linearised)
+            fit.set_discounts(discounts_on_all_rows(fit, priors, linearised, table.n_rows))
+            drop_idle_interactions(fit)
+            before = {
+                block.features: block.choice.spectrum.option for block in fit.blocks.values() if block.choice
+            }
+            screen = Screen(fit, priors)
+            screen.ban(banned)
+            for term in screen.promising():
+                fit.add(priors.candidate(term))
+            refine(fit, priors, list(fit.blocks.values()))
+            estimate = fit.propose(before)
+            if len(estimate.components) == len(before) and fit.dof < 1.2 * found.dof:
+                break
+    return estimate
+
+
+def _tuned(joint: Joint, estimate: Estimate, settings: Settings) -> Estimate:
+    return tune_jointly(joint, estimate, settings)[0]
+
+
+class AllRows(Blocks):
+    """Takes over the blocks that were found on the sample. `adopt` must come first."""
+
+    def __init__(self, found: Blocks) -> None:
+        super().__init__(found.axes, found.settings, found.runtime, found.loss, found.intercept)
+        self.discounts, self.blocks = (
+            found.discounts,
+            {term: copy(block) for term, block in found.blocks.items()},
+        )
+        self.traits = found.traits
+        self._sums: dict[tuple[int, ...], Floats] = {}
+        """By a block's axes: the residual's sums and those of its square."""
+
+    def adopt(self, estimate: Estimate, rows: Rows[Linearised]) -> None:
+        super().adopt(estimate, rows)
+        self._rows = rows
+        for block in self.blocks.values():
+            block.forget_weights()
+            block.beaten = set(block.beaten) if len(block.features) == 1 else set()
+
+    def set_discounts(self, discounts: Floats) -> None:
+        doubts = {features: self._doubt(features) for features in self.blocks}
+        self.discounts = discounts
+        for features, block in self.blocks.items():
+            if block.component is not None:
+                charge = block.component.kernel_charge + self._doubt(features) - doubts[features]
+                block.component = replace(
+                    block.component, kernel_charge=charge, discount=self.discount(features)
+                )
+
+    def propose(self, before: dict[Features, Option]) -> Estimate:
+        """Let every block choose at once, for a joint fit to settle. Only that fit drops a term.
+
+        `before` holds the kernels of the terms that are in the model.
+        """
+        self.prepare(self.blocks.values())
+        charges, expected = self.charges(), self.expectations()
+        for features, block in self.blocks.items():
+            choice = self.best_choice(block, self.residual_sums(block), expected, block.options)
+            if features not in before:
+                if choice.score / self._local_noise(block, choice) > charges(features):
+                    self.set_choice(block, self._tempered(block, choice), share=0.0)
+            elif choice.spectrum.option is not before[features]:
+                self.set_choice(block, choice)
+        return self.estimate
+
+    def _tempered(self, block: Block, choice: Choice) -> Choice:
+        """Among rare events the quadratic overstates a new term's variance. The joint fit can raise it."""
+        plausible = TUNING.plausible[len(block.features) > 1] / self.dispersion
+        return choice if self.loss.link == "identity" else replace(choice, ratio=min(choice.ratio, plausible))
+
+    def _local_noise(self, block: Block, choice: Choice) -> float:
+        """The noise where a new term would act, over the dispersion, or its square.
+
+        Rows cannot be left out here, and uneven noise inflates both the size and the number of false effects.
+        But the square would also hide a main effect on rare events, which look like noise where they gather.
+        """
+        reach = choice.spectrum.option.basis.values(choice.coef) ** 2
+        expected = np.vdot(reach, block.cells.mass) * self.dispersion
+        noise = max(1.0, float(np.vdot(reach, self.square_sums(block)) / (expected or 1.0)))
+        return noise if len(block.features) == 1 and self.loss.link != "identity" else noise**2
+
+    def _placing(self, terms: Iterable[Iterable[int]]) -> tuple[Axes, list[list[int]]]:
+        """Only the axes of these terms, and each term's numbers among them."""
+        numbers: dict[int, int] = {}
+        renumbered = [[numbers.setdefault(axis, len(numbers)) for axis in term] for term in terms]
+        return Axes([self.axes.marginals[number].axis for number in numbers]), renumbered
+
+    def prepare(self, blocks: Iterable[Block]) -> None:
+        blocks = list(blocks)
+        if stale := [block for block in blocks if block.gram is None]:
+            axes, terms = self._placing(block.candidate.axes for block in stale)
+            layout = Layout(terms, axes.sizes)
+            sums, moments = self._rows.sum(_block_sums, axes, layout)
+            for block, own, cells in zip(
+                stale, moments, np.split(sums, layout.starts[1:], axis=2), strict=False
+            ):
+                block.gram, self._sums[block.candidate.axes] = CellGram(own), cells
+        self.runtime.run([(block.diagonalise,) for block in blocks if not block.is_prepared])
+
+    def residual_sums(self, block: Block) -> Floats:
+        return self._sums[block.candidate.axes][0]
+
+    def square_sums(self, block: Block) -> Floats:
+        return self._sums[block.candidate.axes][1]
+
+    def screening_sums(self, leaders: Probes, partners: Probes) -> Floats:
+        axes, terms = self._placing([*leaders.axes, *partners.axes])
+        right = replace(partners, axes=terms[len(leaders.axes) :])
+        left = right if leaders is partners else replace(leaders, axes=terms[: len(leaders.axes)])
+        return self._rows.sum(_screening_sums, axes, left, right)
+
+
+def _block_sums(chunk: Linearised, axes: Axes, layout: Layout) -> tuple[Floats, tuple[Floats, ...]]:
+    """(2, outputs, cells) for the residual and its square, and each term's moments."""
+    rows, places = chunk.rows, axes.places(chunk.rows.X)
+    residual, weight = -rows.weight * chunk.gradient, rows.weight * chunk.curvature
+    sums = [[layout.sum_rows(places, own) for own in both] for both in (residual, residual**2 / rows.repeats)]
+    moments = (np.array([layout.moments(term, places, own) for own in weight]) for term in range(len(layout)))
+    return np.array(sums), tuple(moments)
+
+
+def _screening_sums(chunk: Linearised, axes: Axes, leaders: Probes, partners: Probes) -> Floats:
+    residual, weight = -chunk.rows.weight * chunk.gradient, chunk.rows.weight * chunk.curvature
+    return screening_sums(leaders, partners, axes.places(chunk.rows.X), residual, weight, slice(None))

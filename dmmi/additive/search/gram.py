@@ -1,0 +1,128 @@
+"""A term's Gram matrix on its cells, BᵀWB, and from it that of any basis, with no further pass over rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from dmmi._jit import compiled
+from dmmi._types import Floats, Ints
+from dmmi.additive.prior.basis import Basis
+
+
+@dataclass(frozen=True)
+class CellGram:
+    """For each output. Only neighbouring cells share rows, so `Layout.moments` holds all of it."""
+
+    moments: Floats
+    """(outputs, *one axis for each of the term's)."""
+    absorbed: Sequence[csr_array] = ()
+    """For each output a matrix C, where CᵀC is what random intercepts take from the Gram matrix."""
+
+    @cached_property
+    def _stencil(self) -> tuple[Floats, Ints]:
+        """(outputs, cells, neighbours): each cell's row of the matrix. And which cells the neighbours are."""
+        moments, neighbours = _neighbourhoods(self.moments.shape[1:])
+        flat = self.moments.reshape(len(self.moments), -1)
+        return np.column_stack([flat, np.zeros(len(flat))])[:, moments], neighbours
+
+    def times(self, values: Floats) -> Floats:
+        """(outputs, cells) to the same."""
+        stencil, neighbours = self._stencil
+        product = np.einsum("ocn,ocn->oc", stencil, values[:, neighbours])
+        for output, cross in enumerate(self.absorbed):
+            product[output] -= cross.T @ (cross @ values[output])
+        return product
+
+    @cached_property
+    def mass(self) -> Floats:
+        """The weight on each cell."""
+        return self.times(np.ones(self._stencil[0].shape[:2]))
+
+    @property
+    def diagonal(self) -> Floats:
+        """Before anything is absorbed."""
+        stencil = self._stencil[0]
+        return stencil[:, :, stencil.shape[2] // 2]
+
+    def of_functions(self, functions: Floats) -> Floats:
+        """(outputs, functions, functions), for a term of one axis."""
+        return self._less_absorbed(_first_axis(functions, self.moments), functions)
+
+    def of_basis(self, basis: Basis) -> Floats:
+        """(outputs, functions, functions). The axes are summed out one at a time."""
+        if len(basis.axes) == 1:
+            return self.of_functions(basis.factors[0][basis.index[0]])
+        grams = []
+        for moments in self.moments:
+            rest = moments.reshape(len(moments), -1).T
+            table, prefixes = _first_axis(basis.factors[0], rest).transpose(1, 2, 0), basis.index[0]
+            for side, factors in enumerate(basis.factors[1:], start=1):
+                # Functions that agree in their factors so far share the work.
+                distinct, following = np.unique(
+                    prefixes * len(factors) + basis.index[side], return_inverse=True
+                )
+                table = table.reshape(*table.shape[:2], moments.shape[side], -1).swapaxes(2, 3)
+                table = _next_axis(
+                    np.ascontiguousarray(table), _products(factors), *np.divmod(distinct, len(factors))
+                )
+                prefixes = following
+            grams.append(table[:, :, 0][np.ix_(prefixes, prefixes)])
+        return self._less_absorbed(
+            np.array(grams), basis.values(np.eye(len(basis))) if self.absorbed else None
+        )
+
+    def _less_absorbed(self, grams: Floats, functions: Floats | None) -> Floats:
+        for gram, cross in zip(grams, self.absorbed, strict=False):
+            assert functions is not None
+            taken = cross @ functions.T
+            gram -= taken.T @ taken
+        return grams
+
+
+@lru_cache(maxsize=64)
+def _neighbourhoods(shape: tuple[int, ...]) -> tuple[Ints, Ints]:
+    """For each cell and neighbour: their flat place among the moments, or −1; and the neighbour's cell."""
+    moments, cells, inside = np.zeros((1, 1), np.intp), np.zeros((1, 1), np.intp), np.ones((1, 1), bool)
+    for length in shape:
+        size = (length + 1) // 2
+        slot, step = np.arange(size)[:, None, None], np.arange(-1, 2)
+        height = len(cells) * size
+        moments = (moments[:, None, :, None] * length + 2 * slot + step).reshape(height, -1)
+        cells = (cells[:, None, :, None] * size + slot + step).reshape(height, -1)
+        inside = (inside[:, None, :, None] & (slot + step >= 0) & (slot + step < size)).reshape(height, -1)
+    return np.where(inside, moments, -1), np.where(inside, cells, 0)
+
+
+def _first_axis(factors: Floats, moments: Floats) -> Floats:
+    """(many, factors, factors), from (many, one axis's moments)."""
+    half = moments[:, None, ::2] / 2 * factors
+    half[:, :, :-1] += moments[:, None, 1::2] * factors[:, 1:]
+    half = (half.reshape(-1, factors.shape[1]) @ factors.T).reshape(len(moments), len(factors), len(factors))
+    return half + half.mT
+
+
+def _products(factors: Floats) -> Floats:
+    """(factors, factors, moments): what each moment of an axis adds to the product of two factors."""
+    products = np.empty((len(factors), len(factors), 2 * factors.shape[1] - 1))
+    products[:, :, ::2] = factors[:, None] * factors
+    across = factors[:, None, :-1] * factors[:, 1:]
+    products[:, :, 1::2] = across + across.swapaxes(0, 1)
+    return products
+
+
+@compiled
+def _next_axis(table: Floats, products: Floats, prefixes: Ints, factors: Ints) -> Floats:
+    """Sum out the last axis of `table`, for functions that are each one of its prefixes times a factor."""
+    result = np.empty((len(prefixes), len(prefixes), table.shape[2]))
+    for a in range(len(prefixes)):
+        for b in range(a + 1):
+            own, product = table[prefixes[a], prefixes[b]], products[factors[a], factors[b]]
+            for rest in range(len(own)):
+                total = 0.0
+                for moment in range(len(product)):
+                    total += own[rest, moment] * product[moment]
+                result[a, b, rest] = result[b, a, rest] = total
+    return result
