@@ -17,7 +17,7 @@ from dmmi.additive.model.level import levelled
 from dmmi.additive.model.validation import validate
 from dmmi.additive.monotone.mode import constrain
 from dmmi.additive.prior.axes import SampleAxes
-from dmmi.additive.prior.priors import Priors
+from dmmi.additive.prior.catalogue import Catalogue
 from dmmi.additive.rows.groups import with_groups
 from dmmi.additive.rows.observed import Observed, Units, in_chunks
 from dmmi.additive.rows.packing import observed_rows
@@ -78,9 +78,9 @@ def _choose_terms(
     levels = {j: rows.reduce(_distinct_values, _union, j) for j in numbers}
     is_tall, n_rows = len(sample.y) < table.n_rows, table.effective_rows if units.counts else table.n_rows
     axes = SampleAxes(sample, features, settings, n_rows, levels, rows if is_tall else None)
-    fit, priors = Backfit(axes, units, settings, table.rows.runtime.local), Priors(axes, settings)
-    banned = search(fit, priors)
-    return search_all_rows(fit, priors, banned, table, rows) if is_tall else fit.estimate
+    fit, catalogue = Backfit(axes, units, settings, table.rows.runtime.local), Catalogue(axes, settings)
+    banned = search(fit, catalogue)
+    return search_all_rows(fit, catalogue, banned, table, rows) if is_tall else fit.estimate
 
 
 def _distinct_values(rows: Observed, position: int) -> Floats:

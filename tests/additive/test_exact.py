@@ -23,8 +23,8 @@ from dmmi.additive.joint.variances import RatioPrior
 from dmmi.additive.model.assembly import assemble
 from dmmi.additive.model.validation import leave_one_out
 from dmmi.additive.prior.basis import Indicators
+from dmmi.additive.prior.catalogue import Prior, product_basis, with_fixed
 from dmmi.additive.prior.kernels import Marginal
-from dmmi.additive.prior.priors import Option, product_basis, with_fixed
 from dmmi.additive.rows.observed import Observed, Units
 from dmmi.additive.search.gram import CellGram
 from dmmi.additive.search.spectrum import Spectrum
@@ -165,7 +165,7 @@ def test_one_terms_evidence_and_mode(term, has_fixed_line):
         fixed = 3.0 * np.outer(*[interpolation(AXES[0], X[:, 0]) @ line[0]] * 2)
     layout = Layout([term], [axis.size for axis in AXES])
     places = np.array([axis.places(X[:, axis.feature]) for axis in AXES])
-    spectrum = Spectrum(Option(basis, "rough"), CellGram(np.array([layout.moments(0, places, WEIGHT)]), ()))
+    spectrum = Spectrum(Prior(basis, "rough"), CellGram(np.array([layout.moments(0, places, WEIGHT)]), ()))
     choice = spectrum.choose(layout.sum_rows(places, WEIGHT * Y)[None], DISPERSION, RatioPrior())
 
     def gain(ratio):

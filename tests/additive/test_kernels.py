@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from scipy.stats import zscore
 from sklearn.gaussian_process.kernels import Matern
 
+from dmmi.additive.prior.catalogue import Catalogue
 from dmmi.additive.prior.kernels import KERNELS
-from dmmi.additive.prior.priors import Priors
 from dmmi.additive.tuning import TUNING
 from dmmi.terms import Axis, Cycle, Term
 from tests.additive.tables import without_gaps
@@ -47,7 +47,7 @@ def test_a_cycles_functions_close_exactly_and_are_zero_off_the_knots():
 @pytest.mark.parametrize("size", [1e-3, 1e3])
 def test_a_curve_enters_its_interactions_kernel_with_one_weight_whatever_its_size(size):
     axis, curve = Axis(0, np.arange(5.0)), np.array([0.0, 3, 4, 1, 2])
-    priors = Priors(SimpleNamespace(features=[0]), settings=None)
+    priors = Catalogue(SimpleNamespace(features=[0]), settings=None)
     priors.set_curves([Term((axis,), size * np.r_[curve, 0, 0])])
     shape = priors._shape(without_gaps(axis, np.full(5, 10.0)))
     assert_allclose(shape, np.sqrt(TUNING.own_shape) * zscore(curve), atol=1e-12)

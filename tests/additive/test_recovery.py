@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from sklearn.linear_model import LinearRegression
 
 from dmmi import AdditiveClassifier, AdditiveRegressor
-from dmmi.additive.prior import priors as _priors
+from dmmi.additive.prior import catalogue as _priors
 from tests.additive.tables import TARGETS, draw, error, make, mixed_table, real_table, slow_except
 
 slow = pytest.mark.slow
@@ -63,7 +63,7 @@ def test_round_peaks_are_fitted_better_than_by_products_alone(monkeypatch):
     X, peaks = rng.random((5000, 2)), rng.random((40, 2))
     truth = np.exp(-cdist(X, peaks) / 0.07) @ rng.normal(size=40)
     found = held_out_error(X, truth, 3000, 0.1, np.random.default_rng(1))
-    monkeypatch.setattr(_priors.Priors, "_is_map", lambda *_: False)
+    monkeypatch.setattr(_priors.Catalogue, "_is_map", lambda *_: False)
     assert found < 0.9 * held_out_error(X, truth, 3000, 0.1, np.random.default_rng(1))
 
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 
-from dmmi.additive.prior.priors import product_basis
+from dmmi.additive.prior.catalogue import product_basis
 from dmmi.additive.search.screening import _INFORMATION, Probes, screening_scores, screening_sums
 from dmmi.terms import Axis
 from tests.additive.tables import without_gaps

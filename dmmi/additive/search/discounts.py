@@ -17,9 +17,9 @@ from scipy.special import chdtri
 
 from dmmi._types import Floats, Ints
 from dmmi.additive.prior.axes import SampleAxes
-from dmmi.additive.prior.priors import Priors
+from dmmi.additive.prior.catalogue import Catalogue
 from dmmi.additive.search.backfit import Backfit
-from dmmi.additive.search.candidates import Block
+from dmmi.additive.search.candidates import Candidate
 from dmmi.additive.tuning import TUNING
 from dmmi.terms import read_functions
 
@@ -70,17 +70,17 @@ def excess_scatter(scatter: float, freedom: float) -> float:
     return scatter / freedom if freedom > 0.5 and scatter > chdtri(freedom, _SIGNIFICANCE) else 1.0
 
 
-def slope_probes(axes: SampleAxes, priors: Priors, position: int) -> tuple[int, Floats]:
+def slope_probes(axes: SampleAxes, catalogue: Catalogue, position: int) -> tuple[int, Floats]:
     """The number of a coarse axis of the feature, and its smoothest functions there."""
     number = axes.coarse(position, TUNING.pair_resolutions[0].knots)
-    return number, priors.factors(number, "gentle").values[:_PROBES]
+    return number, catalogue.factors(number, "gentle").values[:_PROBES]
 
 
 class Discounts:
     """Measures every feature's discount from a fit's present residual."""
 
-    def __init__(self, fit: Backfit, priors: Priors) -> None:
-        self._fit, self._priors, sample = fit, priors, fit.sample
+    def __init__(self, fit: Backfit, catalogue: Catalogue) -> None:
+        self._fit, self._catalogue, sample = fit, catalogue, fit.sample
         self._are_groups = not sample.test.shape[1]
         if self._are_groups:
             self._batches = np.unique(sample.X[:, fit.settings.random[0]], return_inverse=True)[1]
@@ -126,27 +126,31 @@ class Discounts:
         # Terms on features with these same runs have taken up some of their scatter.
         alike = {other for other, own in self._runs.items() if len(own.batch) == len(runs.batch)}
         dof = sum(
-            block.choice.dof for term, block in fit.blocks.items() if block.choice and set(term) <= alike
+            candidate.choice.dof
+            for term, candidate in fit.candidates.items()
+            if candidate.choice and set(term) <= alike
         )
         freedom = len(fit.weight) * (len(runs.batch) - len(np.unique(runs.batch))) - dof
         return excess_scatter(scatter, freedom), float(np.mean(persistence))
 
     def _scatter_of_slopes(self, position: int) -> float:
-        fit, block = self._fit, self._fit.blocks.get((position,))
-        if block is None or (
-            self._priors.is_unordered(position) and block.values.shape[1] > TUNING.kept_levels
+        fit, candidate = self._fit, self._fit.candidates.get((position,))
+        if candidate is None or (
+            self._catalogue.is_unordered(position) and candidate.values.shape[1] > TUNING.kept_levels
         ):
             return 1.0  # a few functions say nothing of many levels
-        number, functions = slope_probes(fit.axes, self._priors, position)
+        number, functions = slope_probes(fit.axes, self._catalogue, position)
         probes = np.vstack([np.ones(len(self._batches)), read_functions(functions, fit.axes.places[number])])
         return excess_scatter(
-            *np.sum([self._cochran(probes, block, output) for output in range(len(fit.weight))], axis=0)
+            *np.sum([self._cochran(probes, candidate, output) for output in range(len(fit.weight))], axis=0)
         )
 
-    def _cochran(self, probes: Floats, block: Block, output: int) -> tuple[float, float]:
+    def _cochran(self, probes: Floats, candidate: Candidate, output: int) -> tuple[float, float]:
         """Cochran's statistic for the batches' slopes along the probes, and its mean under independence."""
         fit, weight = self._fit, self._fit.weight[output]
-        residual = fit.residual[output] + weight * block.layout.total(fit.axes.places, block.values[output])
+        residual = fit.residual[output] + weight * candidate.layout.total(
+            fit.axes.places, candidate.values[output]
+        )
         grams = np.array([self._by_batch @ (probes * (weight * probe)).T for probe in probes])
         pooled = np.linalg.pinv(grams.sum(axis=1), hermitian=True)
         residual -= weight * (pooled @ (probes @ residual) @ probes)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from dmmi.additive._settings import Features
-from dmmi.additive.prior.priors import Priors, product_basis
-from dmmi.additive.search.candidates import Blocks
+from dmmi.additive.prior.catalogue import Catalogue, product_basis
+from dmmi.additive.search.candidates import Candidates
 from dmmi.additive.search.screening import Probes, screening_scores
 from dmmi.additive.tuning import TUNING
 
@@ -16,20 +16,20 @@ _LEADING_PAIRS = 24
 class Screen:
     """Proposes interactions. One that was tried comes again only if its score has clearly risen."""
 
-    def __init__(self, fit: Blocks, priors: Priors) -> None:
-        self._fit, self._priors = fit, priors
+    def __init__(self, fit: Candidates, catalogue: Catalogue) -> None:
+        self._fit, self._catalogue = fit, catalogue
         self._tried: dict[Features, float] = {}
 
     def promising(self) -> list[Features]:
         fit, settings, charges = self._fit, self._fit.settings, self._fit.charges()
         strength = {
-            term: np.float32(b.choice.score) for term, b in fit.blocks.items() if b.choice is not None
+            term: np.float32(b.choice.score) for term, b in fit.candidates.items() if b.choice is not None
         }
         features = [position for position in fit.axes.varying if position not in settings.random]
         features.sort(key=lambda position: -strength.get((position,), 0.0))
         if settings.terms is not None:
             listed = [
-                term for term in settings.terms if set(term) <= set(features) and term not in fit.blocks
+                term for term in settings.terms if set(term) <= set(features) and term not in fit.candidates
             ]
             return [term for term in listed if settings.allows(term) and term not in self._tried]
         scores: dict[Features, float] = {}
@@ -46,7 +46,7 @@ class Screen:
         margins = {
             term: np.float32(score / fit.discount(term) - charges(term))
             for term, score in scores.items()
-            if term not in fit.blocks and settings.allows(term) and score > self._tried.get(term, -np.inf)
+            if term not in fit.candidates and settings.allows(term) and score > self._tried.get(term, -np.inf)
         }
         best = sorted(
             (term for term in margins if margins[term] > -TUNING.screening_slack), key=lambda t: -margins[t]
@@ -73,7 +73,7 @@ class Screen:
         left = right if is_same else self._probes(leaders, width * len(leaders[0]))
         scores = screening_scores(left, right, fit.screening_sums(left, right), fit.dispersion)
         best: dict[Features, float] = {}
-        for flat in np.argsort(-scores, axis=None, kind="stable")[: 1000 + 4 * len(fit.blocks)].tolist():
+        for flat in np.argsort(-scores, axis=None, kind="stable")[: 1000 + 4 * len(fit.candidates)].tolist():
             leader, partner = leaders[flat // len(partners)], partners[flat % len(partners)]
             if partner not in leader:
                 best.setdefault(tuple(sorted((*leader, partner))), scores.flat[flat])
@@ -81,12 +81,12 @@ class Screen:
 
     def _probes(self, terms: Sequence[Features], width: int) -> Probes:
         axes, knots = self._fit.axes, TUNING.pair_resolutions[0].knots
-        is_wide = self._priors.is_wide  # then the main effects' own functions save making new ones
+        is_wide = self._catalogue.is_wide  # then the main effects' own functions save making new ones
         numbers = [[axes.main[j] if is_wide else axes.coarse(j, knots) for j in term] for term in terms]
         bases = []
         for own in numbers:
             factors = [
-                self._priors.factors(number, "smooth" if is_wide else "rough", own_shape=True)
+                self._catalogue.factors(number, "smooth" if is_wide else "rough", own_shape=True)
                 for number in own
             ]
             bases.append(product_basis([axes.marginals[number] for number in own], factors, width, "rough"))

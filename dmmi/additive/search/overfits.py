@@ -9,7 +9,7 @@ import numpy as np
 from dmmi._types import Floats
 from dmmi.additive._settings import Features
 from dmmi.additive.search.backfit import Backfit
-from dmmi.additive.search.candidates import Block
+from dmmi.additive.search.candidates import Candidate
 from dmmi.additive.tuning import TUNING
 from dmmi.losses import weighted_quantile
 
@@ -21,49 +21,57 @@ def undo_overfits(fit: Backfit) -> list[Features]:
     """Make the curves that fail the check plainer. Remove the interactions that fail, and return them."""
     removed: list[Features] = []
     for _ in range(3):
-        blocks = [b for b in fit.active if not b.is_checked and (b.may_bend or _is_removable(fit, b))]
-        fit.prepare(blocks)
+        candidates = [b for b in fit.active if not b.is_checked and (b.may_bend or _is_removable(fit, b))]
+        fit.prepare(candidates)
         failed = [
-            block
-            for block, is_sound in zip(
-                blocks, fit.runtime.run([(_check, fit, b) for b in blocks]), strict=True
+            candidate
+            for candidate, is_sound in zip(
+                candidates, fit.runtime.run([(_check, fit, b) for b in candidates]), strict=True
             )
             if not is_sound
         ]
         if not failed:
             break
-        for block in failed:
-            if len(block.features) > 1:
-                fit.remove(block)
-                removed.append(block.features)
+        for candidate in failed:
+            if len(candidate.features) > 1:
+                fit.remove(candidate)
+                removed.append(candidate.features)
         fit.settle(fit.active)
     return removed
 
 
-def _is_removable(fit: Backfit, block: Block) -> bool:
+def _is_removable(fit: Backfit, candidate: Candidate) -> bool:
     """A surface holds two main effects too, which must not go with it."""
-    return len(block.features) > 1 and not block.is_kept and block.features not in fit.settings.surfaces
-
-
-def _check(fit: Backfit, block: Block) -> bool:
-    """Whether the term is sound. A curve that is not loses its kernel, and all that are more flexible."""
-    choice, options = block.choice, block.options
-    assert choice is not None
-    block.is_checked = True
-    if len(block.features) > 1:
-        return _is_borne_out(fit.left_out_gains(block, choice), choice.dof, fit.sample.repeats)
-    if choice.spectrum.option not in options[1:]:
-        return True
-    plainer = options[: options.index(choice.spectrum.option)]
-    sums, expected, gains = fit.residual_sums(block), fit.expectations(), fit.left_out_gains(block, choice)
-    smooth = [option for option in plainer if option.basis.shape == "smooth"] * (
-        choice.spectrum.option.basis.shape != "smooth"
+    return (
+        len(candidate.features) > 1
+        and not candidate.is_kept
+        and candidate.features not in fit.settings.surfaces
     )
-    for rivals in filter(None, [options[:1], smooth]):
-        rival = fit.best_choice(block, sums, expected, rivals)
-        if not _is_borne_out(gains - fit.left_out_gains(block, rival), choice.dof, fit.sample.repeats):
-            block.beaten.update(options[len(plainer) :])
-            block.is_checked = False
+
+
+def _check(fit: Backfit, candidate: Candidate) -> bool:
+    """Whether the term is sound. A curve that is not loses its kernel, and all that are more flexible."""
+    choice, priors = candidate.choice, candidate.priors
+    assert choice is not None
+    candidate.is_checked = True
+    if len(candidate.features) > 1:
+        return _is_borne_out(fit.left_out_gains(candidate, choice), choice.dof, fit.sample.repeats)
+    if choice.spectrum.prior not in priors[1:]:
+        return True
+    plainer = priors[: priors.index(choice.spectrum.prior)]
+    sums, expected, gains = (
+        fit.residual_sums(candidate),
+        fit.expectations(),
+        fit.left_out_gains(candidate, choice),
+    )
+    smooth = [prior for prior in plainer if prior.basis.shape == "smooth"] * (
+        choice.spectrum.prior.basis.shape != "smooth"
+    )
+    for rivals in filter(None, [priors[:1], smooth]):
+        rival = fit.best_choice(candidate, sums, expected, rivals)
+        if not _is_borne_out(gains - fit.left_out_gains(candidate, rival), choice.dof, fit.sample.repeats):
+            candidate.beaten.update(priors[len(plainer) :])
+            candidate.is_checked = False
             return False
     return True
 

@@ -9,9 +9,9 @@ from dmmi._types import Floats
 from dmmi.additive._settings import Features
 from dmmi.additive.joint.variances import RatioPrior
 from dmmi.additive.prior.basis import Basis
+from dmmi.additive.prior.catalogue import Catalogue, Offer, Prior, with_fixed
 from dmmi.additive.prior.details import Details, choose_details, possible_details
-from dmmi.additive.prior.priors import Candidate, Option, Priors, with_fixed
-from dmmi.additive.search.candidates import Block, Blocks
+from dmmi.additive.search.candidates import Candidate, Candidates
 from dmmi.additive.search.spectrum import Spectrum
 from dmmi.additive.tuning import TUNING
 
@@ -19,120 +19,127 @@ _Found = tuple[Details, Floats] | None
 """A curve's details, strongest first, with each one's variance ratio."""
 
 
-def refine(fit: Blocks, priors: Priors, blocks: Sequence[Block]) -> list[Block]:
-    """Replace those of these blocks that need more freedom, and return the new ones."""
-    fit.prepare(blocks)
-    room = TUNING.table_cells - sum(block.values.size for block in fit.active)
-    finer = _finer_curves(fit, priors, [block for block in blocks if len(block.features) == 1])
-    for block in blocks:
-        if len(block.features) > 1 and not block.candidate.is_finest and _strains(fit, block):
-            kernel = block.choice.spectrum.option.kernel if block.choice else None
-            candidate = priors.finer(block.candidate, kernel, block.options)
-            growth = len(block.values) * fit.axes.layout([candidate.axes]).starts[-1] - block.values.size
+def refine(fit: Candidates, catalogue: Catalogue, candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Replace those of these candidates that need more freedom, and return the new ones."""
+    fit.prepare(candidates)
+    room = TUNING.table_cells - sum(candidate.values.size for candidate in fit.active)
+    finer = _finer_curves(
+        fit, catalogue, [candidate for candidate in candidates if len(candidate.features) == 1]
+    )
+    for candidate in candidates:
+        if len(candidate.features) > 1 and not candidate.offer.is_finest and _strains(fit, candidate):
+            kernel = candidate.choice.spectrum.prior.kernel if candidate.choice else None
+            offer = catalogue.finer(candidate.offer, kernel, candidate.priors)
+            growth = len(candidate.values) * fit.axes.layout([offer.axes]).starts[-1] - candidate.values.size
             if growth <= room:
-                finer[block.features], room = candidate, room - growth
+                finer[candidate.features], room = offer, room - growth
     return [
-        fit.add(finer[block.features])
-        for block in blocks
-        if finer.get(block.features, block.candidate) is not block.candidate
+        fit.add(finer[candidate.features])
+        for candidate in candidates
+        if finer.get(candidate.features, candidate.offer) is not candidate.offer
     ]
 
 
-def _finer_curves(fit: Blocks, priors: Priors, blocks: Sequence[Block]) -> dict[Features, Candidate]:
+def _finer_curves(
+    fit: Candidates, catalogue: Catalogue, candidates: Sequence[Candidate]
+) -> dict[Features, Offer]:
     """Curves do not depend on each other here, so the costly steps run on threads."""
-    needs = dict(zip(blocks, fit.runtime.run([(_needs, fit, priors, b) for b in blocks]), strict=True))
+    needs = dict(
+        zip(candidates, fit.runtime.run([(_needs, fit, catalogue, b) for b in candidates]), strict=True)
+    )
     details, sharpened = {}, set()
-    for block, (_, found) in needs.items():
-        details[block.features] = found
-        if found is not None and len(knots := fit.sharpen(block, found[0].steps)):
-            fit.axes.add_knots(block.features[0], knots)
-            sharpened.add(block.features)
+    for candidate, (_, found) in needs.items():
+        details[candidate.features] = found
+        if found is not None and len(knots := fit.sharpen(candidate, found[0].steps)):
+            fit.axes.add_knots(candidate.features[0], knots)
+            sharpened.add(candidate.features)
     calls = [
-        (priors.candidate, block.features, resolution)
-        for block, (resolution, _) in needs.items()
-        if resolution > block.candidate.resolution or block.features in sharpened
+        (catalogue.offer, candidate.features, resolution)
+        for candidate, (resolution, _) in needs.items()
+        if resolution > candidate.offer.resolution or candidate.features in sharpened
     ]
-    candidates = {block.features: block.candidate for block in blocks}
-    candidates |= {candidate.features: candidate for candidate in fit.runtime.run(calls)}
-    moved = [fit.add(candidate) for features, candidate in candidates.items() if features in sharpened]
+    offers = {candidate.features: candidate.offer for candidate in candidates}
+    offers |= {offer.features: offer for offer in fit.runtime.run(calls)}
+    moved = [fit.add(offer) for features, offer in offers.items() if features in sharpened]
     fit.prepare(moved)
-    for block, found in zip(moved, fit.runtime.run([(_find_details, fit, b) for b in moved]), strict=True):
-        details[block.features] = found
-    return {features: _with_details(fit, own, details[features]) for features, own in candidates.items()}
+    for candidate, found in zip(
+        moved, fit.runtime.run([(_find_details, fit, b) for b in moved]), strict=True
+    ):
+        details[candidate.features] = found
+    return {features: _with_details(fit, own, details[features]) for features, own in offers.items()}
 
 
-def _needs(fit: Blocks, priors: Priors, block: Block) -> tuple[int, _Found]:
+def _needs(fit: Candidates, catalogue: Catalogue, candidate: Candidate) -> tuple[int, _Found]:
     """The resolution and the details that a curve should have."""
-    strains, candidate = _strains(fit, block), block.candidate
-    may_have_details = (strains or block.choice) and priors.may_have_details(block.features[0])
+    strains, offer = _strains(fit, candidate), candidate.offer
+    may_have_details = (strains or candidate.choice) and catalogue.may_have_details(candidate.features[0])
     return (
-        candidate.resolution + int(strains and not candidate.is_finest),
-        _find_details(fit, block) if may_have_details else None,
+        offer.resolution + int(strains and not offer.is_finest),
+        _find_details(fit, candidate) if may_have_details else None,
     )
 
 
-def _strains(fit: Blocks, block: Block) -> bool:
-    dof = 0.0 if block.choice is None else block.choice.dof / len(block.values)
-    if len(block.features) > 1:
-        return dof > TUNING.crowded * max(len(option.basis) for option in block.candidate.options)
+def _strains(fit: Candidates, candidate: Candidate) -> bool:
+    dof = 0.0 if candidate.choice is None else candidate.choice.dof / len(candidate.values)
+    if len(candidate.features) > 1:
+        return dof > TUNING.crowded * max(len(prior.basis) for prior in candidate.offer.priors)
     # A curve also strains if the residual has more structure from knot to knot than noise would.
-    mass = block.cells.diagonal
+    mass = candidate.cells.diagonal
     seen = mass > 1e-3 * mass.mean()
-    squares = fit.residual_sums(block)[seen] ** 2 / (
-        mass[seen] * fit.dispersion * fit.discount(block.features)
+    squares = fit.residual_sums(candidate)[seen] ** 2 / (
+        mass[seen] * fit.dispersion * fit.discount(candidate.features)
     )
     return dof > TUNING.curved or squares.sum() - len(squares) > 2.5 * np.sqrt(2.5 * len(squares))
 
 
-def _with_details(fit: Blocks, candidate: Candidate, found: _Found) -> Candidate:
-    """The candidate with more options: its smoother kernels plus the details that they lack."""
+def _with_details(fit: Candidates, offer: Offer, found: _Found) -> Offer:
+    """The offer with more priors: its smoother kernels plus the details that they lack."""
     if found is None:
-        return candidate
-    (position,) = candidate.features
+        return offer
+    (position,) = offer.features
     knots = fit.axes.marginal(position).axis.knots
     fit.axes.corners[position] = knots[np.add.outer(found[0].steps, [0, 1]).ravel()]
-    plain = [option for option in candidate.options if not option.has_details]
+    plain = [prior for prior in offer.priors if not prior.has_details]
     return replace(
-        candidate,
-        options=(
+        offer,
+        priors=(
             *plain,
-            *(
-                _detailed(option, *found)
-                for option in plain
-                if option.kernel in ("linear", "smooth", "rough")
-            ),
+            *(_detailed(prior, *found) for prior in plain if prior.kernel in ("linear", "smooth", "rough")),
         ),
     )
 
 
-def _detailed(option: Option, details: Details, ratios: Floats) -> Option:
-    assert isinstance(option.basis, Basis)
-    basis = with_fixed(option.basis, [details.functions], np.arange(len(ratios))[None], ratios)
+def _detailed(prior: Prior, details: Details, ratios: Floats) -> Prior:
+    assert isinstance(prior.basis, Basis)
+    basis = with_fixed(prior.basis, [details.functions], np.arange(len(ratios))[None], ratios)
     shape = (
         basis.shape if basis.shape in ("cyclic", "rough") else "steps" if len(details.steps) else "piecewise"
     )
-    return Option(
-        replace(basis, shape=shape), option.kernel, option.charge + details.charges.sum(), has_details=True
+    return Prior(
+        replace(basis, shape=shape), prior.kernel, prior.charge + details.charges.sum(), has_details=True
     )
 
 
-def _find_details(fit: Blocks, block: Block) -> _Found:
-    """What the block's smooth kernel lacks."""
-    (number,) = block.candidate.axes
+def _find_details(fit: Candidates, candidate: Candidate) -> _Found:
+    """What the candidate's smooth kernel lacks."""
+    (number,) = candidate.offer.axes
     possible = possible_details(fit.axes.marginals[number], fit.axes.is_on_knots(number))
     if not len(possible.charges):
         return None
-    discount, sums = fit.discount(block.features), block.partial_sums(fit.residual_sums(block))
+    discount, sums = fit.discount(candidate.features), candidate.partial_sums(fit.residual_sums(candidate))
     # The noise where each detail lies, or a few outliers would pass for one.
     reach = possible.functions.T**2
     noise = discount * np.maximum(
-        fit.square_sums(block) @ reach / (block.cells.mass @ reach + 1e-300), fit.dispersion
+        fit.square_sums(candidate) @ reach / (candidate.cells.mass @ reach + 1e-300), fit.dispersion
     )
-    mass, shares = block.cells.mass, block.cells.mass / block.cells.mass.sum(axis=1, keepdims=True)
-    grams = block.cells.of_functions(np.eye(mass.shape[1])) - mass[:, None] * shares[:, :, None]
+    mass, shares = (
+        candidate.cells.mass,
+        candidate.cells.mass / candidate.cells.mass.sum(axis=1, keepdims=True),
+    )
+    grams = candidate.cells.of_functions(np.eye(mass.shape[1])) - mass[:, None] * shares[:, :, None]
     centred = sums - shares * sums.sum(axis=1, keepdims=True)
-    option = next(option for option in block.candidate.options if option.kernel == "smooth")
-    spectrum, basis = block.spectrum(option), option.basis
+    prior = next(prior for prior in candidate.offer.priors if prior.kernel == "smooth")
+    spectrum, basis = candidate.spectrum(prior), prior.basis
     assert isinstance(basis, Basis)
     for attempt in range(3):  # details relieve the kernel, whose lower variance then shows more of them
         ratio = spectrum.choose(sums, fit.dispersion * discount, RatioPrior()).ratio
@@ -143,9 +150,9 @@ def _find_details(fit: Blocks, block: Block) -> _Found:
         )
         if not ratios.any():
             return None
-        chosen = np.argsort(-(ratios * (block.cells.mass[0] @ reach)).astype(np.float32), kind="stable")[
+        chosen = np.argsort(-(ratios * (candidate.cells.mass[0] @ reach)).astype(np.float32), kind="stable")[
             : np.count_nonzero(ratios)
         ]
         if attempt < 2:
-            spectrum = Spectrum(_detailed(option, possible.take(chosen), ratios[chosen]), block.cells)
+            spectrum = Spectrum(_detailed(prior, possible.take(chosen), ratios[chosen]), candidate.cells)
     return possible.take(chosen), ratios[chosen]

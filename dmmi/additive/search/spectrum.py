@@ -16,7 +16,7 @@ import numpy as np
 from dmmi._types import Floats
 from dmmi.additive.joint.variances import RatioPrior
 from dmmi.additive.prior.basis import Basis, Indicators
-from dmmi.additive.prior.priors import Option
+from dmmi.additive.prior.catalogue import Prior
 from dmmi.additive.search.gram import CellGram
 
 _LOG_RATIO_STEP = 0.5
@@ -46,9 +46,9 @@ class Choice:
 class Spectrum:
     """A basis, diagonalised under the working weights."""
 
-    def __init__(self, option: Option, cells: CellGram) -> None:
+    def __init__(self, prior: Prior, cells: CellGram) -> None:
         mass = cells.mass
-        self.option, basis, fixed = option, option.basis, option.basis.n_fixed
+        self.prior, basis, fixed = prior, prior.basis, prior.basis.n_fixed
         self._totals = mass.sum(axis=1, keepdims=True)
         self._means = basis.project(mass) / self._totals
         self._directions, fixed_logdet, self._fixed_dof = None, 0.0, 0.0
@@ -80,25 +80,25 @@ class Spectrum:
         growth = 1 + ratios * self._eigenvalues.ravel()
         self._gain, self._cost = (
             ratios / growth,
-            (np.log(growth).sum(axis=1) + fixed_logdet) / 2 + option.charge,
+            (np.log(growth).sum(axis=1) + fixed_logdet) / 2 + prior.charge,
         )
 
-    def choose(self, sums: Floats, dispersion: float, prior: RatioPrior) -> Choice:
+    def choose(self, sums: Floats, dispersion: float, expected: RatioPrior) -> Choice:
         """From the weighted partial residual's sums on the cells, (outputs, cells)."""
-        fixed = self.option.basis.n_fixed
-        q = self.option.basis.project(sums) - self._means * sums.sum(axis=1, keepdims=True)
+        fixed = self.prior.basis.n_fixed
+        q = self.prior.basis.project(sums) - self._means * sums.sum(axis=1, keepdims=True)
         if self._directions is not None:
             q = (q[:, None] @ self._directions)[:, 0]
         squares = q * q / (2 * dispersion)
-        scores = self._gain @ squares[:, fixed:].ravel() - self._cost - prior.pull(self._log_ratios)
-        best = int(np.argmax(scores - prior.restraint(self._log_ratios)))
+        scores = self._gain @ squares[:, fixed:].ravel() - self._cost - expected.pull(self._log_ratios)
+        best = int(np.argmax(scores - expected.restraint(self._log_ratios)))
         dof = self._gain[best] @ (self._eigenvalues - self._overlap).ravel() + self._fixed_dof
         return Choice(self, scores[best] + squares[:, :fixed].sum(), np.exp(self._log_ratios[best]), dof, q)
 
     def variances(self, ratio: float) -> Floats:
         """(outputs, cells): the term's posterior variance over the dispersion, if it has a dense basis."""
         assert self._directions is not None
-        basis, gains = self.option.basis, ratio / (1 + ratio * self._eigenvalues)
+        basis, gains = self.prior.basis, ratio / (1 + ratio * self._eigenvalues)
         gains = np.column_stack([np.ones((len(gains), basis.n_fixed)), gains])
         assert isinstance(basis, Basis)
         roots = self._directions * np.sqrt(gains)[:, None]
@@ -106,5 +106,5 @@ class Spectrum:
 
     def coef(self, ratio: float, projections: Floats) -> Floats:
         shrunk = projections.copy()
-        shrunk[:, self.option.basis.n_fixed :] *= ratio / (1 + ratio * self._eigenvalues)
+        shrunk[:, self.prior.basis.n_fixed :] *= ratio / (1 + ratio * self._eigenvalues)
         return shrunk if self._directions is None else (self._directions @ shrunk[:, :, None])[:, :, 0]

@@ -8,25 +8,29 @@ from collections.abc import Sequence
 import numpy as np
 
 from dmmi._types import Floats
-from dmmi.additive.prior.priors import Priors
+from dmmi.additive.prior.catalogue import Catalogue
 from dmmi.additive.search.backfit import Backfit
-from dmmi.additive.search.candidates import Block
+from dmmi.additive.search.candidates import Candidate
 from dmmi.terms import read_functions
 
 _MOST_LINES, _MOST_CELLS = 1500, 4_000_000
 _LOG_RATIOS = np.arange(-16.0, 18.0, 0.5)
 
 
-def start_jointly(fit: Backfit, priors: Priors, mains: Sequence[Block]) -> None:
-    blocks = [block for block in mains if not priors.is_unordered(block.features[0])]
-    if len(blocks) < 2:
+def start_jointly(fit: Backfit, catalogue: Catalogue, mains: Sequence[Candidate]) -> None:
+    candidates = [candidate for candidate in mains if not catalogue.is_unordered(candidate.features[0])]
+    if len(candidates) < 2:
         return
-    rows = slice(None, None, max(1, len(fit.sample.y) // max(5000, _MOST_CELLS // len(blocks))))
-    shapes = [priors.factors(block.candidate.axes[0], "linear").values[:1] for block in blocks]
-    places = [np.ascontiguousarray(fit.axes.places[block.candidate.axes[0], rows]) for block in blocks]
+    rows = slice(None, None, max(1, len(fit.sample.y) // max(5000, _MOST_CELLS // len(candidates))))
+    shapes = [catalogue.factors(candidate.offer.axes[0], "linear").values[:1] for candidate in candidates]
+    places = [
+        np.ascontiguousarray(fit.axes.places[candidate.offer.axes[0], rows]) for candidate in candidates
+    ]
     lines, n_rows = np.vstack(list(map(read_functions, shapes, places))), fit.sample.repeats[rows].sum()
     coef = [_ridge(lines, r[rows], w[rows], n_rows) for r, w in zip(fit.residual, fit.weight, strict=True)]
-    fit.move(blocks, [own[:, None] * shape for own, shape in zip(np.transpose(coef), shapes, strict=True)])
+    fit.move(
+        candidates, [own[:, None] * shape for own, shape in zip(np.transpose(coef), shapes, strict=True)]
+    )
 
 
 def _ridge(lines: Floats, residual: Floats, weight: Floats, n_rows: float) -> Floats:

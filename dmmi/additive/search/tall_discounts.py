@@ -11,8 +11,8 @@ from scipy.sparse import csr_array
 
 from dmmi._types import Floats
 from dmmi.additive.joint.passes import Linearised
-from dmmi.additive.prior.priors import Priors
-from dmmi.additive.search.candidates import Blocks
+from dmmi.additive.prior.catalogue import Catalogue
+from dmmi.additive.search.candidates import Candidates
 from dmmi.additive.search.discounts import excess_scatter, slope_probes
 from dmmi.runtime import Rows
 from dmmi.terms import Axis, read_functions
@@ -21,7 +21,9 @@ from dmmi.terms import Axis, read_functions
 _MANY_BATCHES, _FEW_BATCHES = 200, 20
 
 
-def discounts_on_all_rows(fit: Blocks, priors: Priors, rows: Rows[Linearised], n_rows: int) -> Floats:
+def discounts_on_all_rows(
+    fit: Candidates, catalogue: Catalogue, rows: Rows[Linearised], n_rows: int
+) -> Floats:
     """For each feature. None is under the fit's present one."""
     discounts, random = fit.discounts.copy(), fit.settings.random
     positions = [position for position in fit.axes.varying if position not in random]
@@ -29,7 +31,7 @@ def discounts_on_all_rows(fit: Blocks, priors: Priors, rows: Rows[Linearised], n
         return discounts
     probes = [
         (fit.axes.marginals[number].axis, functions)
-        for number, functions in (slope_probes(fit.axes, priors, position) for position in positions)
+        for number, functions in (slope_probes(fit.axes, catalogue, position) for position in positions)
     ]
     for position, cuts in zip(positions, rows.sum(_batch_sums, probes, random, n_rows), strict=True):
         discounts[position] = max(discounts[position], *(_discount(*sums) for sums in cuts))

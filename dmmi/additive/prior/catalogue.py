@@ -24,7 +24,7 @@ _SMOOTH_FUNCTIONS = 40
 
 
 @dataclass(frozen=True, eq=False)
-class Option:
+class Prior:
     """One kernel for a term."""
 
     basis: Basis | Indicators
@@ -36,22 +36,22 @@ class Option:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Offer:
     """A term at one resolution, before any fit."""
 
     features: Features
     resolution: int
     axes: tuple[int, ...]
     """Their numbers among the sample's axes."""
-    options: tuple[Option, ...]
+    priors: tuple[Prior, ...]
     is_finest: bool
 
 
-class Priors:
+class Catalogue:
     def __init__(self, axes: SampleAxes, settings: Settings) -> None:
         self._axes, self._settings = axes, settings
         self._factors: dict[tuple[int, str, bool], Factors] = {}
-        self._main_options: dict[tuple[int, str], Option] = {}
+        self._main_priors: dict[tuple[int, str], Prior] = {}
         self.is_wide = len(axes.features) > TUNING.wide_features
         self.curves: dict[int, Term] = {}
         """Fitted main effects. A feature's interactions are likely to follow its own shape."""
@@ -98,37 +98,37 @@ class Priors:
         values -= marginal.share @ values
         return values * np.sqrt(TUNING.own_shape / (marginal.share @ values**2 or 1.0))
 
-    def candidate(self, features: Features, resolution: int = 0) -> Candidate:
+    def offer(self, features: Features, resolution: int = 0) -> Offer:
         if len(features) == 1:
             return self._main(features[0], resolution)
         return self._interaction(features, resolution, _INTERACTION_KERNELS[:3])
 
-    def finer(self, candidate: Candidate, kernel: str | None, unbeaten: Sequence[Option]) -> Candidate:
+    def finer(self, offer: Offer, kernel: str | None, unbeaten: Sequence[Prior]) -> Offer:
         """An interaction at the next resolution. It tries its present kernel there, and the next rougher one.
 
         Where the isotropic kernel or the products have clearly lost to the other, they do not go on.
         """
         if kernel is None:
-            return self.candidate(candidate.features, candidate.resolution + 1)
+            return self.offer(offer.features, offer.resolution + 1)
         kernels = _INTERACTION_KERNELS[_INTERACTION_KERNELS.index(kernel) :][:2]
         return self._interaction(
-            candidate.features,
-            candidate.resolution + 1,
-            () if all(option.is_isotropic for option in unbeaten) else kernels,
-            isotropic=not candidate.resolution or any(option.is_isotropic for option in unbeaten),
+            offer.features,
+            offer.resolution + 1,
+            () if all(prior.is_isotropic for prior in unbeaten) else kernels,
+            isotropic=not offer.resolution or any(prior.is_isotropic for prior in unbeaten),
         )
 
-    def _main(self, position: int, resolution: int) -> Candidate:
+    def _main(self, position: int, resolution: int) -> Offer:
         """A curve is smooth at first. Resolution 1 adds the rough kernels."""
         number, marginal = self._axes.main[position], self._axes.marginal(position)
         axis = marginal.axis
         is_many = len(axis.knots) > TUNING.dense_levels and self.is_unordered(position)
         if axis.discrete and (is_many or position in self._settings.random):
-            return Candidate(
+            return Offer(
                 (position,),
                 0,
                 (number,),
-                (Option(Indicators((axis,), np.ones(axis.unseen)), "levels"),),
+                (Prior(Indicators((axis,), np.ones(axis.unseen)), "levels"),),
                 True,
             )
         charges = {"linear": 0.0, "silky": 0.0, "gentle": 0.0, "smooth": 0.0}
@@ -139,13 +139,13 @@ class Priors:
             if np.median(marginal.rows[: axis.missing]) >= 3 and self._axes.is_on_knots(number):
                 charges["values"] = 0.0 if axis.discrete else TUNING.values_charge
         kernels = dict.fromkeys(self.allowed(position, kernel) for kernel in charges)
-        options = {kernel: self._main_option(number, kernel, charges.get(kernel, 0.0)) for kernel in kernels}
+        priors = {kernel: self._main_prior(number, kernel, charges.get(kernel, 0.0)) for kernel in kernels}
         is_finest = resolution > 0 or axis.discrete or self.allowed(position, "rough") != "rough"
-        return Candidate((position,), resolution, (number,), tuple(options.values()), is_finest)
+        return Offer((position,), resolution, (number,), tuple(priors.values()), is_finest)
 
-    def _main_option(self, number: int, kernel: str, charge: float) -> Option:
-        """Made once, so that a finer candidate can reuse what was diagonalised for it."""
-        if (number, kernel) not in self._main_options:
+    def _main_prior(self, number: int, kernel: str, charge: float) -> Prior:
+        """Made once, so that a finer offer can reuse what was diagonalised for it."""
+        if (number, kernel) not in self._main_priors:
             marginal = self._axes.marginals[number]
             axis, count = marginal.axis, marginal.axis.size
             if kernel in _SMOOTH_KERNELS:
@@ -153,8 +153,8 @@ class Priors:
             name = "cyclic" if axis.cycle else "levels" if axis.discrete else _SHAPE_NAMES.get(kernel, kernel)
             basis = product_basis([marginal], [self.factors(number, kernel)], count, name)
             basis = self._with_kept_part((axis.feature,), [marginal], basis)
-            self._main_options[number, kernel] = Option(basis, kernel, charge)
-        return self._main_options[number, kernel]
+            self._main_priors[number, kernel] = Prior(basis, kernel, charge)
+        return self._main_priors[number, kernel]
 
     def may_have_details(self, position: int) -> bool:
         axis = self._axes.marginal(position).axis
@@ -162,11 +162,11 @@ class Priors:
 
     def _interaction(
         self, features: Features, resolution: int, kernels: Sequence[str], isotropic: bool = False
-    ) -> Candidate:
+    ) -> Offer:
         ladder = TUNING.pair_resolutions if len(features) == 2 else TUNING.triple_resolutions
         numbers = self._coarse_axes(features, ladder[resolution])
         marginals, count = [self._axes.marginals[number] for number in numbers], ladder[resolution].functions
-        options: dict[tuple[str, ...], Option] = {}
+        priors: dict[tuple[str, ...], Prior] = {}
         is_complete = False
         for kernel in kernels:
             own, size = tuple(self.allowed(position, kernel) for position in features), count
@@ -178,7 +178,7 @@ class Priors:
                 size = max(count // 2 if kernel in _SMOOTH_KERNELS else count, 3 * levels * (resolution + 1))
                 factors = [self.factors(number, kernel, own_shape=True) for number in numbers]
                 basis = product_basis(marginals, factors, size, _interaction_name(own))
-            options[own] = Option(self._with_kept_part(features, marginals, basis), kernel)
+            priors[own] = Prior(self._with_kept_part(features, marginals, basis), kernel)
             is_complete = len(basis) < size
         if (
             isotropic
@@ -189,10 +189,10 @@ class Priors:
             basis = self._surface(numbers, "rougher", count)
             basis = replace(basis.take(np.flatnonzero(basis.index.all(axis=0))), shape="rough")
             basis = self._with_kept_part(features, marginals, basis)
-            options[("isotropic",)] = Option(basis, "rough", is_isotropic=True)
+            priors[("isotropic",)] = Prior(basis, "rough", is_isotropic=True)
         is_complete &= numbers == tuple(self._axes.main[position] for position in features)
         is_finest = is_complete or resolution == len(ladder) - 1
-        return Candidate(features, resolution, numbers, tuple(options.values()), is_finest)
+        return Offer(features, resolution, numbers, tuple(priors.values()), is_finest)
 
     def _is_map(self, marginals: Sequence[Marginal]) -> bool:
         """Whether a pair could be a field over a plane, with blobs and not stripes."""
