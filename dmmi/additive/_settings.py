@@ -1,5 +1,7 @@
 """What was asked of a fit."""
 
+from typing import Literal
+
 from dmmi._records import record
 from dmmi._types import Ints
 from dmmi.losses import Loss
@@ -7,6 +9,9 @@ from dmmi.terms import Cycle
 
 Features = tuple[int, ...]
 """A term's features, as ascending positions."""
+
+Role = Literal["ordinary", "kept", "random"]
+"""An ordinary term must pay its charge. One that the user keeps, or a grouping's intercepts, always stays."""
 
 
 @record("additive.settings")
@@ -25,18 +30,23 @@ class Settings:
     surfaces: tuple[Features, ...] = ()
     max_terms: int | None = None
     extrapolate: bool = False
-    random: tuple[int, ...] = ()
-    """The column, if any, whose levels are the groups. If it comes after the features, it is hidden."""
+    groupings: tuple[int, ...] = ()
+    """The columns whose levels are groups. One that comes after the features is hidden."""
+
+    def role(self, term: Features) -> Role:
+        if len(term) == 1 and term[0] in self.groupings:
+            return "random"
+        return "kept" if term in self.keep else "ordinary"
 
     def allows(self, term: Features) -> bool:
         if term in self.keep or term in self.surfaces:
             return True
-        if not set(term).isdisjoint(self.random):
+        if not set(term).isdisjoint(self.groupings):
             return len(term) == 1
         is_in_surface = len(term) == 1 and any(term[0] in surface for surface in self.surfaces)
         is_listed = len(term) <= self.order if self.terms is None else term in self.terms
         return is_listed and not is_in_surface and term not in self.exclude
 
     def is_hidden(self, term: Features) -> bool:
-        """Whether this is the groups' random intercept, which is no feature's term."""
+        """Whether this is a grouping's random intercept that is no feature's term."""
         return term[0] >= len(self.monotone)

@@ -3,8 +3,7 @@
 Charges are in units of log evidence. A variance *ratio* is a prior variance over the dispersion.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class Tuning:
     """An interaction whose degrees of freedom pass this share of its functions gets the next resolution."""
     table_cells: int = 200_000
     """No interaction is refined past so many values in all tables, which keeps a saved model under 5 MB."""
-    own_shape: float = 0.5
+    curve_weight: float = 0.5
     """The weight of a feature's fitted curve in the kernel that it brings to interactions."""
 
     # Charges. Triples of numbers are for a main effect, a pair and a triple.
@@ -62,11 +61,6 @@ class Tuning:
     least_charge: tuple[float, float, float] = (0.5, 0.5, 2.0)
     first_term_charge: float = 3.0
     """What all terms together must gain beyond their charges, or the model is a constant."""
-    leads: Mapping[str, float] = field(default_factory=lambda: {"silky": 1.5, "gentle": 1.0, "smooth": 0.5})
-    """A curve's smooth kernels win unless another beats them by so much. A line that only just won would
-    have bands that rule out a bend which the data do not."""
-    rough_charge: float = 2.0
-    values_charge: float = 3.0
     detail_charge: float = 5.0
     """For each step, bend or lone value that a curve adds to its kernel."""
     discount_charge: float = 2.0

@@ -29,12 +29,19 @@ class Loss(ABC):
     """Whether wild values of y barely move the fit."""
     predicts_mean: ClassVar[bool] = True
     """Whether the prediction is the mean of y, or as good as."""
+    outputs_are_classes: ClassVar[bool] = False
+    """Whether `eta` has a score for each class."""
     is_quadratic: ClassVar[bool] = False
     """Whether the curvature is constant, so that one Newton step is exact."""
 
     @property
     def n_outputs(self) -> int:
         return 1
+
+    @property
+    def may_separate(self) -> bool:
+        """Whether some rows, such as a level with no events, can pull `eta` towards infinity."""
+        return self.link != "identity"
 
     @abstractmethod
     def mean(self, eta: Floats) -> Floats:
@@ -55,6 +62,28 @@ class Loss(ABC):
     def curvature_times(self, curvature: Floats, eta: Floats, change: Floats) -> Floats:
         """How the gradient moves when `eta` moves by `change`. Only classes are coupled."""
         return curvature * change
+
+    def hessian(self, columns: Floats, weight: Floats, curvature: Floats, eta: Floats) -> Floats:
+        """The Hessian in the coefficients of `columns`, (functions, rows), with a block for each output."""
+        rooted = columns * np.sqrt(weight * curvature)
+        return rooted @ rooted.T
+
+    def identified(self, values: Floats) -> Floats:
+        """Values of the outputs, which are the first axis, less any part that changes no prediction."""
+        return values
+
+    def band(self, eta: Floats, covariance: Floats, sides: Floats) -> Floats:
+        """The means that lie `sides` standard errors from `eta`, on a second axis.
+
+        `covariance` is (rows, outputs, outputs).
+        """
+        return self.mean(eta[:, None] + sides * np.sqrt(covariance[:, 0]))
+
+    def over_groups(
+        self, y: Floats, eta: Floats, weight: Floats, offset: Floats, variance: float
+    ) -> tuple[float, float]:
+        """What to add to `eta`, and then divide it by, to predict over random intercepts of this variance."""
+        return 0.0, 1.0
 
     def error(self, y: Floats, eta: Floats) -> Floats:
         """What scores and reports average."""

@@ -1,13 +1,14 @@
 """Log loss, for two classes and for more. y holds the classes' codes."""
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import expit, log_softmax, softmax
+from scipy.optimize import brentq, minimize_scalar
+from scipy.special import expit, log_softmax, logit, softmax
 
 from dmmi._records import record
 from dmmi._types import Floats
 from dmmi.losses._base import Loss
 
+_SIMULATED_CELLS = 200_000
 _LEAST_CURVATURE = 1e-12
 _LOWEST_LOG_ODDS = -700.0  # exp overflows soon after
 
@@ -47,7 +48,8 @@ class Logistic(_LogLoss):
         return probability - y, np.maximum(curvature, _LEAST_CURVATURE, out=curvature)
 
     def start(self, y: Floats, weight: Floats, offset: Floats | float = 0.0) -> Floats:
-        log_odds, low, high = np.diff(_log_shares(y, weight, 2))[0], np.min(offset), np.max(offset)
+        log_odds = np.diff(_log_shares(y, weight, 2))[0]
+        low, high = np.min(offset), np.max(offset)
         if low == high:
             return np.array([log_odds - low])
 
@@ -56,6 +58,13 @@ class Logistic(_LogLoss):
 
         return np.array([brentq(excess, log_odds - high - 1, log_odds - low + 1)])
 
+    def over_groups(
+        self, y: Floats, eta: Floats, weight: Floats, offset: Floats, variance: float
+    ) -> tuple[float, float]:
+        return 0.0, float(
+            np.sqrt(1 + 0.346 * variance)
+        )  # the approximation of Zeger, Liang and Albert (1988)
+
 
 @record("loss.softmax")
 class Softmax(_LogLoss):
@@ -63,6 +72,7 @@ class Softmax(_LogLoss):
 
     link = "softmax"
     link_name = "log score"
+    outputs_are_classes = True
 
     @property
     def n_outputs(self) -> int:
@@ -85,9 +95,54 @@ class Softmax(_LogLoss):
         probability = self.mean(eta)
         return probability * (change - np.sum(probability * change, axis=1, keepdims=True))
 
+    def hessian(self, columns: Floats, weight: Floats, curvature: Floats, eta: Floats) -> Floats:
+        """A row's Hessian in its class scores is diag(p) − ppᵀ."""
+        columns = columns * np.sqrt(weight)
+        probabilities = self.mean(eta).T
+        stacked = (probabilities[:, None] * columns).reshape(-1, len(weight))
+        hessian = stacked @ stacked.T
+        hessian *= -1
+        for output, probability in enumerate(probabilities):
+            block = slice(output * len(columns), (output + 1) * len(columns))
+            rooted = columns * np.sqrt(probability)
+            hessian[block, block] += rooted @ rooted.T
+        return hessian
+
+    def identified(self, values: Floats) -> Floats:
+        return values - values.mean(axis=0)
+
+    def band(self, eta: Floats, covariance: Floats, sides: Floats) -> Floats:
+        """The delta method on each class's log odds against the rest, which keeps the ends within (0, 1)."""
+        probability = self.mean(eta).clip(1e-300, 1 - 1e-16)
+        others = probability[:, None, :] * (1 - np.eye(self.n_classes))
+        slopes = np.eye(self.n_classes) - others / others.sum(axis=2, keepdims=True)
+        se = np.sqrt(np.sum(slopes @ covariance * slopes, axis=2))
+        return expit(logit(probability)[:, None] + sides[:, None] * se[:, None])
+
     def start(self, y: Floats, weight: Floats, offset: Floats | float = 0.0) -> Floats:
-        shares = _log_shares(y, weight, self.n_classes)
-        return shares - shares.mean()
+        return self.identified(_log_shares(y, weight, self.n_classes))
+
+    def over_groups(
+        self, y: Floats, eta: Floats, weight: Floats, offset: Floats, variance: float
+    ) -> tuple[float, float]:
+        """The divisor falls as more classes compete for a row. It has no closed form, so groups are drawn."""
+        if variance == 0 or not np.ptp(eta, axis=1).any():
+            return 0.0, 1.0
+        # Evenly by weight, in an order that is not the table's.
+        order = np.argsort(eta[:, 0])
+        count = _SIMULATED_CELLS // self.n_classes
+        total = np.cumsum(weight[order])
+        scores = eta[order[total.searchsorted((np.arange(count) + 0.5) / count * total[-1])]]
+        drawn = np.random.default_rng(0).normal(0.0, np.sqrt(variance), scores.shape)
+        # Taking off the same groups' shares at equal scores removes noise that would drown weak scores.
+        shares = np.mean([self.mean(scores + side) - self.mean(side) for side in (drawn, -drawn)], axis=0)
+        shares += 1 / self.n_classes
+
+        def log_loss(divisor: float) -> float:
+            return -float(np.vdot(shares, log_softmax(scores / divisor, axis=1)))
+
+        best = minimize_scalar(log_loss, bounds=(1.0, 1 + np.sqrt(2 * variance)), method="bounded")
+        return 0.0, float(best.x)
 
 
 def class_loss(n_classes: int) -> Loss:

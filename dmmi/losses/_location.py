@@ -109,6 +109,11 @@ class Quantile(_Location):
     def start(self, y: Floats, weight: Floats, offset: Floats | float = 0.0) -> Floats:
         return np.array([weighted_quantile(y - offset, weight, self.quantile)])
 
+    def over_groups(
+        self, y: Floats, eta: Floats, weight: Floats, offset: Floats, variance: float
+    ) -> tuple[float, float]:
+        return float(self.start(y, weight, eta + offset)[0]), 1.0
+
     def error(self, y: Floats, eta: Floats) -> Floats:
         return np.maximum(self.quantile * (y - eta), (1 - self.quantile) * (eta - y))
 

@@ -32,6 +32,11 @@ class _LogLink(Loss):
         top = np.max(offset)
         return np.log([max(float(weight @ y), 1e-300) / np.sum(weight * np.exp(offset - top))]) - top
 
+    def over_groups(
+        self, y: Floats, eta: Floats, weight: Floats, offset: Floats, variance: float
+    ) -> tuple[float, float]:
+        return float(self.start(y, weight, eta + offset)[0]), 1.0
+
     def check_support(self, low: float, high: float) -> None:
         super().check_support(low, high)
         if high == 0:

@@ -46,7 +46,7 @@ class Target:
     @property
     def outputs(self) -> list[str]:
         """The classes along the last axis of values on the link's scale. Two classes have no such axis."""
-        return self.classes if self.loss.n_outputs > 1 else []
+        return self.classes if self.loss.outputs_are_classes else []
 
     def find_output(self, label: Any) -> int:
         if not self.outputs:

@@ -41,6 +41,11 @@ class Axis:
     def size(self) -> int:
         return len(self.knots) + 2
 
+    @property
+    def key(self) -> tuple[int, bytes]:
+        """Equal for two axes of one fit that place rows alike."""
+        return self.feature, self.knots.tobytes()
+
     def places(self, values: Floats) -> Floats:
         """The places of this feature's own values."""
         return Axes([self], columns=[0]).places(np.reshape(values, (-1, 1)))[0]

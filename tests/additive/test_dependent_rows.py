@@ -10,7 +10,7 @@ from scipy.special import logit, softmax
 from sklearn.model_selection import KFold
 
 from dmmi import AdditiveClassifier, AdditiveRegressor
-from dmmi.additive.model.level import class_attenuation
+from dmmi.losses import Softmax
 from tests.additive.tables import draw
 
 KEPT_LINE = {"keep": ["x"], "shapes": {"x": "linear"}}
@@ -46,6 +46,10 @@ def test_a_band_over_new_groups_is_as_much_narrower_as_the_slope_is_flatter():
     assert_allclose(np.sqrt(np.diff(variances, 2) / 2) / 4, se * over_groups / within, rtol=1e-3)
 
 
+def class_attenuation(scores, weight, variance):
+    return Softmax(scores.shape[1]).over_groups(None, scores, weight, None, variance)[1]
+
+
 @pytest.mark.parametrize(("n_classes", "variance"), [(3, 1.0), (3, 25.0), (10, 4.0), (30, 4.0)])
 def test_many_classes_have_their_mean_probabilities_over_new_groups(n_classes, variance):
     rng = np.random.default_rng(0)
@@ -65,7 +69,7 @@ def test_slopes_that_vary_by_group_widen_the_error_of_their_mean():
 
 def test_the_heavy_rows_decide_the_attenuation_of_many_classes():
     scores = np.array([[-12.0, 0, 12], [0.0, 0.2, -0.2]])
-    alone = [class_attenuation(own[None], np.ones(1), 4.0) for own in scores]
+    alone = [class_attenuation(row[None], np.ones(1), 4.0) for row in scores]
     assert abs(alone[0] - alone[1]) > 0.05
     for weight, expected in zip([[1e7, 1.0], [1.0, 1e7]], alone, strict=True):
         assert_allclose(class_attenuation(scores, np.array(weight), 4.0), expected, rtol=1e-6)

@@ -17,14 +17,14 @@ from dmmi.additive._settings import Settings
 from dmmi.additive.joint import curvature as _curvature
 from dmmi.additive.joint.curvature import Precision
 from dmmi.additive.joint.estimate import Component, Estimate
-from dmmi.additive.joint.mode import Joint
-from dmmi.additive.joint.selection import Evidence
+from dmmi.additive.joint.evidence import Evidence
+from dmmi.additive.joint.mode import Joint, Mode
 from dmmi.additive.joint.variances import RatioPrior
 from dmmi.additive.model.assembly import assemble
 from dmmi.additive.model.validation import leave_one_out
 from dmmi.additive.prior.basis import Indicators
-from dmmi.additive.prior.catalogue import Prior, product_basis, with_fixed
-from dmmi.additive.prior.kernels import Marginal
+from dmmi.additive.prior.catalogue import Prior, product_basis
+from dmmi.additive.prior.kernels import LEVELS, LINEAR, ROUGH, ROUGHER, Marginal
 from dmmi.additive.rows.observed import Observed, Units
 from dmmi.additive.search.gram import CellGram
 from dmmi.additive.search.spectrum import Spectrum
@@ -38,7 +38,7 @@ AXES = (
     Axis(1, np.array([0, 0.2, 0.5, 1])),
     Axis(2, np.arange(5.0), discrete=True),
 )
-KERNELS = ("rough", "rougher", "levels")
+KERNELS = (ROUGH, ROUGHER, LEVELS)
 RATIOS = {(0,): 2.0, (1,): 0.5, (2,): 1.0, (0, 1): 0.7}
 
 rng = np.random.default_rng(0)
@@ -129,12 +129,16 @@ class Fit:
         return Precision(self.joint.curvature(self.point), self.point.estimate.precisions)
 
     @property
+    def mode(self):
+        return Mode(self.joint, self.point, self.precision, np.zeros(len(RATIOS)), 1e-14)
+
+    @property
     def model(self):
         settings = Settings(self.point.estimate.loss, 2, ("auto",) * 3, (None,) * 3, np.zeros(3, int))
-        return assemble(self.joint, self.point, self.precision, [0.0] * len(RATIOS), settings)
+        return assemble(self.mode, settings)
 
     def left_out(self):
-        return leave_one_out(self.joint, self.point, self.precision, self.rows)
+        return leave_one_out(self.mode, self.rows)
 
 
 def test_a_kernel_is_the_documented_sum_centred_and_scaled():
@@ -160,19 +164,19 @@ def test_a_kernel_is_the_documented_sum_centred_and_scaled():
 def test_one_terms_evidence_and_mode(term, has_fixed_line):
     basis, fixed = basis_of(term), np.zeros((N_ROWS, N_ROWS))
     if has_fixed_line:
-        line = MARGINALS[0].factors("linear").values
-        basis = with_fixed(basis, [line], np.zeros((1, 1), int), np.array([3.0]))
+        line = MARGINALS[0].factors(LINEAR).values
+        basis = basis.with_fixed([line], 3.0)
         fixed = 3.0 * np.outer(*[interpolation(AXES[0], X[:, 0]) @ line[0]] * 2)
     layout = Layout([term], [axis.size for axis in AXES])
     places = np.array([axis.places(X[:, axis.feature]) for axis in AXES])
-    spectrum = Spectrum(Prior(basis, "rough"), CellGram(np.array([layout.moments(0, places, WEIGHT)]), ()))
-    choice = spectrum.choose(layout.sum_rows(places, WEIGHT * Y)[None], DISPERSION, RatioPrior())
+    spectrum = Spectrum(Prior(basis, ROUGH), CellGram(np.array([layout.moments(0, places, WEIGHT)]), ()))
+    choice = spectrum.fit(layout.sum_rows(places, WEIGHT * Y)[None], DISPERSION, RatioPrior())
 
     def gain(ratio):
         return Process(fixed + ratio * kernel(term, X, X)).log_evidence - Process(0.0).log_evidence
 
-    assert_allclose(choice.score, gain(choice.ratio), atol=1e-7)
-    assert max(map(gain, np.logspace(-3, 3, 40))) < choice.score + 0.2
+    assert_allclose(choice.evidence, gain(choice.ratio), atol=1e-7)
+    assert max(map(gain, np.logspace(-3, 3, 40))) < choice.evidence + 0.2
     prior = fixed + choice.ratio * kernel(term, X, X)
     process = Process(prior)
     fitted = layout.total(places, basis.values(choice.coef)[0])
@@ -182,8 +186,8 @@ def test_one_terms_evidence_and_mode(term, has_fixed_line):
     if not has_fixed_line:
         at_knots = np.zeros((len(AXES[term[0]].knots), 3))
         at_knots[:, term[0]] = AXES[term[0]].knots
-        across, own = (choice.ratio * kernel(term, at_knots, rows) for rows in (X, at_knots))
-        _, se = process.posterior(across, own.diagonal(), constant=0.0)
+        across, within = (choice.ratio * kernel(term, at_knots, rows) for rows in (X, at_knots))
+        _, se = process.posterior(across, within.diagonal(), constant=0.0)
         variances = spectrum.variances(choice.ratio).reshape(layout.shapes[0][0], -1)[: len(se), 0]
         assert_allclose(DISPERSION * variances, se**2, rtol=1e-4)
 
@@ -218,8 +222,8 @@ def test_each_terms_joint_evidence_and_degrees_of_freedom():
     for number, term in enumerate(RATIOS):
         without = Process(covariance(X, X, set(RATIOS) - {term}))
         assert_allclose(evidence.of(number), whole.log_evidence - without.log_evidence, atol=1e-6)
-        own = np.trace(covariance(X, X, [term]) @ whole.projection)
-        assert_allclose(dof[fit.point.estimate.spans[number]].sum(), own, atol=1e-6)
+        trace = np.trace(covariance(X, X, [term]) @ whole.projection)
+        assert_allclose(dof[fit.point.estimate.spans[number]].sum(), trace, atol=1e-6)
 
 
 def test_dropping_a_term_is_fitting_without_it():

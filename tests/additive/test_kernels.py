@@ -7,7 +7,7 @@ from scipy.stats import zscore
 from sklearn.gaussian_process.kernels import Matern
 
 from dmmi.additive.prior.catalogue import Catalogue
-from dmmi.additive.prior.kernels import KERNELS
+from dmmi.additive.prior.kernels import ROUGH, SILKY, SMOOTH, VALUES
 from dmmi.additive.tuning import TUNING
 from dmmi.terms import Axis, Cycle, Term
 from tests.additive.tables import without_gaps
@@ -15,9 +15,9 @@ from tests.additive.tables import without_gaps
 
 def test_the_silky_kernel_is_a_line_and_scikit_learns_matern():
     knots = np.array([0, 0.1, 0.3, 0.45, 0.7, 0.8, 1])
-    factors = without_gaps(Axis(0, knots), np.full(7, 10.0)).factors("silky")
+    factors = without_gaps(Axis(0, knots), np.full(7, 10.0)).factors(SILKY)
     z, centring = (knots - knots.mean()) / knots.std(), np.eye(7) - 1 / 7
-    expected = KERNELS["silky"]["tamed"] * np.outer(z, z) + Matern(3.0, nu=3.5)(z[:, None])
+    expected = SILKY.parts["tamed"] * np.outer(z, z) + Matern(3.0, nu=3.5)(z[:, None])
     expected = centring @ expected @ centring
     functions = factors.values[:, :7]
     assert_allclose(
@@ -38,7 +38,7 @@ def test_a_far_outlier_is_drawn_in_to_the_log_of_its_distance(outlier):
 
 def test_a_cycles_functions_close_exactly_and_are_zero_off_the_knots():
     axis = Axis(0, np.array([0.0, 1, 3, 4, 8, 12]), cycle=Cycle(0.0, 12.0))
-    for kernel in ("smooth", "rough", "values"):
+    for kernel in (SMOOTH, ROUGH, VALUES):
         values = without_gaps(axis, [9, 5, 20, 3, 8, 1]).factors(kernel).values
         assert np.array_equal(values[:, 0], values[:, 5])
         assert not values[:, 6:].any()
@@ -50,4 +50,4 @@ def test_a_curve_enters_its_interactions_kernel_with_one_weight_whatever_its_siz
     priors = Catalogue(SimpleNamespace(features=[0]), settings=None)
     priors.set_curves([Term((axis,), size * np.r_[curve, 0, 0])])
     shape = priors._shape(without_gaps(axis, np.full(5, 10.0)))
-    assert_allclose(shape, np.sqrt(TUNING.own_shape) * zscore(curve), atol=1e-12)
+    assert_allclose(shape, np.sqrt(TUNING.curve_weight) * zscore(curve), atol=1e-12)

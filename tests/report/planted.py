@@ -73,13 +73,17 @@ class Monotone:
 class LinearErrors:
     """A posterior whose standard errors are 0.1, and 0.01 more for each unit of a term's first feature."""
 
+    scale, terms = 1.0, (True,) * 20
+
     def __init__(self, n_outputs):
         self.n_outputs = n_outputs
 
-    def term_se(self, term, columns, reference=None):
+    def effect_design(self, term, columns):
         first = np.nan_to_num(columns[:, :1]).clip(-100, 100)
-        se = 0.1 + 0.01 * np.abs(first) if reference is None else 0.01 * np.abs(first - reference[:, :1])
-        return np.repeat(se, self.n_outputs, axis=1)
+        return np.column_stack([np.ones(len(first)), first])
+
+    def covariance(self, design, loss):
+        return (np.abs(design) @ [0.1, 0.01])[:, None, None] ** 2 * np.eye(self.n_outputs)
 
 
 class Plants:

@@ -40,7 +40,8 @@ class Curvature:
     def of(rows: Rows[Linearised], design: Design, estimate: Estimate, n_rows: int) -> "Curvature":
         diagonal = design.squared().project(rows.sum(mass_sums, design.layout))
         joint = _joint_functions(estimate, diagonal, n_rows)
-        absorbed, levels = np.arange(0), None
+        absorbed = np.arange(0)
+        levels = None
         sizes = [len(basis) * isinstance(basis, Indicators) for basis in design.bases]
         if len(diagonal) == 1 and 0 < max(sizes, default=0) * len(joint) < _MOST_ABSORBED_CELLS:
             term = int(np.argmax(sizes))
@@ -48,33 +49,38 @@ class Curvature:
             levels = (design.layout.terms[term][0], len(absorbed) + 1)
         gram, cross = rows.sum(gram_sums, columns_of(design, joint), levels)
         diagonal[:, joint] = gram.diagonal().reshape(len(diagonal), -1)
-        return Curvature(
-            diagonal,
-            joint,
-            gram,
-            absorbed,
-            cross[: len(absorbed)],
-            _distinct(estimate, diagonal, np.append(joint, absorbed)),
-        )
+        distinct = _distinct(estimate, diagonal, np.append(joint, absorbed))
+        return Curvature(diagonal, joint, gram, absorbed, cross[: len(absorbed)], distinct)
+
+    @cached_property
+    def is_exact(self) -> Bools:
+        """For each place in a vector, whether it is joint or absorbed."""
+        return np.isin(np.arange(self.diagonal.shape[1]), np.append(self.joint, self.absorbed))
+
+    def joint_rows(self, span: slice) -> Ints:
+        """Which of the joint functions lie in this span of a vector."""
+        return np.arange(*self.joint.searchsorted([span.start, span.stop]))
 
     def take(self, kept: Bools) -> "Curvature":
         """For a vector with only these places."""
-        place, joint, absorbed = np.cumsum(kept) - 1, kept[self.joint], kept[self.absorbed]
+        place = np.cumsum(kept) - 1
+        joint = kept[self.joint]
+        absorbed = kept[self.absorbed]
         blocks = np.tile(joint, len(self.diagonal))
-        gram, cross = self.gram[np.ix_(blocks, blocks)], self.cross[np.ix_(absorbed, joint)]
         return Curvature(
             self.diagonal[:, kept],
             place[self.joint[joint]],
-            gram,
+            self.gram[np.ix_(blocks, blocks)],
             place[self.absorbed[absorbed]],
-            cross,
+            self.cross[np.ix_(absorbed, joint)],
             self.distinct[kept],
         )
 
 
 def _distinct(estimate: Estimate, diagonal: Floats, exact: Ints) -> Floats:
-    alone, distinct = np.sum(diagonal / (diagonal + estimate.precisions), axis=0), np.ones(diagonal.shape[1])
-    for component, span in zip(estimate.components, estimate.spans, strict=True):
+    alone = np.sum(diagonal / (diagonal + estimate.precisions), axis=0)
+    distinct = np.ones(diagonal.shape[1])
+    for component, span in estimate.terms:
         distinct[span] = min(1.0, component.dof / max(alone[span].sum(), 1e-9))
     distinct[exact] = 1.0
     return distinct
@@ -82,35 +88,35 @@ def _distinct(estimate: Estimate, diagonal: Floats, exact: Ints) -> Floats:
 
 def columns_of(design: Design, joint: Ints) -> Columns:
     bases, axes = [], []
-    for basis, own, start in zip(design.bases, design.layout.terms, design.starts, strict=False):
+    for basis, numbers, start in zip(design.bases, design.layout.terms, design.starts, strict=False):
         functions = joint[(start <= joint) & (joint < start + len(basis))] - start
         if isinstance(basis, Basis) and len(functions):
             bases.append(basis.take(functions))
-            axes.append(own)
+            axes.append(numbers)
     return Columns(bases, axes)
 
 
 def _joint_functions(estimate: Estimate, diagonal: Floats, n_rows: int) -> Ints:
     information = diagonal.mean(axis=0) / estimate.precisions
-    for component, span in zip(estimate.components, estimate.spans, strict=True):
+    for component, span in estimate.terms:
         if isinstance(component.basis, Indicators):
             information[span] = 0.0
         else:  # every term has its first function there, so that none can go unseen
             information[span.start] = 1e29
     information[0] = np.inf
-    room = max(
-        1 + len(estimate.components),
-        int(np.clip(np.sqrt(TUNING.joint_work / n_rows), *TUNING.joint_functions)) // len(diagonal),
-    )
+    affordable = int(np.clip(np.sqrt(TUNING.joint_work / n_rows), *TUNING.joint_functions))
+    room = max(1 + len(estimate.components), affordable // len(diagonal))
     best = np.argsort(-np.minimum(information, 1e30).astype(np.float32), kind="stable")[:room]
     return np.sort(best[information[best] > TUNING.informed])
 
 
 class Precision:
-    """A curvature plus a prior's precisions."""
+    """The posterior's precision, factored: a curvature plus a prior's precisions."""
 
     def __init__(self, curvature: Curvature, prior: Floats) -> None:
-        self.curvature, self.prior, self._diagonal = curvature, prior, curvature.diagonal + prior
+        self.curvature = curvature
+        self.prior = prior
+        self._diagonal = curvature.diagonal + prior
         self._regression = curvature.cross / self._diagonal[0, curvature.absorbed, None]
         self.matrix = curvature.gram.copy()
         """Of the joint functions, once the absorbed ones are eliminated."""
@@ -129,12 +135,11 @@ class Precision:
 
     @cached_property
     def variances(self) -> Floats:
-        variances, curvature = 1 / self._diagonal, self.curvature
-        variances[:, curvature.joint] = np.einsum("ij,ij->i", self.factor, self.factor).reshape(
-            len(variances), -1
-        )
-        if len(curvature.absorbed):
-            variances[0, curvature.absorbed] += np.sum((self._regression @ self.factor) ** 2, axis=1)
+        variances = 1 / self._diagonal
+        of_joint = np.einsum("ij,ij->i", self.factor, self.factor)
+        variances[:, self.curvature.joint] = of_joint.reshape(len(variances), -1)
+        if len(self.curvature.absorbed):
+            variances[0, self.curvature.absorbed] += np.sum((self._regression @ self.factor) ** 2, axis=1)
         return variances
 
     @cached_property
@@ -144,9 +149,8 @@ class Precision:
 
     def is_exact(self, span: slice) -> bool:
         """Whether nearly all of a term's degrees of freedom are in joint or absorbed functions."""
-        exact = np.append(self.curvature.joint, self.curvature.absorbed)
-        rest = np.setdiff1d(np.arange(span.start, span.stop), exact, assume_unique=True)
-        return bool(self.dof[rest].sum() <= 1 + 0.15 * self.dof[span].sum())
+        dof = self.dof[span]
+        return bool(dof[~self.curvature.is_exact[span]].sum() <= 1 + 0.15 * dof.sum())
 
     def solve(self, vector: Floats) -> Floats:
         joint, absorbed = self.curvature.joint, self.curvature.absorbed
@@ -164,7 +168,8 @@ class Precision:
 
     def moved(self, vector: Floats, change: Floats) -> Floats:
         """The vector after a flat change of its joint part, which the absorbed part follows."""
-        vector, change = vector.copy(), change.reshape(len(vector), -1)
+        vector = vector.copy()
+        change = change.reshape(len(vector), -1)
         vector[:, self.curvature.joint] += change
         vector[:, self.curvature.absorbed] -= change @ self._regression.T
         return vector

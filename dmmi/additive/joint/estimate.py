@@ -7,26 +7,27 @@ import numpy as np
 
 from dmmi._records import record
 from dmmi._types import Floats
-from dmmi.additive._settings import Features
+from dmmi.additive._settings import Features, Role
 from dmmi.additive.prior.basis import Basis, Indicators
 from dmmi.losses import Loss
 
 
 @record("additive.component")
 class Component:
-    """One term, with its kernel chosen."""
+    """A term of the model that is being fitted: its basis, its variance and its coefficients."""
 
     basis: Basis | Indicators
     ratio: float
     """Its prior variance over the dispersion."""
     coef: Floats
     """(outputs, functions)."""
+    role: Role = "ordinary"
     kernel_charge: float = 0.0
-    is_kept: bool = False
     discount: float = 1.0
     """How many rows count as one for this term, where rows are not independent."""
     dof: float = np.inf
-    """As backfitting found them, with the other terms held still."""
+    evidence: float = np.nan
+    """Both as the search found them, with the other terms held still. The kernel's charge is paid."""
 
     @property
     def features(self) -> Features:
@@ -49,6 +50,8 @@ class Component:
 
 @record("additive.estimate")
 class Estimate:
+    """A whole model while it is being fitted. Its coefficients lie in one vector for each output."""
+
     loss: Loss
     intercept: Floats
     """(outputs,)."""
@@ -72,6 +75,15 @@ class Estimate:
         intercept = 1e-4 if len(self.intercept) > 1 else 1e-10
         return np.concatenate([[intercept], *(component.precisions for component in self.components)])
 
+    @property
+    def terms(self) -> list[tuple[Component, slice]]:
+        return list(zip(self.components, self.spans, strict=True))
+
+    @property
+    def group_variance(self) -> float:
+        """Of a row's random intercepts."""
+        return self.dispersion * sum(c.ratio * c.discount for c in self.components if c.role == "random")
+
     def with_coef(self, coef: Floats) -> "Estimate":
-        parts = (replace(c, coef=coef[:, span]) for c, span in zip(self.components, self.spans, strict=True))
+        parts = (replace(component, coef=coef[:, span]) for component, span in self.terms)
         return replace(self, intercept=coef[:, 0], components=tuple(parts))

@@ -58,7 +58,9 @@ class Joint:
     def __init__(
         self, rows: Rows[Observed], n_rows: int, units: Units, estimate: Estimate, bar: tqdm | None = None
     ) -> None:
-        self.n_rows, self.units, self._bar = n_rows, units, bar
+        self.n_rows = n_rows
+        self.units = units
+        self._bar = bar
         self.axes = distinct_axes([component.basis for component in estimate.components])
         self.rows = place(rows, self.axes, n_rows)
         self.sketch: Rows[Placed] | None = None
@@ -75,7 +77,8 @@ class Joint:
         return self.rows.derive(*arguments, n_bytes=24.0 * self.n_rows * len(estimate.intercept))
 
     def at(self, estimate: Estimate) -> Point:
-        design, rows = self._design(estimate), self.linearised(estimate)
+        design = self._design(estimate)
+        rows = self.linearised(estimate)
         if self._bar is not None:
             self._bar.update()
         deviance, cells, sums = rows.sum(slope_sums, design.layout)
@@ -84,6 +87,9 @@ class Joint:
     def curvature(self, point: Point) -> Curvature:
         self.sketch = sketch(point.rows, self.n_rows, point.design, point.estimate)
         return Curvature.of(self._hessian_rows(point), point.design, point.estimate, self.n_rows)
+
+    def precision(self, point: Point) -> Precision:
+        return Precision(self.curvature(point), point.estimate.precisions)
 
     def _hessian_rows(self, point: Point) -> Rows[Linearised]:
         if self.sketch is None:
@@ -128,22 +134,40 @@ class Joint:
         return point, gain < point.estimate.dispersion
 
 
+@dataclass(frozen=True)
+class Mode:
+    """The end of a joint fit: the most probable coefficients, and the posterior around them."""
+
+    joint: Joint
+    point: Point
+    precision: Precision
+    evidence: Floats
+    """For each term. NaN for one that is not ordinary, which was never judged."""
+    tolerance: float
+    converged: bool = True
+
+
 def _newton_step(
     point: Point, rows: Rows[Linearised], precision: Precision, least: float, accuracy: float
 ) -> Floats:
     """Conjugate gradients, a pass over `rows` each, preconditioned by `precision`."""
-    design, prior, remainder = point.design, point.estimate.precisions, point.descent
+    design = point.design
+    prior = point.estimate.precisions
+    remainder = point.descent
     direction = precision.solve(remainder)
-    size, step = float(np.vdot(remainder, direction)), np.zeros_like(remainder)
+    size = float(np.vdot(remainder, direction))
+    step = np.zeros_like(remainder)
     if size <= least:
         return direction
     enough = max(least / 4, size * accuracy)
     for _ in range(_GRADIENT_STEPS):
         product = design.project(rows.sum(hessian_sums, design.tables(direction))) + prior * direction
         length = size / float(np.vdot(direction, product))
-        step, remainder = step + length * direction, remainder - length * product
+        step += length * direction
+        remainder -= length * product
         solved = precision.solve(remainder)
-        size, before = float(np.vdot(remainder, solved)), size
+        before = size
+        size = float(np.vdot(remainder, solved))
         if size <= enough:
             break
         direction = solved + size / before * direction

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from dmmi._types import Floats, Ints
+from dmmi._types import Floats
 from dmmi.additive.prior.basis import Basis, Indicators
 from dmmi.additive.rows.observed import Observed, by_output, by_row, derivatives, dispersion_sums
 from dmmi.losses import Loss
@@ -19,6 +19,8 @@ _TILE_CELLS = 1 << 20
 
 @dataclass(frozen=True)
 class Placed(Resident):
+    """Rows, and their places on some axes."""
+
     rows: Observed
     places: Floats
 
@@ -34,6 +36,16 @@ class Linearised(Resident):
     gradient: Floats
     curvature: Floats
 
+    @property
+    def residual(self) -> Floats:
+        """The weighted working residual."""
+        return -self.rows.weight * self.gradient
+
+    @property
+    def weight(self) -> Floats:
+        """The working weight."""
+        return self.rows.weight * self.curvature
+
 
 @dataclass(frozen=True)
 class Tables:
@@ -45,8 +57,8 @@ class Tables:
 
     def total(self, places: Floats) -> Floats:
         totals = np.full((len(self.values), places.shape[1]), self.intercept[:, None], np.float64)
-        for total, own in zip(totals, self.values, strict=True):
-            self.layout.add_to(total[None], places, own)
+        for total, values in zip(totals, self.values, strict=True):
+            self.layout.add_to(total[None], places, values)
         return totals
 
 
@@ -54,9 +66,9 @@ class Design:
     """The matrix Z whose columns are the constant and every basis's functions. It is never built."""
 
     def __init__(self, bases: Sequence[Basis | Indicators], axes: Sequence[Axis]) -> None:
-        numbers = {axis_key(axis): number for number, axis in enumerate(axes)}
+        numbers = {axis.key: number for number, axis in enumerate(axes)}
         self.bases = bases
-        terms = [[numbers[axis_key(axis)] for axis in basis.axes] for basis in bases]
+        terms = [[numbers[axis.key] for axis in basis.axes] for basis in bases]
         self.layout = Layout(terms, [axis.size for axis in axes])
         self.starts = np.cumsum([1, *map(len, bases)])
 
@@ -70,12 +82,7 @@ class Design:
     def squared(self) -> "Design":
         """Near enough, the design whose entries are the squares of this one's."""
         squared = copy(self)
-        squared.bases = [
-            replace(basis, factors=tuple(own**2 for own in basis.factors))
-            if isinstance(basis, Basis)
-            else basis
-            for basis in self.bases
-        ]
+        squared.bases = [basis.squared() for basis in self.bases]
         return squared
 
     def cells(self, sums: Floats) -> list[Floats]:
@@ -84,16 +91,12 @@ class Design:
 
     def project(self, sums: Floats) -> Floats:
         """Zᵀr, from the result of `sum_rows`."""
-        parts = [basis.project(own) for basis, own in zip(self.bases, self.cells(sums), strict=True)]
+        parts = [basis.project(cells) for basis, cells in zip(self.bases, self.cells(sums), strict=True)]
         return np.hstack([sums[:, :1], *parts])
 
 
-def axis_key(axis: Axis) -> tuple[int, bytes]:
-    return axis.feature, axis.knots.tobytes()
-
-
 def distinct_axes(bases: Sequence[Basis | Indicators]) -> list[Axis]:
-    return list({axis_key(axis): axis for basis in bases for axis in basis.axes}.values())
+    return list({axis.key: axis for basis in bases for axis in basis.axes}.values())
 
 
 def place(rows: Rows[Observed], axes: Sequence[Axis], n_rows: int) -> Rows[Placed]:
@@ -112,7 +115,7 @@ def linearise(chunk: Placed, loss: Loss, tables: Tables) -> Linearised:
 
 def sum_rows(layout: Layout, places: Floats, amounts: Floats) -> Floats:
     """(outputs, 1 + cells): the total, and then the sums on every term's cells."""
-    return np.array([np.append(own.sum(), layout.sum_rows(places, own)) for own in amounts])
+    return np.array([np.append(amount.sum(), layout.sum_rows(places, amount)) for amount in amounts])
 
 
 def slope_sums(chunk: Linearised, layout: Layout) -> tuple[float, Floats, Floats]:
@@ -120,13 +123,13 @@ def slope_sums(chunk: Linearised, layout: Layout) -> tuple[float, Floats, Floats
     rows = chunk.rows
     return (
         float(rows.weight @ chunk.loss.deviance(rows.y, by_row(chunk.eta))),
-        sum_rows(layout, chunk.places, -rows.weight * chunk.gradient),
+        sum_rows(layout, chunk.places, chunk.residual),
         dispersion_sums(rows.weight, rows.repeats, chunk.gradient, chunk.curvature),
     )
 
 
 def mass_sums(chunk: Linearised, layout: Layout) -> Floats:
-    return sum_rows(layout, chunk.places, chunk.rows.weight * chunk.curvature)
+    return sum_rows(layout, chunk.places, chunk.weight)
 
 
 def hessian_sums(chunk: Linearised, change: Tables) -> Floats:
@@ -149,7 +152,8 @@ class Columns:
 
     def at(self, places: Floats, rows: slice) -> Floats:
         """(columns, rows)."""
-        columns, start = np.empty((len(self), len(places.T[rows]))), 1
+        columns = np.empty((len(self), len(places.T[rows])))
+        start = 1
         columns[0] = 1.0
         for basis, axes in zip(self.bases, self.axes, strict=True):
             basis.at([places[axis, rows] for axis in axes], columns[start : start + len(basis)])
@@ -166,27 +170,15 @@ def gram_sums(chunk: Linearised, columns: Columns, levels: tuple[int, int] | Non
 
     `levels` gives the number and the size of those levels' axis.
     """
-    outputs, size, weight = len(chunk.eta), len(columns), chunk.rows.weight
-    gram, cross = np.zeros((outputs * size,) * 2), np.zeros((0 if levels is None else levels[1], size))
-    for rows in columns.tiles(len(weight)):
+    gram = np.zeros((len(chunk.eta) * len(columns),) * 2)
+    cross = np.zeros((0 if levels is None else levels[1], len(columns)))
+    for rows in columns.tiles(len(chunk.rows.y)):
         check_cancelled()
         Z = columns.at(chunk.places, rows)
-        if outputs > 1:
-            _add_class_gram(gram, Z * np.sqrt(weight[rows]), chunk.loss.mean(chunk.eta[:, rows].T).T)
-            continue
-        root = np.sqrt(weight[rows] * chunk.curvature[0, rows])
-        Z *= root
-        gram += Z @ Z.T
+        weight = chunk.rows.weight[rows]
+        curvature = by_row(chunk.curvature[:, rows])
+        gram += chunk.loss.hessian(Z, weight, curvature, by_row(chunk.eta[:, rows]))
         if levels is not None:
-            slots: Ints = chunk.places[levels[0], rows].astype(np.int64)
-            cross += csr_array((root, (slots, np.arange(len(root)))), shape=(levels[1], len(root))) @ Z.T
+            entries = (chunk.places[levels[0], rows].astype(np.int64), np.arange(len(weight)))
+            cross += csr_array((weight * curvature, entries), shape=(levels[1], len(weight))) @ Z.T
     return gram, cross
-
-
-def _add_class_gram(gram: Floats, Z: Floats, probabilities: Floats) -> None:
-    """A row's Hessian in its class scores is diag(p) − ppᵀ."""
-    stacked = (probabilities[:, None] * Z).reshape(len(gram), -1)
-    gram -= stacked @ stacked.T
-    for output, probability in enumerate(probabilities):
-        own, rooted = slice(output * len(Z), (output + 1) * len(Z)), Z * np.sqrt(probability)
-        gram[own, own] += rooted @ rooted.T

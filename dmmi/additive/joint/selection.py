@@ -1,24 +1,31 @@
-"""Tuning variances and dropping terms by the joint evidence.
-
-Backfitting weighs a term as if the others were known. Here they are integrated out, so that two terms
-cannot each be kept for cancelling the other.
-"""
+"""The joint fit: find the mode, tune the variances, and drop the terms that do not pay their charge."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from dmmi._types import Floats
 from dmmi.additive._settings import Settings
-from dmmi.additive.joint.curvature import Curvature, Precision
+from dmmi.additive.joint.curvature import Precision
 from dmmi.additive.joint.estimate import Estimate
-from dmmi.additive.joint.mode import Joint, Point
+from dmmi.additive.joint.evidence import DOUBTFUL, Evidence
+from dmmi.additive.joint.mode import Joint, Mode, Point
 from dmmi.additive.joint.variances import retune
 from dmmi.additive.prior.charges import Charges
 from dmmi.additive.tuning import TUNING
 
-_LARGE_TERM = 1.0  # its variance, on a log or logit scale
-_DOUBTFUL = 10.0  # of log evidence
+
+def finish_jointly(joint: Joint, estimate: Estimate, settings: Settings) -> Mode:
+    """The last joint fit. One that is cheap is solved to rounding."""
+    point, precision = select_jointly(joint, estimate, settings)
+    is_cheap = joint.n_rows * len(precision.prior) < TUNING.exact_work
+    tolerance = 1e-9 if is_cheap else TUNING.tolerance
+    point, converged = joint.mode(point, precision, tolerance)
+    if is_cheap and not estimate.loss.is_quadratic:
+        precision = joint.precision(point)
+    point = joint.with_dispersion(point, precision)
+    evidence = Evidence(joint, point.estimate, precision)
+    of_terms = np.array([evidence.of(term) for term in range(len(point.estimate.components))])
+    return Mode(joint, point, precision, of_terms, tolerance, converged)
 
 
 def select_jointly(joint: Joint, estimate: Estimate, settings: Settings) -> tuple[Point, Precision]:
@@ -30,13 +37,13 @@ def select_jointly(joint: Joint, estimate: Estimate, settings: Settings) -> tupl
 
 def tune_jointly(joint: Joint, estimate: Estimate, settings: Settings) -> tuple[Estimate, Precision]:
     """The same, but for the last passes over the rows, so the estimate is only near the mode."""
-    point = joint.at(estimate)
+    start = joint.at(estimate)
     if not estimate.loss.is_quadratic:
-        point = _sane_start(joint, point)
-    precision = Precision(joint.curvature(point), point.estimate.precisions)
-    start, (point, _) = point, joint.mode(point, precision, tolerance=1.0)
+        start = _sane_start(joint, start)
+    precision = joint.precision(start)
+    point, _ = joint.mode(start, precision, tolerance=1.0)
     if not estimate.loss.is_quadratic and _has_left_quadratic(start, point, precision):
-        precision = Precision(joint.curvature(point), point.estimate.precisions)
+        precision = joint.precision(point)
     estimate = joint.with_dispersion(point, precision).estimate
     for update in range(TUNING.variance_updates):
         estimate, precision = retune(estimate, precision)
@@ -51,7 +58,7 @@ def _has_left_quadratic(start: Point, mode: Point, precision: Precision) -> bool
     A rare class hardly shows in the deviance, but its fit gains far less than the quadratic promised.
     """
     promised = float(np.vdot(start.descent, precision.solve(start.descent)))
-    gained = max(start.objective - mode.objective, _DOUBTFUL * start.estimate.dispersion)
+    gained = max(start.objective - mode.objective, DOUBTFUL * start.estimate.dispersion)
     return mode.deviance < 0.7 * start.deviance or promised > 5 * gained
 
 
@@ -66,77 +73,21 @@ def _sane_start(joint: Joint, point: Point) -> Point:
     return point
 
 
-class Evidence:
-    """Each term's log Bayes factor: its prior density at zero over its posterior's. Terms can be dropped."""
-
-    def __init__(self, joint: Joint, estimate: Estimate, precision: Precision) -> None:
-        self._joint, self._estimate, self._precision = joint, estimate, precision
-        self.coef, self._covariance = estimate.coef, precision.covariance.copy()
-        exact, outputs = precision.curvature.joint, len(self.coef)
-        variances, prior = precision.variances, precision.prior
-        distances, logdets = np.sum(self.coef**2 / variances, axis=0), np.log(variances * prior).sum(axis=0)
-        distances[exact], logdets[exact] = 0.0, outputs * np.log(prior[exact])
-        self._rest = [(distances[span].sum(), logdets[span].sum()) for span in estimate.spans]
-        self._blocks = [
-            (
-                np.arange(*exact.searchsorted([s.start, s.stop])) + len(exact) * np.arange(outputs)[:, None]
-            ).ravel()
-            for s in estimate.spans
-        ]
-
-    def _joint_part(self, term: int) -> tuple[Floats, Floats]:
-        block = self._blocks[term]
-        return self.coef[:, self._precision.curvature.joint].ravel()[block], self._covariance[
-            np.ix_(block, block)
-        ]
-
-    def of(self, term: int) -> float:
-        mean, covariance = self._joint_part(term)
-        distance, logdet = self._rest[term]
-        distance += mean @ np.linalg.solve(covariance, mean)
-        logdet += np.linalg.slogdet(covariance)[1]
-        estimate, span = self._estimate, self._estimate.spans[term]
-        dispersion = estimate.dispersion * estimate.components[term].discount
-        # Where a large term all but separates the classes, the curvature at the mode says nothing of the
-        # loss without it (the effect of Hauck and Donner). So a doubtful one is weighed on the rows.
-        is_large = estimate.loss.link != "identity" and np.sum(self.coef[:, span] ** 2) > _LARGE_TERM
-        if is_large and distance / dispersion + logdet < 2 * _DOUBTFUL:
-            without = self._without(term)[0]
-            without[:, span] = 0.0
-            now, then = (self._joint.at(estimate.with_coef(coef)).objective for coef in (self.coef, without))
-            distance = max(distance, then - now)
-        return float(distance / dispersion + logdet) / 2
-
-    def of_all(self) -> list[float]:
-        """NaN for a kept term, whose flat prior has no evidence."""
-        return [np.nan if c.is_kept else self.of(n) for n, c in enumerate(self._estimate.components)]
-
-    def _without(self, term: int) -> tuple[Floats, Floats]:
-        """The mode given that the term is zero, and the others' regression on the term."""
-        mean, covariance = self._joint_part(term)
-        regression = np.linalg.solve(covariance, self._covariance[self._blocks[term]])
-        return self._precision.moved(self.coef, -mean @ regression), regression
-
-    def drop(self, term: int) -> None:
-        self.coef, regression = self._without(term)
-        self.coef[:, self._estimate.spans[term]] = 0.0
-        self._covariance -= self._covariance[self._blocks[term]].T @ regression
-
-
 def prune(
     joint: Joint, estimate: Estimate, precision: Precision, settings: Settings
 ) -> tuple[Estimate, Precision]:
     """Drop terms one at a time, the weakest first, until all pay their charge and `max_terms` holds."""
-    evidence, components = Evidence(joint, estimate, precision), estimate.components
-    shown = {n for n, component in enumerate(components) if not settings.is_hidden(component.features)}
-    free = {n: evidence.of(n) for n, component in enumerate(components) if not component.is_kept}
+    evidence = Evidence(joint, estimate, precision)
+    components = estimate.components
+    shown = {n: c.features for n, c in enumerate(components) if not settings.is_hidden(c.features)}
+    free = {n: evidence.of(n) for n, component in enumerate(components) if component.role == "ordinary"}
     inexact = {n for n in free if not precision.is_exact(estimate.spans[n])}
     dropped: list[int] = []
     while free:
-        charges = Charges([components[n].features for n in shown], settings)
-        margin = {n: free[n] - components[n].kernel_charge - charges(components[n].features) for n in free}
+        charges = Charges(shown.values(), settings)
+        margin = {n: charges.margin(shown[n], free[n] - components[n].kernel_charge) for n in free}
         # Backfitting has already weighed a large term on its whole Gram matrix, which is the better judge.
-        margin |= {n: max(margin[n], _DOUBTFUL) for n in inexact & margin.keys()}
+        margin |= {n: max(margin[n], DOUBTFUL) for n in inexact & margin.keys()}
         weakest = min(margin, key=lambda n: (np.float32(margin[n]), -n))
         # Dropping others may have changed it.
         if not np.isclose(fresh := evidence.of(weakest), free[weakest], equal_nan=True):
@@ -148,17 +99,17 @@ def prune(
             break
         evidence.drop(weakest)
         dropped.append(weakest)
-        shown.remove(weakest)
-        del free[weakest]
-    if not dropped:
-        return estimate, precision
-    estimate, curvature = without(estimate.with_coef(evidence.coef), precision.curvature, dropped)
-    return estimate, Precision(curvature, estimate.precisions)
+        del shown[weakest], free[weakest]
+    return (
+        without(estimate.with_coef(evidence.coef), precision, dropped) if dropped else (estimate, precision)
+    )
 
 
-def without(estimate: Estimate, curvature: Curvature, terms: list[int]) -> tuple[Estimate, Curvature]:
-    kept = np.ones(curvature.diagonal.shape[1], dtype=bool)
+def without(estimate: Estimate, precision: Precision, terms: list[int]) -> tuple[Estimate, Precision]:
+    stays = np.ones(len(precision.prior), dtype=bool)
     for term in terms:
-        kept[estimate.spans[term]] = False
-    components = tuple(component for n, component in enumerate(estimate.components) if n not in terms)
-    return replace(estimate, components=components), curvature.take(kept)
+        stays[estimate.spans[term]] = False
+    estimate = replace(
+        estimate, components=tuple(c for n, c in enumerate(estimate.components) if n not in terms)
+    )
+    return estimate, Precision(precision.curvature.take(stays), estimate.precisions)

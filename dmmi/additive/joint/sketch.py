@@ -31,8 +31,7 @@ def sketch(rows: Rows[Linearised], n_rows: int, design: Design, estimate: Estima
     if size > min(n_rows / 2, TUNING.sketch_rows[1]):
         return None
     chances = squared.tables(variances * (1 - _EVEN_SHARE) * size / leverage)
-    even_chance, n_chunks = _EVEN_SHARE * size / n_rows, len(row_parts(int(size)))
-    return rows.condense(_drawn, _joined, n_chunks, chances, even_chance)
+    return rows.condense(_drawn, _joined, len(row_parts(int(size))), chances, _EVEN_SHARE * size / n_rows)
 
 
 def _drawn(chunk: Linearised, chances: Tables, even_chance: float) -> Placed:

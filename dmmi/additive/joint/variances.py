@@ -31,10 +31,10 @@ class RatioPrior:
 
 
 def pooled_priors(components: Sequence[Component]) -> dict[int, RatioPrior]:
-    """By order, around the median of its terms' ratios. That of order 0 is for kept terms, and is flat."""
+    """By order, around the median of its terms' ratios. Order 0 is for the other roles, and is flat."""
     priors = {}
     for order in range(4):
-        ratios = [c.ratio for c in components if len(c.features) == order and not c.is_kept]
+        ratios = [c.ratio for c in components if len(c.features) == order and c.role == "ordinary"]
         precision = TUNING.pooling * (1 - 2 / max(len(ratios), 2))
         priors[order] = RatioPrior(float(np.median(np.log(ratios or [1.0]))), precision)
     return priors
@@ -42,24 +42,23 @@ def pooled_priors(components: Sequence[Component]) -> dict[int, RatioPrior]:
 
 def retune(estimate: Estimate, precision: Precision) -> tuple[Estimate, Precision]:
     """One update of each variance ratio, by Fellner and Schall's rule, and the mode that goes with them."""
-    curvature, coef = precision.curvature, estimate.coef
-    dof, squares = precision.dof, np.sum(coef**2, axis=0) * precision.prior / estimate.dispersion
+    coef = estimate.coef
+    dof = precision.dof
     # Outside the joint functions, degrees of freedom are too rough to learn from. They only add inertia.
-    is_exact = np.isin(np.arange(len(dof)), np.concatenate([curvature.joint, curvature.absorbed]))
-    squares = np.where(is_exact, squares, dof)
+    squares = np.sum(coef**2, axis=0) * precision.prior / estimate.dispersion
+    squares = np.where(precision.curvature.is_exact, squares, dof)
     priors = pooled_priors(estimate.components)
     components = []
-    for component, span in zip(estimate.components, estimate.spans, strict=True):
-        if not precision.is_exact(span):
-            components.append(component)
-            continue
-        own = slice(span.start + component.basis.n_fixed, span.stop)
-        prior = priors[0 if component.is_kept else len(component.features)]
-        pull = 2 * prior.precision * (prior.centre - np.log(component.ratio))
-        factor = (squares[own].sum() / component.discount + max(pull, 0) + 1e-3) / (
-            dof[own].sum() + max(-pull, 0) + 1e-3
-        )
-        components.append(replace(component, ratio=min(component.ratio * np.clip(factor, 0.1, 10), 1e9)))
+    for component, span in estimate.terms:
+        if precision.is_exact(span):
+            shrunk = slice(span.start + component.basis.n_fixed, span.stop)
+            prior = priors[len(component.features) if component.role == "ordinary" else 0]
+            pull = 2 * prior.precision * (prior.centre - np.log(component.ratio))
+            upward = squares[shrunk].sum() / component.discount + max(pull, 0) + 1e-3
+            downward = dof[shrunk].sum() + max(-pull, 0) + 1e-3
+            ratio = min(component.ratio * np.clip(upward / downward, 0.1, 10), 1e9)
+            component = replace(component, ratio=ratio)
+        components.append(component)
     tuned = replace(estimate, components=tuple(components))
-    after = Precision(curvature, tuned.precisions)
+    after = Precision(precision.curvature, tuned.precisions)
     return tuned.with_coef(coef - after.solve((after.prior - precision.prior) * coef)), after

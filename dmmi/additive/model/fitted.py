@@ -4,13 +4,15 @@ Three or more classes give results a last axis of classes. Other models have one
 """
 
 import numpy as np
-from scipy.special import expit, logit, ndtri
+from scipy.special import ndtri
 
 from dmmi._records import record
 from dmmi._types import Floats, Ints
 from dmmi.additive.model.posterior import Posterior
 from dmmi.losses import Loss
 from dmmi.terms import TermSum
+
+_TILE_ROWS = 2048
 
 
 @record("additive.term-notes")
@@ -45,6 +47,8 @@ class Edit:
 
 @record("additive.model")
 class AdditiveModel:
+    """What a fit leaves: the terms as tables, their posterior, and what reports say of them."""
+
     loss: Loss
     sums: tuple[TermSum, ...]
     """One for each output, with the same terms on the same axes, strongest first."""
@@ -117,19 +121,28 @@ class AdditiveModel:
         value = self.term_values(term, columns)
         if reference is not None:
             value = value - self.term_values(term, reference)
-        se = self.posterior.term_se(term, columns, reference)
-        return value * self.within_group, None if se is None else se.reshape(value.shape)
+        if self.posterior.terms[term] is None:
+            return value * self.within_group, None
+        variances = []
+        for rows in _tiles(len(columns)):
+            design = self.posterior.effect_design(term, columns[rows])
+            if reference is not None:
+                design -= self.posterior.effect_design(term, np.broadcast_to(reference, columns.shape)[rows])
+            variances.append(np.einsum("nii->ni", self.posterior.covariance(design, self.loss)))
+        return value * self.within_group, self.posterior.scale * np.sqrt(np.vstack(variances)).reshape(
+            value.shape
+        )
 
     def band(self, coverage: float, X: Floats, offset: Floats | None) -> Floats:
         """(rows, 2), or (rows, 2, classes): the lower and upper end for the mean or the probability."""
         eta = self.predict_link(X) + (0.0 if offset is None else offset)
-        covariance = self.posterior.link_covariance(X)
         sides = ndtri(0.5 + coverage / 2) * self.posterior.scale / self.within_group * np.array([-1.0, 1.0])
-        if len(self.sums) == 1:
-            return self.loss.mean(eta[:, None] + sides * np.sqrt(covariance[:, 0]))
-        # The delta method on each class's log odds against the rest, which keeps the ends within (0, 1).
-        probability = self.loss.mean(eta).clip(1e-300, 1 - 1e-16)
-        others = probability[:, None, :] * (1 - np.eye(len(self.sums)))
-        slopes = np.eye(len(self.sums)) - others / others.sum(axis=2, keepdims=True)
-        se = np.sqrt(np.sum(slopes @ covariance * slopes, axis=2))
-        return expit(logit(probability)[:, None] + sides[:, None] * se[:, None])
+        bands = []
+        for rows in _tiles(len(X)):
+            covariance = self.posterior.covariance(self.posterior.design(X[rows]), self.loss)
+            bands.append(self.loss.band(eta[rows], covariance, sides))
+        return np.concatenate(bands)
+
+
+def _tiles(n_rows: int) -> list[slice]:
+    return [slice(first, first + _TILE_ROWS) for first in range(0, max(n_rows, 1), _TILE_ROWS)]

@@ -1,23 +1,44 @@
-"""What a fitted model keeps of its posterior, for standard errors and bands.
+"""What a fitted model keeps of its posterior: the covariance of any linear combination of its coefficients.
 
-The functions that the data inform most have a joint covariance. Each other one has a variance of its own,
-near its prior's, so that bands stay wide where rows are few.
+The functions that the data inform most have a joint covariance. Each other one has only a variance, near
+its prior's, so that bands stay wide where rows are few.
 """
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import rq
+from scipy.sparse import csr_array
 
 from dmmi._records import record
 from dmmi._types import Floats, Ints
 from dmmi.additive.prior.basis import Basis, Indicators
-from dmmi.terms import Axis
+from dmmi.losses import Loss
 
-_TILE_ROWS = 2048
+
+@dataclass(frozen=True)
+class Combinations:
+    """Linear combinations of a model's coefficients, one in each column, such as some rows' predictions."""
+
+    intercept: Floats
+    terms: Mapping[int, Floats | csr_array]
+    """By the term's number: a row for each of its functions, and a last one for an unseen level."""
+
+    def __matmul__(self, mixing: Floats | csr_array) -> "Combinations":
+        """New combinations of these, such as their mean or their differences."""
+        return Combinations(self.intercept @ mixing, {n: part @ mixing for n, part in self.terms.items()})
+
+    def __sub__(self, other: "Combinations") -> "Combinations":
+        terms = {n: part - other.terms[n] for n, part in self.terms.items()}
+        return Combinations(self.intercept - other.intercept, terms)
 
 
 @record("additive.term-posterior")
 class TermPosterior:
+    """One term's functions, and where their covariance is kept."""
+
     basis: Basis | Indicators
     joint: Ints
     """For each of the basis's first functions, its row in `Posterior.factor`."""
@@ -29,44 +50,30 @@ class TermPosterior:
     """(functions, 2), for a curve that goes on past its knots."""
     widening: float = 1.0
     """What dependent rows multiply the standard errors by."""
-
     unseen_variance: float = 0.0
-    """How far a level that the term has not seen may lie from zero: the term's own mean square."""
+    """How far a level that the term has not seen may lie from zero: the term's mean square."""
 
-    def functions(self, columns: Floats) -> Floats:
-        """(functions, rows), centred, at rows of the term's own features."""
-        assert isinstance(self.basis, Basis)
+    def design(self, columns: Floats, with_unseen: bool) -> Floats | csr_array:
+        """The term's part of `Combinations`, at rows of its features."""
         axes = self.basis.axes
         places = [axis.places(x) for axis, x in zip(axes, columns.T, strict=True)]
-        values = self.basis.at(places) - self.means[:, None]
-        for axis, own in zip(axes, places, strict=True):
-            values[:, own == axis.unseen] = 0.0
-        if self.edge_slopes is not None:
-            x, knots = columns[:, 0], axes[0].knots
-            values += self.edge_slopes @ np.array([np.fmin(x - knots[0], 0), np.fmax(x - knots[-1], 0)])
-        return values
-
-    def parts(self, columns: Floats, reference: Floats | None = None) -> tuple[Floats, Floats]:
-        """The joint functions at the rows, and the other functions' variance there, (outputs, rows)."""
+        is_unseen = np.any([at == axis.unseen for axis, at in zip(axes, places, strict=True)], axis=0)
         if isinstance(self.basis, Indicators):
-            return np.empty((0, len(columns))), self._level_variance(self.basis.axes[0], columns, reference)
-        values = self.functions(columns)
-        if reference is not None:
-            values -= self.functions(reference)
-        values *= self.widening
-        return values[: len(self.joint)], self.variances @ values[len(self.joint) :] ** 2
-
-    def _level_variance(self, axis: Axis, columns: Floats, reference: Floats | None) -> Floats:
-        variances = np.column_stack([self.variances * self.widening**2, np.zeros(len(self.variances))])
-        slots = axis.places(columns[:, 0]).astype(np.intp)
-        if reference is None:
-            return variances[:, slots]
-        base = axis.places(reference[:, 0]).astype(np.intp)
-        return (variances[:, slots] + variances[:, base]) * (slots != base)
+            entries = places[0].astype(np.intp), np.arange(len(columns))
+            return csr_array(
+                (np.where(is_unseen, with_unseen, self.widening), entries), (axes[0].size, len(columns))
+            )
+        values = (self.basis.at(places) - self.means[:, None]) * ~is_unseen
+        if self.edge_slopes is not None:
+            past = columns[:, 0] - axes[0].knots[[0, -1], None]
+            values += self.edge_slopes @ np.array([np.fmin(past[0], 0), np.fmax(past[1], 0)])
+        return np.vstack([self.widening * values, is_unseen * with_unseen])
 
 
 @record("additive.posterior")
 class Posterior:
+    """The normal distribution of the coefficients around the mode, on the link's scale within a group."""
+
     terms: tuple[TermPosterior | None, ...]
     """In the model's order. An edited term has None."""
     packed_factor: Floats
@@ -82,37 +89,38 @@ class Posterior:
         size = int(np.sqrt(2 * len(self.packed_factor)))
         upper = np.zeros((size, size))
         upper[np.triu_indices(size)] = self.packed_factor
-        factor = upper.reshape(self.n_outputs, -1, size)
-        # Only the differences between classes' scores mean anything.
-        return factor - factor.mean(axis=0) if self.n_outputs > 1 else factor
+        return upper.reshape(self.n_outputs, -1, size)
 
-    def term_se(self, term: int, columns: Floats, reference: Floats | None = None) -> Floats | None:
-        """(rows, outputs): the standard error of an effect, or of its difference from the reference's."""
-        own = self.terms[term]
-        if own is None:
-            return None
-        factor, variance = self.factor[:, own.joint], np.empty((self.n_outputs, len(columns)))
-        covariance = factor @ factor.transpose(0, 2, 1)
-        for first in range(0, len(columns), _TILE_ROWS):
-            rows = slice(first, first + _TILE_ROWS)
-            base = reference if reference is None or len(reference) == 1 else reference[rows]
-            joint, rest = own.parts(columns[rows], base)
-            variance[:, rows] = np.sum(covariance @ joint * joint, axis=1) + rest
-        return self.scale * np.sqrt(np.maximum(variance, 0)).T
+    def design(self, X: Floats) -> Combinations:
+        """The rows' predictions."""
+        terms = {
+            number: term.design(X[:, [axis.feature for axis in term.basis.axes]], with_unseen=True)
+            for number, term in enumerate(self.terms)
+            if term
+        }
+        return Combinations(np.ones(len(X)), terms)
 
-    def link_covariance(self, X: Floats) -> Floats:
-        """(rows, outputs, outputs): the prediction's covariance on the link's scale, over `scale` squared."""
-        covariance, outputs = np.empty((len(X), self.n_outputs, self.n_outputs)), np.arange(self.n_outputs)
-        for first in range(0, len(X), _TILE_ROWS):
-            tile = X[first : first + _TILE_ROWS]
-            design, rest = np.zeros((self.factor.shape[1], len(tile))), np.zeros((self.n_outputs, len(tile)))
-            design[0] = 1.0
-            for term in filter(None, self.terms):
-                design[term.joint], own = term.parts(tile[:, [axis.feature for axis in term.basis.axes]])
-                is_unseen = [a.places(tile[:, a.feature]) == a.unseen for a in term.basis.axes if a.discrete]
-                rest += own + term.unseen_variance * np.any(is_unseen, axis=0)
-            spread = (design.T @ self.factor).transpose(1, 0, 2)
-            block = spread @ spread.transpose(0, 2, 1)
-            block[:, outputs, outputs] += rest.T
-            covariance[first : first + _TILE_ROWS] = block
-        return covariance
+    def effect_design(self, number: int, columns: Floats) -> Combinations:
+        """One term's effect, at rows of its features. It is zero for an unseen level."""
+        term = self.terms[number]
+        assert term is not None
+        return Combinations(np.zeros(len(columns)), {number: term.design(columns, with_unseen=False)})
+
+    def covariance(self, combinations: Combinations, loss: Loss) -> Floats:
+        """(combinations, outputs, outputs), in units of `scale` squared, which could overflow."""
+        rows, joint = [np.zeros(1, np.int64)], [combinations.intercept[None]]
+        rest = np.zeros((self.n_outputs, len(combinations.intercept)))
+        for number, part in combinations.terms.items():
+            term = self.terms[number]
+            assert term is not None
+            if len(term.joint):
+                rows.append(term.joint)
+                joint.append(part[: len(term.joint)])
+            variances = np.column_stack([term.variances, np.full(self.n_outputs, term.unseen_variance)])
+            rest += variances @ part[len(term.joint) :] ** 2
+        factor = loss.identified(self.factor[:, np.concatenate(rows)])
+        if 2 * factor[:, :, 0].size < factor.shape[2]:  # few functions need few columns
+            root = rq(factor.reshape(-1, factor.shape[2]), mode="economic")[0]
+            factor = root.reshape(*factor.shape[:2], -1)
+        spread = (np.vstack(joint).T @ factor).transpose(1, 0, 2)
+        return spread @ spread.mT + rest.T[:, :, None] * np.eye(self.n_outputs)

@@ -8,7 +8,7 @@ import numpy as np
 from dmmi._types import Floats, Ints
 from dmmi.additive.joint.curvature import Precision
 from dmmi.additive.joint.estimate import Component
-from dmmi.additive.joint.mode import Joint, Point
+from dmmi.additive.joint.mode import Mode, Point
 from dmmi.additive.monotone.inequalities import LinearTerm
 from dmmi.additive.monotone.program import constrained_mode
 from dmmi.additive.prior.basis import Basis
@@ -18,14 +18,17 @@ def _is_constrained(component: Component, directions: Ints) -> bool:
     return any(feature < len(directions) and directions[feature] for feature in component.features)
 
 
-def constrain(
-    joint: Joint, point: Point, precision: Precision, directions: Ints, tolerance: float
-) -> tuple[Point, Precision, bool]:
-    """From the free mode to the constrained one, and whether it was reached."""
-    estimate, curvature = point.estimate, precision.curvature
+def constrain(mode: Mode, directions: Ints) -> Mode:
+    """From the free mode to the constrained one."""
+    if not directions.any():
+        return mode
+    joint = mode.joint
+    estimate = mode.point.estimate
+    curvature = mode.precision.curvature
     # The program is dense, so a constrained term keeps only its joint functions.
-    kept, components = np.ones(len(precision.prior), dtype=bool), []
-    for component, span in zip(estimate.components, estimate.spans, strict=True):
+    kept = np.ones(len(mode.precision.prior), dtype=bool)
+    components = []
+    for component, span in estimate.terms:
         if _is_constrained(component, directions):
             kept[span] = np.isin(np.arange(span.start, span.stop), curvature.joint)
             component = component.take(np.flatnonzero(kept[span]))
@@ -33,10 +36,10 @@ def constrain(
     estimate = replace(estimate, components=tuple(components))
     precision = Precision(curvature.take(kept), estimate.precisions)
     terms = []
-    for component, span in zip(estimate.components, estimate.spans, strict=True):
+    for component, span in estimate.terms:
         if _is_constrained(component, directions):
             assert isinstance(component.basis, Basis)
-            columns = precision.curvature.joint.searchsorted(np.arange(span.start, span.stop))
+            columns = precision.curvature.joint_rows(span)
             terms.append(LinearTerm(component.basis, columns, np.zeros(component.values.shape[1])))
     solved: list[bool] = []
     step = partial(_projected_step, precision, terms, directions, solved)
@@ -44,8 +47,15 @@ def constrain(
     point = joint.at(estimate.with_coef(estimate.coef + step(point)))
     is_exact = estimate.loss.is_quadratic and len(precision.curvature.joint) == len(precision.prior)
     is_exact &= joint.sketch is None
-    point, converged = (point, True) if is_exact else joint.mode(point, precision, max(tolerance, 1e-4), step)
-    return point, precision, converged and solved[-1]
+    point, converged = (
+        (point, True) if is_exact else joint.mode(point, precision, max(mode.tolerance, 1e-4), step)
+    )
+    point = joint.with_dispersion(point, precision)
+    # What a direction keeps the model from fitting is noise to it, and weakens all evidence.
+    evidence = mode.evidence * min(1.0, estimate.dispersion / point.estimate.dispersion)
+    return replace(
+        mode, point=point, precision=precision, evidence=evidence, converged=converged and solved[-1]
+    )
 
 
 def _projected_step(

@@ -1,44 +1,50 @@
 """Each feature's axes: a fine one for its main effect, and coarser ones, on some of the same knots."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from dmmi._types import Floats
-from dmmi.additive._settings import Settings
 from dmmi.additive.prior.kernels import Marginal
 from dmmi.additive.rows.observed import Observed
+from dmmi.additive.rows.problem import Problem
 from dmmi.additive.tuning import TUNING
-from dmmi.data.table import Feature
 from dmmi.runtime import Rows
 from dmmi.terms import Axes, Axis, Layout, spread_knots, tally
 
-_RECURRENCE = 3
-_GAP_PARTS = 12
-# All features' knots, squared, stay under this, since each kernel is a matrix on them.
-_KNOTS_SQUARED = 1.5e6
+RECURRENCE = 3  # rows with one value, from which a number may be a label
+_GAP_PARTS = 12  # no segment is longer than this part of the range
+_KNOTS_SQUARED = 1.5e6  # summed over the features, since each kernel is a matrix on the knots
 
 
-def main_axis(
-    position: int, feature: Feature, settings: Settings, values: Floats, repeats: Floats, n_rows: float
-) -> Axis:
-    """From a sample of the feature's values, for a table of `n_rows`."""
-    shape, cycle = settings.shapes[position], settings.cycles[position]
+def _main_axis(problem: Problem, position: int) -> Axis:
+    feature = problem.features[position]
+    shape = problem.settings.shapes[position]
+    cycle = problem.settings.cycles[position]
     if feature.has_levels:
         return Axis(position, np.arange(float(len(feature.levels))), discrete=True)
+    if shape == "levels":  # from all rows, since a sample may lack some values
+        return Axis(position, problem.rows.reduce(_distinct_values, _union, position), discrete=True)
+    values = problem.sample.X[:, position]
     ends = [feature.low, feature.high] if cycle is None else [cycle.start, cycle.start + cycle.period]
-    distinct, rows = tally(values if cycle is None else cycle.wrap(values), repeats, ends)
-    room = max(12, int(np.sqrt(_KNOTS_SQUARED / len(settings.shapes))))
-    count = min(room, int(np.clip(2 * np.sqrt(n_rows), *TUNING.main_knots)))
+    distinct, rows = tally(values if cycle is None else cycle.wrap(values), problem.sample.repeats, ends)
     if shape == "linear":
-        count = 2
-    elif len(distinct) <= min(room, TUNING.recurring_knots) and np.median(rows) >= _RECURRENCE:
+        return Axis(position, np.unique(distinct[[0, -1]]))
+    n_rows = problem.table.effective_rows if problem.units.counts else problem.table.n_rows
+    room = max(12, int(np.sqrt(_KNOTS_SQUARED / len(problem.features))))
+    count = min(room, int(np.clip(2 * np.sqrt(n_rows), *TUNING.main_knots)))
+    if len(distinct) <= min(room, TUNING.recurring_knots) and np.median(rows) >= RECURRENCE:
         count = len(distinct)
-    knots = (
-        distinct[[0, -1]] if len(distinct) > count == 2 else spread_knots(distinct, rows + 1e-9, count, 0.3)
-    )
-    return Axis(position, knots if shape == "linear" else _with_gaps_filled(knots), cycle=cycle)
+    return Axis(position, _with_gaps_filled(spread_knots(distinct, rows + 1e-9, count, 0.3)), cycle=cycle)
+
+
+def _distinct_values(rows: Observed, position: int) -> Floats:
+    return np.unique(rows.X[~np.isnan(rows.X[:, position]), position])
+
+
+def _union(*values: Floats) -> Floats:
+    return np.unique(np.concatenate(values))
 
 
 def _with_gaps_filled(knots: Floats) -> Floats:
@@ -57,7 +63,7 @@ def _spreads(rows: Rows[Observed], axes: Sequence[Axis]) -> dict[int, tuple[Axis
     layout = Layout([[number] for number in range(len(axes))], [axis.size for axis in axes])
     masses = layout.split(rows.sum(_masses, Axes(axes), layout))
     # Single precision drops the rounding that depends on the chunks.
-    return {a.feature: (a, (own / own.sum()).astype(np.float32)) for a, own in zip(axes, masses, strict=True)}
+    return {a.feature: (a, (m / m.sum()).astype(np.float32)) for a, m in zip(axes, masses, strict=True)}
 
 
 def _masses(rows: Observed, axes: Axes, layout: Layout) -> Floats:
@@ -67,37 +73,25 @@ def _masses(rows: Observed, axes: Axes, layout: Layout) -> Floats:
 class SampleAxes:
     """The axes that the search has asked for so far, each with the places of the sample's rows."""
 
-    def __init__(
-        self,
-        sample: Observed,
-        features: Sequence[Feature],
-        settings: Settings,
-        n_rows: float,
-        levels: Mapping[int, Floats],
-        all_rows: Rows[Observed] | None,
-    ) -> None:
-        """`levels` holds every value of each number that is fitted as levels. A tall table has `all_rows`."""
-        self.sample, self.features, self._settings = sample, features, settings
+    def __init__(self, problem: Problem) -> None:
+        self.sample = problem.sample
+        self.features = problem.features
+        self._settings = problem.settings
         self.marginals: list[Marginal] = []
         # Room for each feature's finer and coarser axes. Rows that are never written take no memory.
-        self.places = np.empty((4 * len(features), len(sample.y)))
+        self.places = np.empty((4 * len(self.features), len(self.sample.y)))
         self.corners: dict[int, Floats] = {}
         """The knots of a feature's steps, which its coarser axes keep."""
         self._numbers: dict[tuple[int, bytes], int] = {}
         self._sizes: list[int] = []
-        main = [
-            Axis(position, levels[position], discrete=True)
-            if position in levels
-            else main_axis(position, feature, settings, sample.X[:, position], sample.repeats, n_rows)
-            for position, feature in enumerate(features)
-        ]
-        self._spreads = {} if all_rows is None else _spreads(all_rows, main)
+        main = [_main_axis(problem, position) for position in range(len(self.features))]
+        self._spreads = _spreads(problem.rows, main) if problem.is_tall else {}
         self.main = [self.number(axis) for axis in main]
-        self.varying = [position for position in range(len(features)) if self._varies(position)]
+        self.varying = [position for position in range(len(main)) if self._varies(position)]
 
     def number(self, axis: Axis) -> int:
         """The axis's row in `places`. A new axis is added."""
-        number = self._numbers.setdefault((axis.feature, axis.knots.tobytes()), len(self.marginals))
+        number = self._numbers.setdefault(axis.key, len(self.marginals))
         if number == len(self.marginals):
             if number == len(self.places):
                 grown = np.empty((2 * number, self.places.shape[1]))
@@ -118,8 +112,10 @@ class SampleAxes:
         """
         if position not in self._spreads:
             return self.sample.repeats
-        (axis, shares), repeats = self._spreads[position], self.sample.repeats
-        layout, places = Layout([[0]], [axis.size]), axis.places(self.sample.X[:, position])[None]
+        axis, shares = self._spreads[position]
+        repeats = self.sample.repeats
+        layout = Layout([[0]], [axis.size])
+        places = axis.places(self.sample.X[:, position])[None]
         sampled = layout.sum_rows(places, repeats)
         factors = np.divide(repeats.sum() * shares, sampled, out=np.zeros(axis.size), where=sampled > 0)
         return repeats * layout.total(places, factors)
@@ -135,7 +131,8 @@ class SampleAxes:
         return self.marginals[self.main[position]]
 
     def _varies(self, position: int) -> bool:
-        feature, axis = self.features[position], self.marginal(position).axis
+        feature = self.features[position]
+        axis = self.marginal(position).axis
         return (len(axis.knots) > 1 + (axis.cycle is not None) or feature.missing > 0) and feature.missing < 1
 
     def add_knots(self, position: int, knots: Floats) -> None:
@@ -145,7 +142,8 @@ class SampleAxes:
     def coarse(self, position: int, count: int) -> int:
         """The number of an axis for interactions, with about `count` knots."""
         marginal = self.marginal(position)
-        axis, rows = marginal.axis, marginal.rows[: marginal.axis.missing]
+        axis = marginal.axis
+        rows = marginal.rows[: axis.missing]
         if axis.discrete:
             if len(rows) <= TUNING.interaction_levels or self._settings.monotone[position]:
                 return self.main[position]

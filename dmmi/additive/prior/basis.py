@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,7 +16,7 @@ _TILE_TABLES = 64
 
 @record("additive.basis")
 class Basis:
-    """Each function is a product of one factor from each axis."""
+    """A term's functions and their prior variances. Each is a product of one factor from each axis."""
 
     axes: tuple[Axis, ...]
     factors: tuple[Floats, ...]
@@ -24,7 +24,7 @@ class Basis:
     index: Ints
     """(axes, functions): which factor each function takes from each axis."""
     variances: Floats
-    """Each coefficient's prior variance, as a multiple of the term's own."""
+    """Each coefficient's prior variance, as a multiple of the term's."""
     shape: str
     """What the summary calls this kernel."""
     n_fixed: int = 0
@@ -33,11 +33,16 @@ class Basis:
     def __len__(self) -> int:
         return len(self.variances)
 
+    @property
+    def curves(self) -> Floats:
+        """(functions, slots), for a basis of one axis."""
+        return self.factors[0][self.index[0]]
+
     def prior_variances(self, ratio: float) -> Floats:
-        """Over the dispersion, for a term whose own variance is `ratio` times it."""
+        """Over the dispersion, for a term whose variance is `ratio` times it."""
         return self.variances * np.where(np.arange(len(self)) < self.n_fixed, 1.0, ratio)
 
-    def take(self, functions: Ints) -> "Basis":
+    def take(self, functions: Ints) -> Self:
         """Only these functions, with any fixed ones first."""
         used = [np.unique(row, return_inverse=True) for row in self.index[:, functions]]
         return replace(
@@ -47,6 +52,22 @@ class Basis:
             variances=self.variances[functions],
             n_fixed=int(np.sum(functions < self.n_fixed)),
         )
+
+    def with_fixed(self, factors: Sequence[Floats], ratios: Floats | float) -> Self:
+        """The basis after every product of these factors, whose variances do not follow the term's."""
+        sizes = np.array([len(functions) for functions in factors])
+        index = np.indices(sizes.tolist()).reshape(len(sizes), -1)
+        return replace(
+            self,
+            factors=tuple(np.vstack(both) for both in zip(factors, self.factors, strict=True)),
+            index=np.hstack([index, self.index + sizes[:, None]]),
+            variances=np.concatenate([np.broadcast_to(ratios, index.shape[1]), self.variances]),
+            n_fixed=self.n_fixed + index.shape[1],
+        )
+
+    def squared(self) -> Self:
+        """The functions' squares. Between knots they are a little too large."""
+        return replace(self, factors=tuple(factors**2 for factors in self.factors))
 
     def values(self, coef: Floats) -> Floats:
         """(many, functions) to (many, cells): the term's flat table."""
@@ -58,8 +79,9 @@ class Basis:
 
     def sum_of_squares(self, coef: Floats) -> Floats:
         """(cells,): of `values` over many tables, in single precision and a few tables at a time."""
-        factors: Any = tuple(own.astype(np.float32) for own in self.factors)
-        single, total = replace(self, factors=factors), np.zeros(math.prod(own.shape[1] for own in factors))
+        factors: Any = tuple(side.astype(np.float32) for side in self.factors)
+        single = replace(self, factors=factors)
+        total = np.zeros(math.prod(axis.size for axis in self.axes))
         for first in range(0, len(coef), _TILE_TABLES):
             tables = single.values(coef[first : first + _TILE_TABLES].astype(np.float32))
             total += np.einsum("tc,tc->c", tables, tables)
@@ -75,18 +97,16 @@ class Basis:
     def at(self, places: Sequence[Floats], out: np.ndarray | None = None) -> Floats:
         """(functions, rows), given the rows' places on each axis."""
         columns = np.empty((len(self), len(places[0]))) if out is None else out
-        for side, (factors, index, own) in enumerate(zip(self.factors, self.index, places, strict=True)):
-            factors, index = (
-                np.require(factors, np.float64, ["C", "W"]),
-                np.require(index, np.int64, ["C", "W"]),
-            )
-            write_functions(factors, index, own, columns, side > 0)
+        for side in range(len(self.axes)):
+            factors = np.require(self.factors[side], np.float64, ["C", "W"])
+            index = np.require(self.index[side], np.int64, ["C", "W"])
+            write_functions(factors, index, places[side], columns, side > 0)
         return columns
 
 
 @record("additive.indicators")
 class Indicators:
-    """An effect for each of very many levels, and for the missing value. No matrix is ever needed."""
+    """A basis with an effect for each of very many levels, and for the missing value. It needs no matrix."""
 
     axes: tuple[Axis]
     variances: Floats
@@ -99,6 +119,9 @@ class Indicators:
 
     def prior_variances(self, ratio: float) -> Floats:
         return self.variances * ratio
+
+    def squared(self) -> Self:
+        return self
 
     def values(self, coef: Floats) -> Floats:
         return np.column_stack([coef, np.zeros(len(coef))])

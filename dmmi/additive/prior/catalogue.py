@@ -8,27 +8,36 @@ import numpy as np
 
 from dmmi._types import Floats
 from dmmi.additive._settings import Features, Settings
-from dmmi.additive.prior.axes import SampleAxes
+from dmmi.additive.prior.axes import RECURRENCE, SampleAxes
 from dmmi.additive.prior.basis import Basis, Indicators
-from dmmi.additive.prior.kernels import Factors, Marginal
+from dmmi.additive.prior.kernels import (
+    GENTLE,
+    LEVELS,
+    LINEAR,
+    ROUGH,
+    ROUGHER,
+    SILKY,
+    SMOOTH,
+    VALUES,
+    Factors,
+    Kernel,
+    Marginal,
+)
 from dmmi.additive.tuning import TUNING, Resolution
 from dmmi.losses import weighted_quantile
 from dmmi.terms import Term
 
-_SHAPE_NAMES = {"silky": "smooth", "gentle": "smooth", "rougher": "rough"}
-_INTERACTION_KERNELS = ("gentle", "smooth", "rough", "rougher")
-_SMOOTH_KERNELS = ("silky", "gentle", "smooth")
-# By kernel: the power of the frequency by which a surface's variances fall. 4 is the thin-plate spline's.
-_SURFACE_DECAY = {"gentle": 6.0, "smooth": 5.0, "rough": 4.0, "rougher": 3.0}
-_SMOOTH_FUNCTIONS = 40
+_INTERACTION_KERNELS = (GENTLE, SMOOTH, ROUGH, ROUGHER)
+_ROUGHEST_FIRST = ("rough", "smooth", "linear", "values", "levels")
+_SMOOTH_FUNCTIONS = 40  # past these, a smooth kernel's variances are negligible
 
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """One kernel for a term."""
+    """One kernel for a term, as a basis on the term's axes."""
 
     basis: Basis | Indicators
-    kernel: str
+    kernel: Kernel
     charge: float = 0.0
     """For its roughness."""
     has_details: bool = False
@@ -37,7 +46,7 @@ class Prior:
 
 @dataclass(frozen=True)
 class Offer:
-    """A term at one resolution, before any fit."""
+    """The priors among which a term chooses at one resolution, the plainest first."""
 
     features: Features
     resolution: int
@@ -48,68 +57,71 @@ class Offer:
 
 
 class Catalogue:
+    """Makes each term's offers, from what its features are and what the user has said of them."""
+
     def __init__(self, axes: SampleAxes, settings: Settings) -> None:
-        self._axes, self._settings = axes, settings
-        self._factors: dict[tuple[int, str, bool], Factors] = {}
-        self._main_priors: dict[tuple[int, str], Prior] = {}
+        self._axes = axes
+        self._settings = settings
+        self._factors: dict[tuple[int, Kernel, bool], Factors] = {}
+        self._main_priors: dict[tuple[int, Kernel], Prior] = {}
         self.is_wide = len(axes.features) > TUNING.wide_features
-        self.curves: dict[int, Term] = {}
-        """Fitted main effects. A feature's interactions are likely to follow its own shape."""
+        self._curves: dict[int, Term] = {}
 
     def set_curves(self, curves: Sequence[Term]) -> None:
-        self.curves = {curve.features[0]: curve for curve in curves}
+        """Give the fitted main effects. A feature's interactions are likely to follow its curve."""
+        self._curves = {curve.features[0]: curve for curve in curves}
         self._factors = {key: factors for key, factors in self._factors.items() if not key[2]}
 
     def is_unordered(self, position: int) -> bool:
         """Levels that the user gave a direction count as ordered."""
-        is_levels = (
-            self._axes.features[position].kind == "levels" or self._settings.shapes[position] == "levels"
-        )
-        return position in self._settings.random or (is_levels and not self._settings.monotone[position])
+        is_levels = "levels" in (self._axes.features[position].kind, self._settings.shapes[position])
+        return position in self._settings.groupings or (is_levels and not self._settings.monotone[position])
 
-    def allowed(self, position: int, kernel: str) -> str:
+    def allowed(self, position: int, kernel: Kernel) -> Kernel:
         """The kernel nearest to this one that the feature's kind and `shapes` allow."""
-        shape, axis = self._settings.shapes[position], self._axes.marginal(position).axis
+        shape = self._settings.shapes[position]
+        axis = self._axes.marginal(position).axis
         if self.is_unordered(position):
-            return "levels"
+            return LEVELS
         if shape == "levels":
-            return "values"
+            return VALUES
         if shape == "linear" or (len(axis.knots) <= 2 and axis.cycle is None):
-            return "linear"
-        if shape == "cyclic" and kernel in ("linear", "gentle"):
-            return "smooth"
-        return "smooth" if shape == "smooth" and kernel not in ("linear", *_SMOOTH_KERNELS) else kernel
+            return LINEAR
+        if shape == "cyclic" and kernel in (LINEAR, GENTLE):
+            return SMOOTH
+        return SMOOTH if shape == "smooth" and kernel.is_jagged else kernel
 
-    def factors(self, number: int, kernel: str, own_shape: bool = False) -> Factors:
+    def may_have_details(self, position: int) -> bool:
+        return not self._axes.marginal(position).axis.discrete and self.allowed(position, ROUGH) is ROUGH
+
+    def factors(self, number: int, kernel: Kernel, with_curve: bool = False) -> Factors:
         marginal = self._axes.marginals[number]
         kernel = self.allowed(marginal.axis.feature, kernel)
-        own_shape = own_shape and kernel != "linear" and marginal.axis.feature in self.curves
-        key = (number, kernel, own_shape)
+        with_curve = with_curve and kernel is not LINEAR and marginal.axis.feature in self._curves
+        key = (number, kernel, with_curve)
         if key not in self._factors:
-            self._factors[key] = marginal.factors(kernel, self._shape(marginal) if own_shape else None)
+            self._factors[key] = marginal.factors(kernel, self._shape(marginal) if with_curve else None)
         return self._factors[key]
 
     def _shape(self, marginal: Marginal) -> Floats:
-        curve = self.curves[marginal.axis.feature]
+        curve = self._curves[marginal.axis.feature]
         values = np.interp(marginal.axis.knots, curve.axes[0].knots, curve.on_knots)
         # What a curve does at a few far outliers is no guide to its interactions.
         low, high = (weighted_quantile(values, marginal.share, share) for share in (0.005, 0.995))
         values = values.clip(low - (high - low) / 2, high + (high - low) / 2) if high > low else values
         values -= marginal.share @ values
-        return values * np.sqrt(TUNING.own_shape / (marginal.share @ values**2 or 1.0))
+        return values * np.sqrt(TUNING.curve_weight / (marginal.share @ values**2 or 1.0))
 
     def offer(self, features: Features, resolution: int = 0) -> Offer:
         if len(features) == 1:
             return self._main(features[0], resolution)
         return self._interaction(features, resolution, _INTERACTION_KERNELS[:3])
 
-    def finer(self, offer: Offer, kernel: str | None, unbeaten: Sequence[Prior]) -> Offer:
+    def finer(self, offer: Offer, kernel: Kernel, unbeaten: Sequence[Prior]) -> Offer:
         """An interaction at the next resolution. It tries its present kernel there, and the next rougher one.
 
         Where the isotropic kernel or the products have clearly lost to the other, they do not go on.
         """
-        if kernel is None:
-            return self.offer(offer.features, offer.resolution + 1)
         kernels = _INTERACTION_KERNELS[_INTERACTION_KERNELS.index(kernel) :][:2]
         return self._interaction(
             offer.features,
@@ -120,163 +132,133 @@ class Catalogue:
 
     def _main(self, position: int, resolution: int) -> Offer:
         """A curve is smooth at first. Resolution 1 adds the rough kernels."""
-        number, marginal = self._axes.main[position], self._axes.marginal(position)
+        number = self._axes.main[position]
+        marginal = self._axes.marginals[number]
         axis = marginal.axis
         is_many = len(axis.knots) > TUNING.dense_levels and self.is_unordered(position)
-        if axis.discrete and (is_many or position in self._settings.random):
-            return Offer(
-                (position,),
-                0,
-                (number,),
-                (Prior(Indicators((axis,), np.ones(axis.unseen)), "levels"),),
-                True,
-            )
-        charges = {"linear": 0.0, "silky": 0.0, "gentle": 0.0, "smooth": 0.0}
-        if self.is_wide and not resolution and self._settings.shapes[position] != "smooth":
-            del charges["silky"], charges["gentle"]
+        if axis.discrete and (is_many or position in self._settings.groupings):
+            prior = Prior(Indicators((axis,), np.ones(axis.unseen)), LEVELS)
+            return Offer((position,), 0, (number,), (prior,), is_finest=True)
+        is_brief = self.is_wide and not resolution and self._settings.shapes[position] != "smooth"
+        kernels = [LINEAR, SMOOTH] if is_brief else [LINEAR, SILKY, GENTLE, SMOOTH]
         if resolution or axis.discrete:
-            charges |= {"rough": TUNING.rough_charge, "rougher": TUNING.rough_charge}
-            if np.median(marginal.rows[: axis.missing]) >= 3 and self._axes.is_on_knots(number):
-                charges["values"] = 0.0 if axis.discrete else TUNING.values_charge
-        kernels = dict.fromkeys(self.allowed(position, kernel) for kernel in charges)
-        priors = {kernel: self._main_prior(number, kernel, charges.get(kernel, 0.0)) for kernel in kernels}
-        is_finest = resolution > 0 or axis.discrete or self.allowed(position, "rough") != "rough"
-        return Offer((position,), resolution, (number,), tuple(priors.values()), is_finest)
+            kernels += [ROUGH, ROUGHER]
+            if np.median(marginal.rows[: axis.missing]) >= RECURRENCE and self._axes.is_on_knots(number):
+                kernels.append(VALUES)
+        allowed = dict.fromkeys(self.allowed(position, kernel) for kernel in kernels)
+        priors = tuple(self._main_prior(number, kernel) for kernel in allowed)
+        is_finest = resolution > 0 or not self.may_have_details(position)
+        return Offer((position,), resolution, (number,), priors, is_finest)
 
-    def _main_prior(self, number: int, kernel: str, charge: float) -> Prior:
+    def _main_prior(self, number: int, kernel: Kernel) -> Prior:
         """Made once, so that a finer offer can reuse what was diagonalised for it."""
         if (number, kernel) not in self._main_priors:
             marginal = self._axes.marginals[number]
-            axis, count = marginal.axis, marginal.axis.size
-            if kernel in _SMOOTH_KERNELS:
+            axis = marginal.axis
+            count = axis.size
+            if kernel.shape == "smooth":
                 count = _SMOOTH_FUNCTIONS // (2 if self._settings.shapes[axis.feature] == "smooth" else 1)
-            name = "cyclic" if axis.cycle else "levels" if axis.discrete else _SHAPE_NAMES.get(kernel, kernel)
+            name = "cyclic" if axis.cycle else "levels" if axis.discrete else kernel.shape
             basis = product_basis([marginal], [self.factors(number, kernel)], count, name)
             basis = self._with_kept_part((axis.feature,), [marginal], basis)
+            charge = 0.0 if kernel is VALUES and axis.discrete else kernel.charge
             self._main_priors[number, kernel] = Prior(basis, kernel, charge)
         return self._main_priors[number, kernel]
 
-    def may_have_details(self, position: int) -> bool:
-        axis = self._axes.marginal(position).axis
-        return not axis.discrete and self.allowed(position, "rough") == "rough"
-
     def _interaction(
-        self, features: Features, resolution: int, kernels: Sequence[str], isotropic: bool = False
+        self, features: Features, resolution: int, kernels: Sequence[Kernel], isotropic: bool = False
     ) -> Offer:
         ladder = TUNING.pair_resolutions if len(features) == 2 else TUNING.triple_resolutions
         numbers = self._coarse_axes(features, ladder[resolution])
-        marginals, count = [self._axes.marginals[number] for number in numbers], ladder[resolution].functions
-        priors: dict[tuple[str, ...], Prior] = {}
+        marginals = [self._axes.marginals[number] for number in numbers]
+        count = ladder[resolution].functions
+        is_surface = features in self._settings.surfaces
+        priors: dict[tuple[Kernel, ...], Prior] = {}
         is_complete = False
         for kernel in kernels:
-            own, size = tuple(self.allowed(position, kernel) for position in features), count
-            if features in self._settings.surfaces:
-                own, basis = (kernel,), self._surface(numbers, kernel, count)
+            sides = (kernel,) if is_surface else tuple(self.allowed(j, kernel) for j in features)
+            size = count
+            if is_surface:
+                basis = self._surface(numbers, kernel, count)
             else:
-                # Each of many levels needs a few functions of its own.
+                # Each of many levels needs a few functions.
                 levels = max(len(m.axis.knots) * self.is_unordered(m.axis.feature) for m in marginals)
-                size = max(count // 2 if kernel in _SMOOTH_KERNELS else count, 3 * levels * (resolution + 1))
-                factors = [self.factors(number, kernel, own_shape=True) for number in numbers]
-                basis = product_basis(marginals, factors, size, _interaction_name(own))
-            priors[own] = Prior(self._with_kept_part(features, marginals, basis), kernel)
+                size = max(count if kernel.is_jagged else count // 2, 3 * levels * (resolution + 1))
+                factors = [self.factors(number, kernel, with_curve=True) for number in numbers]
+                shape = min(sides, key=lambda side: _ROUGHEST_FIRST.index(side.shape)).shape
+                basis = product_basis(marginals, factors, size, "levels" if shape == "values" else shape)
+            priors[sides] = Prior(self._with_kept_part(features, marginals, basis), kernel)
             is_complete = len(basis) < size
-        if (
-            isotropic
-            and len(features) == 2
-            and features not in self._settings.surfaces
-            and self._is_map(marginals)
-        ):
-            basis = self._surface(numbers, "rougher", count)
+        if isotropic and not is_surface and self._is_map(marginals):
+            basis = self._surface(numbers, ROUGHER, count)
             basis = replace(basis.take(np.flatnonzero(basis.index.all(axis=0))), shape="rough")
-            basis = self._with_kept_part(features, marginals, basis)
-            priors[("isotropic",)] = Prior(basis, "rough", is_isotropic=True)
+            priors[()] = Prior(self._with_kept_part(features, marginals, basis), ROUGH, is_isotropic=True)
         is_complete &= numbers == tuple(self._axes.main[position] for position in features)
         is_finest = is_complete or resolution == len(ladder) - 1
         return Offer(features, resolution, numbers, tuple(priors.values()), is_finest)
 
     def _is_map(self, marginals: Sequence[Marginal]) -> bool:
-        """Whether a pair could be a field over a plane, with blobs and not stripes."""
-        return all(m.axis.size >= 12 and self.may_have_details(m.axis.feature) for m in marginals)
+        """Whether these are a pair that could be a field over a plane, with blobs and not stripes."""
+        is_fine = [m.axis.size >= 12 and self.may_have_details(m.axis.feature) for m in marginals]
+        return is_fine == [True, True]
 
-    def _surface(self, numbers: Sequence[int], kernel: str, count: int) -> Basis:
+    def _surface(self, numbers: Sequence[int], kernel: Kernel, count: int) -> Basis:
         """Each axis has the constant too, so the main effects are among the products.
 
         An axis's k-th function has about k half waves, and variances depend only on the combined frequency.
-        A product of the axes' own kernels would favour stripes along them.
+        A product of the axes' kernels would favour stripes along them.
         """
         axes = tuple(self._axes.marginals[number].axis for number in numbers)
         factors, waves = [], []
         for number, axis in zip(numbers, axes, strict=True):
-            own = self.factors(number, "smooth").values
-            factors.append(np.vstack([np.arange(axis.size) != axis.unseen, own]))
-            waves.append(
-                np.minimum(np.arange(len(own) + 1), 1 if self.is_unordered(axis.feature) else np.inf)
-            )
-        variances = (1 + np.add.outer(waves[0] ** 2, waves[1] ** 2)) ** (-_SURFACE_DECAY[kernel] / 2)
+            curves = self.factors(number, SMOOTH).values
+            factors.append(np.vstack([np.arange(axis.size) != axis.unseen, curves]))
+            most = 1 if self.is_unordered(axis.feature) else np.inf
+            waves.append(np.minimum(np.arange(len(curves) + 1), most))
+        variances = (1 + np.add.outer(waves[0] ** 2, waves[1] ** 2)) ** (-kernel.decay / 2)
         chosen = np.argsort(-variances, axis=None, kind="stable")[1 : count + 1]
         index = np.array(np.unravel_index(chosen, variances.shape))
-        basis = Basis(
-            axes, tuple(factors), index, variances.flat[chosen] / variances.flat[chosen].sum(), "surface"
-        )
-        return basis.take(np.arange(len(basis)))
+        shares = variances.flat[chosen] / variances.flat[chosen].sum()
+        return Basis(axes, tuple(factors), index, shares, "surface").take(np.arange(len(shares)))
 
     def _coarse_axes(self, features: Features, resolution: Resolution) -> tuple[int, ...]:
         """Features with few values leave their share of the cells to the others."""
-        cells, numbers = float(resolution.knots) ** len(features), {}
+        cells = float(resolution.knots) ** len(features)
+        numbers = {}
         by_size = sorted(features, key=lambda position: self._axes.marginal(position).axis.size)
         for done, position in enumerate(by_size):
-            count = np.clip(
-                cells ** (1 / (len(features) - done)) + 1e-9, resolution.knots, 3 * resolution.knots
+            share = int(cells ** (1 / (len(features) - done)) + 1e-9)
+            numbers[position] = self._axes.coarse(
+                position, np.clip(share, resolution.knots, 3 * resolution.knots)
             )
-            numbers[position] = self._axes.coarse(position, int(count))
             cells /= max(2, len(self._axes.marginals[numbers[position]].axis.knots))
         return tuple(numbers[position] for position in features)
 
     def _with_kept_part(self, features: Features, marginals: Sequence[Marginal], basis: Basis) -> Basis:
         """A kept term's line, or its few levels, are not shrunk."""
-        if features not in self._settings.keep:
+        if features not in self._settings.keep or features in self._settings.surfaces:
             return basis
         free = [self._free_functions(marginal) for marginal in marginals]
-        index = np.indices([len(functions) for functions in free]).reshape(len(free), -1)
-        if features in self._settings.surfaces or not index.size:
+        if not all(map(len, free)):
             return basis
         if all(len(f) >= len(factors) for f, factors in zip(free, basis.factors, strict=True)):
             basis = basis.take(np.arange(0))  # nothing is left to shrink
-        return with_fixed(basis, free, index, np.full(index.shape[1], TUNING.flat_ratio))
+        return basis.with_fixed(free, TUNING.flat_ratio)
 
     def _free_functions(self, marginal: Marginal) -> Floats:
         axis = marginal.axis
         if axis.discrete and len(axis.knots) <= TUNING.kept_levels:
-            return marginal.factors("levels").values
+            return marginal.factors(LEVELS).values
         if axis.cycle or self.is_unordered(axis.feature):
             return np.empty((0, axis.size))
-        return marginal.factors("linear").values
+        return marginal.factors(LINEAR).values
 
 
 def product_basis(marginals: Sequence[Marginal], factors: Sequence[Factors], count: int, shape: str) -> Basis:
     """The `count` leading eigenfunctions of the product of the axes' kernels."""
-    variances = reduce(np.multiply.outer, [own.variances for own in factors])
+    variances = reduce(np.multiply.outer, [side.variances for side in factors])
     # In single precision, so that rounding does not decide between equal variances.
     chosen = np.argsort(-variances.astype(np.float32), axis=None, kind="stable")[:count]
     index = np.array(np.unravel_index(chosen, variances.shape))
-    values = tuple(own.values[: row.max(initial=0) + 1] for own, row in zip(factors, index, strict=True))
+    values = tuple(side.values[: row.max(initial=0) + 1] for side, row in zip(factors, index, strict=True))
     return Basis(tuple(marginal.axis for marginal in marginals), values, index, variances.flat[chosen], shape)
-
-
-def with_fixed(basis: Basis, factors: Sequence[Floats], index: np.ndarray, ratios: Floats) -> Basis:
-    """The basis after some more functions, whose variances do not follow the term's."""
-    shift = np.array([[len(own)] for own in factors])
-    return replace(
-        basis,
-        factors=tuple(np.vstack(both) for both in zip(factors, basis.factors, strict=True)),
-        index=np.hstack([index, basis.index + shift]),
-        variances=np.concatenate([ratios, basis.variances]),
-        n_fixed=basis.n_fixed + len(ratios),
-    )
-
-
-def _interaction_name(kernels: Sequence[str]) -> str:
-    for name in ("rough", "smooth", "linear"):
-        if any(_SHAPE_NAMES.get(kernel, kernel) == name for kernel in kernels):
-            return name
-    return "levels"

@@ -13,13 +13,15 @@ from dmmi._types import Floats, Ints
 from dmmi.additive.prior.kernels import Marginal
 from dmmi.additive.tuning import TUNING
 
-_LEAST_ROWS = 5
+_LEAST_ROWS = 5  # on each side of a detail, or it would describe single rows
 _MOST_MOVES = 150
 _MOST_EXCESS = 1e6  # of a detail's squared z-score: past it, updates lose their digits
 
 
 @dataclass(frozen=True)
 class Details:
+    """Functions that a curve could add to its kernel, and what each must gain."""
+
     functions: Floats
     """(details, slots)."""
     step_after: Ints
@@ -37,7 +39,8 @@ class Details:
 
 def possible_details(marginal: Marginal, on_knots: bool) -> Details:
     """Each has several rows on both sides. `on_knots` says that no row lies between knots."""
-    n, rows = marginal.axis.missing, marginal.rows
+    n = marginal.axis.missing
+    rows = marginal.rows
     below = np.cumsum(rows[:n])
     inner = np.flatnonzero((below >= _LEAST_ROWS) & (below[-1] - below >= _LEAST_ROWS))
     steps = (np.arange(n) > inner[:, None]).astype(float)
@@ -54,7 +57,8 @@ def possible_details(marginal: Marginal, on_knots: bool) -> Details:
     charges = np.full(len(functions), float(TUNING.detail_charge))
     charges[len(steps) + len(bends) :] += 1.0
     if marginal.has_missing:
-        functions, charges = np.vstack([functions, np.arange(n + 1) == n]), np.append(charges, 2.0)
+        functions = np.vstack([functions, np.arange(n + 1) == n])
+        charges = np.append(charges, 2.0)
     step_after = np.concatenate([inner, np.full(len(functions) - len(inner), -1)])
     return Details(marginal.centred(functions), step_after, charges)
 
@@ -67,7 +71,8 @@ def choose_details(details: Details, smooth: Floats, gram: Floats, sums: Floats,
     """
     overlap = smooth @ gram
     explained = np.linalg.solve(np.eye(len(smooth)) + overlap @ smooth.T, overlap).T
-    functions, ratios = details.functions, np.zeros(len(details.functions))
+    functions = details.functions
+    ratios = np.zeros(len(functions))
     # What the prior so far leaves of each detail: its products with the slots, its strength, and its fit.
     products = functions @ (gram - explained @ overlap)
     strength = np.einsum("ds,ds->d", products, functions)
@@ -76,22 +81,22 @@ def choose_details(details: Details, smooth: Floats, gram: Floats, sums: Floats,
     least = 1e-7 * np.einsum("ds,ds->d", functions @ gram, functions).clip(1e-9 * gram.diagonal().max())
     for _ in range(_MOST_MOVES):
         without = np.maximum(1 - ratios * strength, 1 / _MOST_EXCESS)
-        s, q = np.maximum(strength / without, least), fit / without
+        s = np.maximum(strength / without, least)
+        q = fit / without
         excess = np.where(s > least, np.clip(q * q / (s * noise), 1.0, _MOST_EXCESS), 1.0)
         worth = (excess - 1 - np.log(excess)) / 2 - details.charges
-        now = (excess * ratios * s / (1 + ratios * s) - np.log1p(ratios * s)) / 2 - details.charges * (
-            ratios > 0
-        )
-        gain = np.maximum(worth, 0) - now
+        now = (excess * ratios * s / (1 + ratios * s) - np.log1p(ratios * s)) / 2
+        gain = np.maximum(worth, 0) - now + details.charges * (ratios > 0)
         best = int(gain.astype(np.float32).argmax())
         if gain[best] < 0.05:
             break
         change = ((excess[best] - 1) / s[best] if worth[best] > 0 else 0.0) - ratios[best]
         ratios[best] += change
-        own, weight = products[best].copy(), change / max(1 + change * strength[best], 1 / _MOST_EXCESS)
-        shared = functions @ own
-        products -= np.outer(weight * shared, own)
-        strength, fit = strength - weight * shared**2, fit - weight * shared * fit[best]
+        weight = change / max(1 + change * strength[best], 1 / _MOST_EXCESS)
+        shared = functions @ products[best]
+        products -= np.outer(weight * shared, products[best])
+        strength -= weight * shared**2
+        fit -= weight * shared * fit[best]
     return ratios
 
 
@@ -100,7 +105,8 @@ def sharpest_step(x: Floats, weight: Floats, weighted_residual: Floats) -> Float
     values, which = np.unique(x, return_inverse=True)
     if len(values) < 3:
         return values
-    weights, sums = np.cumsum(np.bincount(which, weight)), np.cumsum(np.bincount(which, weighted_residual))
+    weights = np.cumsum(np.bincount(which, weight))
+    sums = np.cumsum(np.bincount(which, weighted_residual))
     share = weights[:-1] / weights[-1]
     gain = (sums[:-1] - share * sums[-1]) ** 2 / np.maximum(share * (1 - share), 1e-12)
     best = int(gain.argmax())

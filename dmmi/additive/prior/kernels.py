@@ -1,5 +1,6 @@
 """Prior covariances on one feature's knots, and their eigenfunctions under the feature's distribution."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,22 +10,41 @@ from scipy.interpolate import PchipInterpolator
 from dmmi._types import Floats
 from dmmi.terms import Axis
 
-# Each kernel is a weighted sum of the parts that `Marginal` defines.
-KERNELS = {
-    "linear": {"straight": 1.0},
-    "silky": {"tamed": 0.2, "silky": 1.0},
-    "gentle": {"line": 1.0, "smooth": 0.3},
-    "smooth": {"line": 0.2, "smooth": 1.0},
-    "rough": {"line": 0.1, "smooth": 1.0, "rough": 0.5},
-    "rougher": {"smooth": 1.0, "rougher": 1.0},
-    "values": {"smooth": 1.0, "values": 0.3},
-    "levels": {"values": 1.0},
-}
-_NEGLIGIBLE = 1e-10
-_TAIL, _HEAP = 0.01, 0.2
-_RANK_ANCHORS = (0.08, 0.3, 0.7, 0.92)
-# A knot with no rows counts for this many, so that truncation leaves a gap in the data its prior variance.
-_PHANTOM_ROWS = 0.3
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """Which shapes are likely: a weighted sum of the parts that `Marginal` defines."""
+
+    shape: str
+    """What the summary calls it."""
+    parts: Mapping[str, float]
+    charge: float = 0.0
+    """What a curve pays for this roughness, in log evidence."""
+    lead: float = 0.0
+    """A curve takes this kernel unless another beats it by so much. A line that only just won would have
+    bands that rule out a bend which the data do not."""
+    decay: float = 0.0
+    """The power of the frequency by which a surface's variances fall. 4 is the thin-plate spline's."""
+
+    @property
+    def is_jagged(self) -> bool:
+        return self.charge > 0
+
+
+LINEAR = Kernel("linear", {"straight": 1.0})
+SILKY = Kernel("smooth", {"tamed": 0.2, "silky": 1.0}, lead=1.5)
+GENTLE = Kernel("smooth", {"line": 1.0, "smooth": 0.3}, lead=1.0, decay=6.0)
+SMOOTH = Kernel("smooth", {"line": 0.2, "smooth": 1.0}, lead=0.5, decay=5.0)
+ROUGH = Kernel("rough", {"line": 0.1, "smooth": 1.0, "rough": 0.5}, charge=2.0, decay=4.0)
+ROUGHER = Kernel("rough", {"smooth": 1.0, "rougher": 1.0}, charge=2.0, decay=3.0)
+VALUES = Kernel("values", {"smooth": 1.0, "values": 0.3}, charge=3.0)
+LEVELS = Kernel("levels", {"values": 1.0})
+
+_NEGLIGIBLE = 1e-10  # an eigenvalue that is only rounding
+_TAIL = 0.01  # the share of rows at each end that may be outliers
+_HEAP = 0.2  # an end that holds this share of the rows, such as zero among amounts, keeps its jump in rank
+_RANK_ANCHORS = (0.08, 0.3, 0.7, 0.92)  # few enough to smooth over heaps, and enough to follow a skew
+_PHANTOM_ROWS = 0.3  # for a knot that has none, so that truncation leaves a gap its prior variance
 
 
 @dataclass(frozen=True)
@@ -79,7 +99,6 @@ class Marginal:
     def smooth_ranks(self) -> Floats:
         """The ranks as a smooth function of the value, with no kink where rows are heaped."""
         anchors = np.unique(np.cumsum(self.share).searchsorted(_RANK_ANCHORS).clip(max=len(self.share) - 1))
-        # A heap at an end, such as zero among amounts, keeps its jump in rank.
         last = len(self.share) - 1
         heaps = [
             beside for end, beside in [(0, min(1, last)), (last, max(last - 1, 0))] if self.share[end] > _HEAP
@@ -96,7 +115,8 @@ class Marginal:
         return 2 * np.abs(np.sin(angle[:, None] - angle))  # chords of the unit circle
 
     def _part(self, name: str) -> Floats:
-        z, ranks = self.tamed, self.smooth_ranks
+        z = self.tamed
+        ranks = self.smooth_ranks
         if name == "straight":
             return np.outer(self.z, self.z)
         if name == "tamed":
@@ -113,12 +133,12 @@ class Marginal:
             return np.eye(len(z)) if self.axis.cycle is None else (self._distances(z) < 1e-12).astype(float)
         return np.exp(-self._distances(self.ranks) / {"rough": 1.5, "rougher": 0.4}[name])
 
-    def factors(self, kernel: str, shape: Floats | None = None) -> Factors:
+    def factors(self, kernel: Kernel, shape: Floats | None = None) -> Factors:
         """The kernel's eigenfunctions, with mean 0 and variance 1 over the rows. Their variances sum to 1.
 
         A `shape`, given at the knots, is added to the kernel as one more likely function.
         """
-        parts = [weight * self._part(part) for part, weight in KERNELS[kernel].items()]
+        parts = [weight * self._part(part) for part, weight in kernel.parts.items()]
         on_knots = _centred(np.sum(parts, axis=0), self.share)
         if shape is not None:
             on_knots += np.outer(shape, shape)

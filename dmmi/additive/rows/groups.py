@@ -10,22 +10,20 @@ from dmmi.data.table import Chunk, Feature, Table
 
 
 def with_groups(table: Table, sample: Chunk, settings: Settings) -> tuple[tuple[Feature, ...], Settings]:
-    """The features and settings with a random intercept: the feature that is the groups, or a hidden one."""
+    """The features and the settings, with a column for the grouping."""
     if sample.group is None:
         return table.features, settings
     for position, values in enumerate(sample.X.T):
         is_free = settings.shapes[position] in ("auto", "levels") and not settings.monotone[position]
         is_free &= (position,) not in settings.keep and settings.allows((position,))
-        if is_free and _is_the_groups(
-            table.features[position].has_levels or settings.shapes[position] == "levels", values, sample.group
-        ):
+        has_levels = table.features[position].has_levels or settings.shapes[position] == "levels"
+        if is_free and _is_the_groups(has_levels, values, sample.group):
             shapes = (*settings.shapes[:position], "levels", *settings.shapes[position + 1 :])
-            return table.features, replace(settings, shapes=shapes, random=(position,))
-    hidden = Feature(
-        "groups", "levels", 0.0, 1.0, 0.0, table.n_groups - 1.0, levels=tuple(range(table.n_groups))
-    )
-    more = {"shapes": (*settings.shapes, "levels"), "cycles": (*settings.cycles, None)}
-    return (*table.features, hidden), replace(settings, **more, random=(len(table.features),))  # type: ignore[arg-type]
+            return table.features, replace(settings, shapes=shapes, groupings=(position,))
+    codes = tuple(range(table.n_groups))
+    hidden = Feature("groups", "levels", 0.0, 1.0, 0.0, table.n_groups - 1.0, levels=codes)
+    settings = replace(settings, shapes=(*settings.shapes, "levels"), cycles=(*settings.cycles, None))
+    return (*table.features, hidden), replace(settings, groupings=(len(table.features),))
 
 
 def _is_the_groups(has_levels: bool, values: Floats, group: Ints) -> bool:

@@ -89,7 +89,8 @@ class Units:
     def of(table: Table, sample: Chunk, loss: Loss, group_column: bool) -> tuple["Units", Loss]:
         """The units, and the loss with a first estimate of its own parameter."""
         centre, scale = _location(table, sample, loss) if loss.link == "identity" else (0.0, 1.0)
-        y, offset = (sample.y - centre) / scale, 0.0 if sample.offset is None else sample.offset / scale
+        y = (sample.y - centre) / scale
+        offset = 0.0 if sample.offset is None else sample.offset / scale
         claim = table.claim_size(sample) if loss.dispersion == "at least one" else None
         counts = table.weights_are_counts and claim is None
         n_rows = sample.weight.sum() if counts else len(y)
@@ -134,7 +135,8 @@ class Units:
 
 
 def dispersion_sums(weight: Floats, repeats: Floats, gradient: Floats, curvature: Floats) -> Floats:
-    squared, g2 = weight * weight / repeats, gradient * gradient
+    squared = weight * weight / repeats
+    g2 = gradient * gradient
     parts = [(g2 / curvature) @ weight, g2 @ squared, curvature @ weight, curvature @ squared, g2 @ weight]
     return np.array([repeats.sum(), weight.sum(), *np.sum(parts, axis=1)])
 

@@ -10,57 +10,49 @@ import numpy as np
 from dmmi._types import Floats
 from dmmi.additive._limits import describe_cost
 from dmmi.additive._settings import Features, Settings
-from dmmi.additive.joint.estimate import Estimate
+from dmmi.additive.joint.estimate import Component, Estimate
 from dmmi.additive.joint.mode import Joint
 from dmmi.additive.joint.passes import Linearised
 from dmmi.additive.joint.selection import tune_jointly
-from dmmi.additive.prior.catalogue import Catalogue, Prior
-from dmmi.additive.rows.observed import Observed
-from dmmi.additive.search.backfit import Backfit
-from dmmi.additive.search.candidates import Candidate, Candidates
+from dmmi.additive.prior.catalogue import Prior
+from dmmi.additive.rows.problem import Problem
+from dmmi.additive.search.candidate import Candidate
 from dmmi.additive.search.gram import CellGram
 from dmmi.additive.search.interactions import Screen
 from dmmi.additive.search.refinement import refine
 from dmmi.additive.search.screening import Probes, screening_sums
-from dmmi.additive.search.spectrum import Choice
-from dmmi.additive.search.steps import drop_idle_interactions
+from dmmi.additive.search.state import Search
 from dmmi.additive.search.tall_discounts import discounts_on_all_rows
 from dmmi.additive.tuning import TUNING
-from dmmi.data.table import Table
 from dmmi.runtime import Rows
 from dmmi.terms import Axes, Layout
 
 
-def search_all_rows(
-    found: Backfit, catalogue: Catalogue, banned: list[Features], table: Table, rows: Rows[Observed]
-) -> Estimate:
+def search_all_rows(found: Search, problem: Problem) -> Estimate:
     """Rounds of a joint fit, after which every term chooses anew from what that fit leaves.
 
     They find the weak terms and the fine detail that the sample could not show.
     """
-    fit, estimate, settings = AllRows(found), found.estimate, replace(found.settings, max_terms=None)
-    with rows.runtime.progress(f"Choosing terms on all rows ({describe_cost(table, settings)})") as bar:
+    search = AllRows(found)
+    estimate = found.estimate
+    table = problem.table
+    settings = replace(problem.settings, max_terms=None)
+    with table.rows.runtime.progress(f"Choosing terms on all rows ({describe_cost(table, settings)})") as bar:
         for number in range(TUNING.joint_rounds):
-            joint = Joint(rows, table.n_rows, found.units, estimate, bar)
+            joint = Joint(problem.rows, table.n_rows, problem.units, estimate, bar)
             tuned = table.remember(
                 "additive-round", (settings, number), partial(_tuned, joint, estimate, settings)
             )
-            linearised = joint.linearised(tuned)
-            fit.adopt(tuned, linearised)
-            fit.set_discounts(discounts_on_all_rows(fit, catalogue, linearised, table.n_rows))
-            drop_idle_interactions(fit)
-            before = {
-                candidate.features: candidate.choice.spectrum.prior
-                for candidate in fit.candidates.values()
-                if candidate.choice
-            }
-            screen = Screen(fit, catalogue)
-            screen.ban(banned)
-            for term in screen.promising():
-                fit.add(catalogue.offer(term))
-            refine(fit, catalogue, list(fit.candidates.values()))
-            estimate = fit.propose(before)
-            if len(estimate.components) == len(before) and fit.dof < 1.2 * found.dof:
+            rows = joint.linearised(tuned)
+            search.adopt(tuned, rows)
+            search.set_discounts(discounts_on_all_rows(search, rows, table.n_rows))
+            search.drop_idle_interactions()
+            before = {candidate.features: candidate.prior for candidate in search.active}
+            for term in Screen(search).promising():
+                search.add(search.catalogue.offer(term))
+            refine(search, search.everything)
+            estimate = search.propose(before)
+            if len(estimate.components) == len(before) and search.dof < 1.2 * found.dof:
                 break
     return estimate
 
@@ -69,16 +61,12 @@ def _tuned(joint: Joint, estimate: Estimate, settings: Settings) -> Estimate:
     return tune_jointly(joint, estimate, settings)[0]
 
 
-class AllRows(Candidates):
-    """Takes over the candidates that were found on the sample. `adopt` must come first."""
+class AllRows(Search):
+    """The search on rows that stay where they are. It goes on from the sample's, and `adopt` comes first."""
 
-    def __init__(self, found: Candidates) -> None:
-        super().__init__(found.axes, found.settings, found.runtime, found.loss, found.intercept)
-        self.discounts, self.candidates = (
-            found.discounts,
-            {term: copy(candidate) for term, candidate in found.candidates.items()},
-        )
-        self.traits = found.traits
+    def __init__(self, found: Search) -> None:
+        vars(self).update(vars(found))
+        self.candidates = {term: copy(candidate) for term, candidate in found.candidates.items()}
         self._sums: dict[tuple[int, ...], Floats] = {}
         """By a candidate's axes: the residual's sums and those of its square."""
 
@@ -87,49 +75,50 @@ class AllRows(Candidates):
         self._rows = rows
         for candidate in self.candidates.values():
             candidate.forget_weights()
-            candidate.beaten = set(candidate.beaten) if len(candidate.features) == 1 else set()
+            candidate.beaten = set(candidate.beaten) if candidate.is_main else set()
 
     def set_discounts(self, discounts: Floats) -> None:
-        doubts = {features: self._doubt(features) for features in self.candidates}
+        doubts = {term: self._doubt(term) for term in self.candidates}
         self.discounts = discounts
-        for features, candidate in self.candidates.items():
-            if candidate.component is not None:
-                charge = candidate.component.kernel_charge + self._doubt(features) - doubts[features]
-                candidate.component = replace(
-                    candidate.component, kernel_charge=charge, discount=self.discount(features)
-                )
+        for term, component in self.components.items():
+            charge = component.kernel_charge + self._doubt(term) - doubts[term]
+            self.candidates[term].component = replace(
+                component, kernel_charge=charge, discount=self.discount(term)
+            )
 
-    def propose(self, before: dict[Features, Prior]) -> Estimate:
+    def propose(self, before: dict[Features, Prior | None]) -> Estimate:
         """Let every candidate choose at once, for a joint fit to settle. Only that fit drops a term.
 
-        `before` holds the kernels of the terms that are in the model.
+        `before` holds the priors of the terms that are in the model.
         """
-        self.prepare(self.candidates.values())
-        charges, expected = self.charges(), self.expectations()
-        for features, candidate in self.candidates.items():
-            choice = self.best_choice(candidate, self.residual_sums(candidate), expected, candidate.priors)
-            if features not in before:
-                if choice.score / self._local_noise(candidate, choice) > charges(features):
-                    self.set_choice(candidate, self._tempered(candidate, choice), share=0.0)
-            elif choice.spectrum.prior is not before[features]:
-                self.set_choice(candidate, choice)
+        self.prepare(self.everything)
+        expected = self.expectations()
+        for term, candidate in self.candidates.items():
+            candidate.prior, fit = self.choose(
+                candidate, self.residual_sums(candidate), expected, candidate.priors
+            )
+            if term not in before:
+                if expected.charges.margin(term, fit.evidence / self._local_noise(candidate, fit)) > 0:
+                    candidate.component = replace(self._tempered(fit), coef=np.zeros_like(fit.coef))
+            elif candidate.prior is not before[term]:
+                candidate.component = fit
         return self.estimate
 
-    def _tempered(self, candidate: Candidate, choice: Choice) -> Choice:
+    def _tempered(self, fit: Component) -> Component:
         """Among rare events the quadratic overstates a new term's variance. The joint fit can raise it."""
-        plausible = TUNING.plausible[len(candidate.features) > 1] / self.dispersion
-        return choice if self.loss.link == "identity" else replace(choice, ratio=min(choice.ratio, plausible))
+        plausible = TUNING.plausible[len(fit.features) > 1] / self.dispersion
+        return replace(fit, ratio=min(fit.ratio, plausible)) if self.loss.may_separate else fit
 
-    def _local_noise(self, candidate: Candidate, choice: Choice) -> float:
+    def _local_noise(self, candidate: Candidate, fit: Component) -> float:
         """The noise where a new term would act, over the dispersion, or its square.
 
         Rows cannot be left out here, and uneven noise inflates both the size and the number of false effects.
         But the square would also hide a main effect on rare events, which look like noise where they gather.
         """
-        reach = choice.spectrum.prior.basis.values(choice.coef) ** 2
+        reach = fit.values**2
         expected = np.vdot(reach, candidate.cells.mass) * self.dispersion
         noise = max(1.0, float(np.vdot(reach, self.square_sums(candidate)) / (expected or 1.0)))
-        return noise if len(candidate.features) == 1 and self.loss.link != "identity" else noise**2
+        return noise if candidate.is_main and self.loss.may_separate else noise**2
 
     def _placing(self, terms: Iterable[Iterable[int]]) -> tuple[Axes, list[list[int]]]:
         """Only the axes of these terms, and each term's numbers among them."""
@@ -142,11 +131,10 @@ class AllRows(Candidates):
         if stale := [candidate for candidate in candidates if candidate.gram is None]:
             axes, terms = self._placing(candidate.offer.axes for candidate in stale)
             layout = Layout(terms, axes.sizes)
-            sums, moments = self._rows.sum(_candidate_sums, axes, layout)
-            for candidate, own, cells in zip(
-                stale, moments, np.split(sums, layout.starts[1:], axis=2), strict=False
-            ):
-                candidate.gram, self._sums[candidate.offer.axes] = CellGram(own), cells
+            sums, moments = self._rows.sum(_cell_sums, axes, layout)
+            for number, candidate in enumerate(stale):
+                candidate.gram = CellGram(moments[number])
+                self._sums[candidate.offer.axes] = sums[:, :, slice(*layout.starts[number : number + 2])]
         self.runtime.run([(candidate.diagonalise,) for candidate in candidates if not candidate.is_prepared])
 
     def residual_sums(self, candidate: Candidate) -> Floats:
@@ -162,15 +150,18 @@ class AllRows(Candidates):
         return self._rows.sum(_screening_sums, axes, left, right)
 
 
-def _candidate_sums(chunk: Linearised, axes: Axes, layout: Layout) -> tuple[Floats, tuple[Floats, ...]]:
+def _cell_sums(chunk: Linearised, axes: Axes, layout: Layout) -> tuple[Floats, tuple[Floats, ...]]:
     """(2, outputs, cells) for the residual and its square, and each term's moments."""
-    rows, places = chunk.rows, axes.places(chunk.rows.X)
-    residual, weight = -rows.weight * chunk.gradient, rows.weight * chunk.curvature
-    sums = [[layout.sum_rows(places, own) for own in both] for both in (residual, residual**2 / rows.repeats)]
-    moments = (np.array([layout.moments(term, places, own) for own in weight]) for term in range(len(layout)))
+    places = axes.places(chunk.rows.X)
+    residual = chunk.residual
+    weights = chunk.weight
+    amounts = residual, residual**2 / chunk.rows.repeats
+    sums = [[layout.sum_rows(places, amount) for amount in outputs] for outputs in amounts]
+    moments = (np.array([layout.moments(term, places, w) for w in weights]) for term in range(len(layout)))
     return np.array(sums), tuple(moments)
 
 
 def _screening_sums(chunk: Linearised, axes: Axes, leaders: Probes, partners: Probes) -> Floats:
-    residual, weight = -chunk.rows.weight * chunk.gradient, chunk.rows.weight * chunk.curvature
-    return screening_sums(leaders, partners, axes.places(chunk.rows.X), residual, weight, slice(None))
+    return screening_sums(
+        leaders, partners, axes.places(chunk.rows.X), chunk.residual, chunk.weight, slice(None)
+    )

@@ -16,10 +16,10 @@ from scipy.sparse import csr_array
 from scipy.special import chdtri
 
 from dmmi._types import Floats, Ints
-from dmmi.additive.prior.axes import SampleAxes
-from dmmi.additive.prior.catalogue import Catalogue
+from dmmi.additive.prior.kernels import GENTLE
 from dmmi.additive.search.backfit import Backfit
-from dmmi.additive.search.candidates import Candidate
+from dmmi.additive.search.candidate import Candidate
+from dmmi.additive.search.state import Search
 from dmmi.additive.tuning import TUNING
 from dmmi.terms import read_functions
 
@@ -49,7 +49,8 @@ class _Runs:
         if are_single := len(first) > repeats.sum() / 2:
             is_new = np.diff(keys, prepend=-1) != 0  # a row's copies are one run, as a row with a count is
             first, run = np.flatnonzero(is_new), np.cumsum(is_new) - 1
-        order, centred = np.argsort(first), places - np.average(places, weights=repeats)
+        order = np.argsort(first)
+        centred = places - np.average(places, weights=repeats)
         sums, counts = np.bincount(batches, repeats * centred), np.bincount(batches, repeats)
         rank = np.argsort(order)
         return _Runs(
@@ -70,35 +71,40 @@ def excess_scatter(scatter: float, freedom: float) -> float:
     return scatter / freedom if freedom > 0.5 and scatter > chdtri(freedom, _SIGNIFICANCE) else 1.0
 
 
-def slope_probes(axes: SampleAxes, catalogue: Catalogue, position: int) -> tuple[int, Floats]:
+def slope_probes(search: Search, position: int) -> tuple[int, Floats]:
     """The number of a coarse axis of the feature, and its smoothest functions there."""
-    number = axes.coarse(position, TUNING.pair_resolutions[0].knots)
-    return number, catalogue.factors(number, "gentle").values[:_PROBES]
+    number = search.axes.coarse(position, TUNING.pair_resolutions[0].knots)
+    return number, search.catalogue.factors(number, GENTLE).values[:_PROBES]
 
 
 class Discounts:
     """Measures every feature's discount from a fit's present residual."""
 
-    def __init__(self, fit: Backfit, catalogue: Catalogue) -> None:
-        self._fit, self._catalogue, sample = fit, catalogue, fit.sample
+    def __init__(self, search: Backfit) -> None:
+        self._search = search
+        sample = search.sample
         self._are_groups = not sample.test.shape[1]
         if self._are_groups:
-            self._batches = np.unique(sample.X[:, fit.settings.random[0]], return_inverse=True)[1]
+            self._batches = np.unique(sample.X[:, search.settings.groupings[0]], return_inverse=True)[1]
         else:
             self._batches = sample.fold
         self._by_batch = csr_array((np.ones(len(sample.y)), (self._batches, np.arange(len(sample.y)))))
         self._runs = {
             position: _Runs.of(
-                fit.axes.places[fit.axes.main[position]], sample.X[:, position], self._batches, sample.repeats
+                search.axes.places[search.axes.main[position]],
+                sample.X[:, position],
+                self._batches,
+                sample.repeats,
             )
-            for position in fit.axes.varying
-            if position not in fit.settings.random
+            for position in search.axes.varying
+            if position not in search.settings.groupings
         }
         if self._are_groups:
-            fit.traits = {position for position, runs in self._runs.items() if runs.is_of_batches}
+            search.traits = {position for position, runs in self._runs.items() if runs.is_of_batches}
 
     def __call__(self) -> Floats:
-        fit, found = self._fit, np.ones(len(self._fit.discounts))
+        search = self._search
+        found = np.ones(len(search.discounts))
         for position, runs in self._runs.items():
             excess, persistence = self._shared_by_runs(runs)
             both = min(persistence * runs.persistence, _MOST_PERSISTENCE)
@@ -106,61 +112,66 @@ class Discounts:
             found[position] = excess * serial
         # Random intercepts already answer for what a group shares. They, and the groups' own traits, need
         # only one common unit of noise, or the same dependence would count twice.
-        traits = sorted(fit.traits)
-        found[[*fit.settings.random, *traits]] = found[traits].max(initial=1.0)
-        for position in self._runs.keys() - fit.traits:
+        traits = sorted(search.traits)
+        found[[*search.settings.groupings, *traits]] = found[traits].max(initial=1.0)
+        for position in self._runs.keys() - search.traits:
             found[position] = max(found[position], self._scatter_of_slopes(position))
         return found
 
     def _shared_by_runs(self, runs: _Runs) -> tuple[float, float]:
         """The variance of the runs' mean residuals over that of independent rows, and their persistence."""
-        fit, scatter, persistence = self._fit, 0.0, []
-        for residual, weight in zip(fit.residual, fit.weight, strict=True):
+        search = self._search
+        scatter = 0.0
+        persistence = []
+        for residual, weight in zip(search.residual, search.weight, strict=True):
             sums, weights = np.bincount(runs.of_row, residual), np.bincount(runs.of_row, weight) + 1e-300
             means = np.bincount(runs.batch, sums) / (np.bincount(runs.batch, weights) + 1e-300)
             within = (sums - weights * means[runs.batch]) / np.sqrt(weights)
-            scatter += within @ within / fit.dispersion
+            scatter += within @ within / search.dispersion
             persistence.append(_lag_correlation(within))
         if runs.are_single:
             return 1.0, float(np.mean(persistence))
         # Terms on features with these same runs have taken up some of their scatter.
-        alike = {other for other, own in self._runs.items() if len(own.batch) == len(runs.batch)}
-        dof = sum(
-            candidate.choice.dof
-            for term, candidate in fit.candidates.items()
-            if candidate.choice and set(term) <= alike
-        )
-        freedom = len(fit.weight) * (len(runs.batch) - len(np.unique(runs.batch))) - dof
+        alike = {other for other, theirs in self._runs.items() if len(theirs.batch) == len(runs.batch)}
+        dof = sum(component.dof for term, component in search.components.items() if set(term) <= alike)
+        freedom = len(search.weight) * (len(runs.batch) - len(np.unique(runs.batch))) - dof
         return excess_scatter(scatter, freedom), float(np.mean(persistence))
 
     def _scatter_of_slopes(self, position: int) -> float:
-        fit, candidate = self._fit, self._fit.candidates.get((position,))
+        search = self._search
+        candidate = search.candidates.get((position,))
         if candidate is None or (
-            self._catalogue.is_unordered(position) and candidate.values.shape[1] > TUNING.kept_levels
+            search.catalogue.is_unordered(position) and candidate.values.shape[1] > TUNING.kept_levels
         ):
             return 1.0  # a few functions say nothing of many levels
-        number, functions = slope_probes(fit.axes, self._catalogue, position)
-        probes = np.vstack([np.ones(len(self._batches)), read_functions(functions, fit.axes.places[number])])
+        number, functions = slope_probes(search, position)
+        probes = np.vstack(
+            [np.ones(len(self._batches)), read_functions(functions, search.axes.places[number])]
+        )
         return excess_scatter(
-            *np.sum([self._cochran(probes, candidate, output) for output in range(len(fit.weight))], axis=0)
+            *np.sum(
+                [self._cochran(probes, candidate, output) for output in range(len(search.weight))], axis=0
+            )
         )
 
     def _cochran(self, probes: Floats, candidate: Candidate, output: int) -> tuple[float, float]:
         """Cochran's statistic for the batches' slopes along the probes, and its mean under independence."""
-        fit, weight = self._fit, self._fit.weight[output]
-        residual = fit.residual[output] + weight * candidate.layout.total(
-            fit.axes.places, candidate.values[output]
+        search = self._search
+        weight = search.weight[output]
+        residual = search.residual[output] + weight * candidate.layout.total(
+            search.axes.places, candidate.values[output]
         )
         grams = np.array([self._by_batch @ (probes * (weight * probe)).T for probe in probes])
         pooled = np.linalg.pinv(grams.sum(axis=1), hermitian=True)
         residual -= weight * (pooled @ (probes @ residual) @ probes)
         scatter = freedom = 0.0
         for number in range(1, len(probes)):
-            gram, scores = grams[number], probes[number] * residual
+            gram = grams[number]
+            scores = probes[number] * residual
             # In place of the dispersion, the scores' own variance, which holds for any weights.
-            variance = np.sum(scores**2 / fit.sample.repeats) / max(gram[:, number].sum(), 1e-300)
+            variance = np.sum(scores**2 / search.sample.repeats) / max(gram[:, number].sum(), 1e-300)
             seen = gram[:, number] > 1e-9 * gram[:, number].mean()
-            own = gram[seen, number]
-            scatter += np.sum((self._by_batch @ scores)[seen] ** 2 / own) / max(variance, 1e-300)
-            freedom += np.sum(1 - np.sum(gram[seen] @ pooled * gram[seen], axis=1) / own)
+            strength = gram[seen, number]
+            scatter += np.sum((self._by_batch @ scores)[seen] ** 2 / strength) / max(variance, 1e-300)
+            freedom += np.sum(1 - np.sum(gram[seen] @ pooled * gram[seen], axis=1) / strength)
         return scatter, freedom

@@ -54,11 +54,12 @@ class CellGram:
     def of_basis(self, basis: Basis) -> Floats:
         """(outputs, functions, functions). The axes are summed out one at a time."""
         if len(basis.axes) == 1:
-            return self.of_functions(basis.factors[0][basis.index[0]])
+            return self.of_functions(basis.curves)
         grams = []
         for moments in self.moments:
             rest = moments.reshape(len(moments), -1).T
-            table, prefixes = _first_axis(basis.factors[0], rest).transpose(1, 2, 0), basis.index[0]
+            table = _first_axis(basis.factors[0], rest).transpose(1, 2, 0)
+            prefixes = basis.index[0]
             for side, factors in enumerate(basis.factors[1:], start=1):
                 # Functions that agree in their factors so far share the work.
                 distinct, following = np.unique(
@@ -85,10 +86,12 @@ class CellGram:
 @lru_cache(maxsize=64)
 def _neighbourhoods(shape: tuple[int, ...]) -> tuple[Ints, Ints]:
     """For each cell and neighbour: their flat place among the moments, or −1; and the neighbour's cell."""
-    moments, cells, inside = np.zeros((1, 1), np.intp), np.zeros((1, 1), np.intp), np.ones((1, 1), bool)
+    moments = cells = np.zeros((1, 1), np.intp)
+    inside = np.ones((1, 1), bool)
     for length in shape:
         size = (length + 1) // 2
-        slot, step = np.arange(size)[:, None, None], np.arange(-1, 2)
+        slot = np.arange(size)[:, None, None]
+        step = np.arange(-1, 2)
         height = len(cells) * size
         moments = (moments[:, None, :, None] * length + 2 * slot + step).reshape(height, -1)
         cells = (cells[:, None, :, None] * size + slot + step).reshape(height, -1)
@@ -119,10 +122,11 @@ def _next_axis(table: Floats, products: Floats, prefixes: Ints, factors: Ints) -
     result = np.empty((len(prefixes), len(prefixes), table.shape[2]))
     for a in range(len(prefixes)):
         for b in range(a + 1):
-            own, product = table[prefixes[a], prefixes[b]], products[factors[a], factors[b]]
-            for rest in range(len(own)):
+            entries = table[prefixes[a], prefixes[b]]
+            product = products[factors[a], factors[b]]
+            for rest in range(len(entries)):
                 total = 0.0
                 for moment in range(len(product)):
-                    total += own[rest, moment] * product[moment]
+                    total += entries[rest, moment] * product[moment]
                 result[a, b, rest] = result[b, a, rest] = total
     return result

@@ -11,18 +11,18 @@ class RandomIntercepts:
     """Of the variance `ratio`, under the working weights, which are (outputs, rows)."""
 
     def __init__(self, places: Floats, size: int, weight: Floats, ratio: float) -> None:
-        self._group, self._weight, self.ratio = places.astype(np.intp), weight, ratio
-        self._variances = 1 / (np.array([np.bincount(self._group, own, size) for own in weight]) + 1 / ratio)
+        self.ratio = ratio
+        self._group = places.astype(np.intp)
+        self._weight = weight
+        self._variances = 1 / (np.array([np.bincount(self._group, w, size) for w in weight]) + 1 / ratio)
 
     def absorbed(self, layout: Layout, places: Floats) -> list[csr_array]:
         """For each output a matrix C, where CᵀC is the part of a term's Gram matrix that they take over."""
-        interpolation, entries = (
-            _interpolation_matrix(layout, places),
-            (self._group, np.arange(len(self._group))),
-        )
+        interpolation = _interpolation_matrix(layout, places)
+        entries = (self._group, np.arange(len(self._group)))
         return [
-            csr_array((weight * np.sqrt(own)[self._group], entries), (len(own), len(weight))) @ interpolation
-            for weight, own in zip(self._weight, self._variances, strict=True)
+            csr_array((weight * sd[self._group], entries), (len(sd), len(weight))) @ interpolation
+            for weight, sd in zip(self._weight, np.sqrt(self._variances), strict=True)
         ]
 
     def follow(self, values: Floats, output: int, moved: Floats) -> Floats:
@@ -37,7 +37,8 @@ class RandomIntercepts:
 def _interpolation_matrix(layout: Layout, places: Floats) -> csr_array:
     """(rows, cells), for a layout of one term."""
     n_rows = places.shape[1]
-    cells, shares = np.zeros((n_rows, 1), np.intp), np.ones((n_rows, 1))
+    cells = np.zeros((n_rows, 1), np.intp)
+    shares = np.ones((n_rows, 1))
     for axis, size in zip(layout.terms[0], layout.shapes[0], strict=True):
         knot = np.minimum(places[axis].astype(np.intp), size - 2)[:, None]
         share = places[axis][:, None] - knot

@@ -1,93 +1,89 @@
 """Which interactions to try next."""
 
 from collections.abc import Sequence
+from itertools import combinations
 
 import numpy as np
 
 from dmmi.additive._settings import Features
-from dmmi.additive.prior.catalogue import Catalogue, product_basis
-from dmmi.additive.search.candidates import Candidates
+from dmmi.additive.prior.catalogue import product_basis
+from dmmi.additive.prior.kernels import ROUGH, SMOOTH
 from dmmi.additive.search.screening import Probes, screening_scores
+from dmmi.additive.search.state import Search
 from dmmi.additive.tuning import TUNING
 
-_LEADING_PAIRS = 24
+_LEADING_PAIRS = 24  # each costs a screening of all features
 
 
 class Screen:
     """Proposes interactions. One that was tried comes again only if its score has clearly risen."""
 
-    def __init__(self, fit: Candidates, catalogue: Catalogue) -> None:
-        self._fit, self._catalogue = fit, catalogue
+    def __init__(self, search: Search) -> None:
+        self._search = search
         self._tried: dict[Features, float] = {}
 
     def promising(self) -> list[Features]:
-        fit, settings, charges = self._fit, self._fit.settings, self._fit.charges()
-        strength = {
-            term: np.float32(b.choice.score) for term, b in fit.candidates.items() if b.choice is not None
-        }
-        features = [position for position in fit.axes.varying if position not in settings.random]
+        search = self._search
+        settings = search.settings
+        strength = {term: np.float32(component.evidence) for term, component in search.components.items()}
+        features = [position for position in search.axes.varying if position not in settings.groupings]
         features.sort(key=lambda position: -strength.get((position,), 0.0))
         if settings.terms is not None:
-            listed = [
-                term for term in settings.terms if set(term) <= set(features) and term not in fit.candidates
-            ]
-            return [term for term in listed if settings.allows(term) and term not in self._tried]
+            return [term for term in settings.terms if set(term) <= set(features) and self._is_open(term)]
         scores: dict[Features, float] = {}
         if settings.order > 1 and len(features) > 1:
             scores = self._scores([(position,) for position in features], features)
         if settings.order > 2 and len(features) > 2:
-            pairs = sorted((term for term in strength if len(term) == 2), key=lambda term: -strength[term])
-            pairs += [
-                (a, b) for n, b in enumerate(features[:8]) for a in features[:n]
-            ]  # a triple may have no pairs
-            scores |= self._scores(
-                list(dict.fromkeys(tuple(sorted(p)) for p in pairs))[:_LEADING_PAIRS], features
-            )
+            pairs: list[Features] = [term for term in strength if len(term) == 2]
+            pairs.sort(key=lambda term: -strength[term])
+            # A triple may have no pairs, so those of the strongest features lead too.
+            for places in sorted(combinations(range(min(8, len(features))), 2), key=max):
+                pairs.append(tuple(sorted(features[place] for place in places)))
+            scores |= self._scores(list(dict.fromkeys(pairs))[:_LEADING_PAIRS], features)
+        charges = search.expectations().charges
         margins = {
-            term: np.float32(score / fit.discount(term) - charges(term))
+            term: np.float32(charges.margin(term, score / search.discount(term)))
             for term, score in scores.items()
-            if term not in fit.candidates and settings.allows(term) and score > self._tried.get(term, -np.inf)
+            if self._is_open(term) and score > self._tried.get(term, -np.inf)
         }
-        best = sorted(
-            (term for term in margins if margins[term] > -TUNING.screening_slack), key=lambda t: -margins[t]
-        )
-        best = best[: TUNING.candidates + len(strength) // 4]
+        best = [term for term in margins if margins[term] > -TUNING.screening_slack]
+        best = sorted(best, key=lambda term: -margins[term])[: TUNING.candidates + len(strength) // 4]
         self._tried |= {term: 1.3 * scores[term] + 1 for term in best}
         return best
 
-    @property
-    def banned(self) -> list[Features]:
-        return [term for term, score in self._tried.items() if score == np.inf]
-
-    def ban(self, terms: Sequence[Features]) -> None:
-        self._tried |= dict.fromkeys(terms, np.inf)
+    def _is_open(self, term: Features) -> bool:
+        search = self._search
+        return term not in search.candidates and term not in search.banned and search.settings.allows(term)
 
     def _scores(self, leaders: Sequence[Features], partners: Sequence[int]) -> dict[Features, float]:
         """The best products of a leader and a partner. On a wide table, only strong leaders are tried."""
-        fit = self._fit
-        work = TUNING.screening_work / (len(fit.axes.sample.y) * len(fit.intercept) * len(partners))
+        search = self._search
+        work = TUNING.screening_work / (len(search.axes.sample.y) * len(search.intercept) * len(partners))
         width = int(np.clip(np.sqrt(work / len(leaders)), 2, 8))
         leaders = leaders[: max(32, int(4 * work / width**2))]
         right = self._probes([(position,) for position in partners], width)
         is_same = len(leaders[0]) == 1 and len(leaders) == len(partners)
         left = right if is_same else self._probes(leaders, width * len(leaders[0]))
-        scores = screening_scores(left, right, fit.screening_sums(left, right), fit.dispersion)
+        scores = screening_scores(left, right, search.screening_sums(left, right), search.dispersion)
         best: dict[Features, float] = {}
-        for flat in np.argsort(-scores, axis=None, kind="stable")[: 1000 + 4 * len(fit.candidates)].tolist():
+        for flat in np.argsort(-scores, axis=None, kind="stable")[
+            : 1000 + 4 * len(search.candidates)
+        ].tolist():
             leader, partner = leaders[flat // len(partners)], partners[flat % len(partners)]
             if partner not in leader:
                 best.setdefault(tuple(sorted((*leader, partner))), scores.flat[flat])
         return best
 
     def _probes(self, terms: Sequence[Features], width: int) -> Probes:
-        axes, knots = self._fit.axes, TUNING.pair_resolutions[0].knots
-        is_wide = self._catalogue.is_wide  # then the main effects' own functions save making new ones
+        axes = self._search.axes
+        catalogue = self._search.catalogue
+        knots = TUNING.pair_resolutions[0].knots
+        is_wide = catalogue.is_wide  # then the main effects' functions save making new ones
         numbers = [[axes.main[j] if is_wide else axes.coarse(j, knots) for j in term] for term in terms]
         bases = []
-        for own in numbers:
+        for sides in numbers:
             factors = [
-                self._catalogue.factors(number, "smooth" if is_wide else "rough", own_shape=True)
-                for number in own
+                catalogue.factors(side, SMOOTH if is_wide else ROUGH, with_curve=True) for side in sides
             ]
-            bases.append(product_basis([axes.marginals[number] for number in own], factors, width, "rough"))
+            bases.append(product_basis([axes.marginals[side] for side in sides], factors, width, "rough"))
         return Probes(bases, numbers, width)

@@ -7,9 +7,8 @@ rows one by one, and predicts nothing.
 import numpy as np
 
 from dmmi._types import Floats
-from dmmi.additive._settings import Features
 from dmmi.additive.search.backfit import Backfit
-from dmmi.additive.search.candidates import Candidate
+from dmmi.additive.search.candidate import Candidate
 from dmmi.additive.tuning import TUNING
 from dmmi.losses import weighted_quantile
 
@@ -17,59 +16,51 @@ _BULK = 0.99
 _CLEAR = 3.0  # standard errors
 
 
-def undo_overfits(fit: Backfit) -> list[Features]:
-    """Make the curves that fail the check plainer. Remove the interactions that fail, and return them."""
-    removed: list[Features] = []
+def undo_overfits(search: Backfit) -> None:
+    """Make the curves that fail the check plainer, and ban the interactions that fail."""
     for _ in range(3):
-        candidates = [b for b in fit.active if not b.is_checked and (b.may_bend or _is_removable(fit, b))]
-        fit.prepare(candidates)
-        failed = [
-            candidate
-            for candidate, is_sound in zip(
-                candidates, fit.runtime.run([(_check, fit, b) for b in candidates]), strict=True
-            )
-            if not is_sound
-        ]
-        if not failed:
-            break
-        for candidate in failed:
-            if len(candidate.features) > 1:
-                fit.remove(candidate)
-                removed.append(candidate.features)
-        fit.settle(fit.active)
-    return removed
+        doubted = [c for c in search.active if not c.is_checked and (c.may_bend or _is_removable(search, c))]
+        search.prepare(doubted)
+        are_sound = search.runtime.run([(_check, search, candidate) for candidate in doubted])
+        if all(are_sound):
+            return
+        for candidate, is_sound in zip(doubted, are_sound, strict=True):
+            if not (is_sound or candidate.is_main):
+                search.remove(candidate)
+                search.banned.add(candidate.features)
+        search.settle(search.active)
 
 
-def _is_removable(fit: Backfit, candidate: Candidate) -> bool:
+def _is_removable(search: Backfit, candidate: Candidate) -> bool:
     """A surface holds two main effects too, which must not go with it."""
-    return (
-        len(candidate.features) > 1
-        and not candidate.is_kept
-        and candidate.features not in fit.settings.surfaces
+    return not candidate.is_main and candidate.features not in (
+        *search.settings.keep,
+        *search.settings.surfaces,
     )
 
 
-def _check(fit: Backfit, candidate: Candidate) -> bool:
+def _check(search: Backfit, candidate: Candidate) -> bool:
     """Whether the term is sound. A curve that is not loses its kernel, and all that are more flexible."""
-    choice, priors = candidate.choice, candidate.priors
-    assert choice is not None
+    prior, fit = candidate.prior, candidate.component
+    assert prior
+    assert fit
     candidate.is_checked = True
-    if len(candidate.features) > 1:
-        return _is_borne_out(fit.left_out_gains(candidate, choice), choice.dof, fit.sample.repeats)
-    if choice.spectrum.prior not in priors[1:]:
+    priors = candidate.priors
+    if candidate.is_main and prior not in priors[1:]:
         return True
-    plainer = priors[: priors.index(choice.spectrum.prior)]
-    sums, expected, gains = (
-        fit.residual_sums(candidate),
-        fit.expectations(),
-        fit.left_out_gains(candidate, choice),
-    )
-    smooth = [prior for prior in plainer if prior.basis.shape == "smooth"] * (
-        choice.spectrum.prior.basis.shape != "smooth"
-    )
+    gains = search.left_out_gains(candidate, prior, fit)
+    if not candidate.is_main:
+        return _is_borne_out(gains, fit.dof, search.sample.repeats)
+    plainer = priors[: priors.index(prior)]
+    smooth = [other for other in plainer if other.basis.shape == "smooth" != prior.basis.shape]
+    sums = search.residual_sums(candidate)
+    is_line_best = candidate.is_line_best
     for rivals in filter(None, [priors[:1], smooth]):
-        rival = fit.best_choice(candidate, sums, expected, rivals)
-        if not _is_borne_out(gains - fit.left_out_gains(candidate, rival), choice.dof, fit.sample.repeats):
+        rival = search.choose(candidate, sums, search.expectations(), rivals)
+        candidate.is_line_best = is_line_best
+        if not _is_borne_out(
+            gains - search.left_out_gains(candidate, *rival), fit.dof, search.sample.repeats
+        ):
             candidate.beaten.update(priors[len(plainer) :])
             candidate.is_checked = False
             return False

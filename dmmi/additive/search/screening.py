@@ -39,8 +39,8 @@ class Probes:
         for tile in tiles:
             if values.shape[-1] != tile.stop - tile.start:
                 values = np.zeros((len(self.bases), self.width, tile.stop - tile.start), np.float32)
-            for own, basis, axes in zip(values, self.bases, self.axes, strict=True):
-                basis.at([places[axis, tile] for axis in axes], own[: len(basis)])
+            for functions, basis, axes in zip(values, self.bases, self.axes, strict=True):
+                basis.at([places[axis, tile] for axis in axes], functions[: len(basis)])
             yield values.reshape(-1, values.shape[-1])
 
 
@@ -49,7 +49,8 @@ def screening_sums(
 ) -> Floats:
     """(2, outputs, leaders' functions, partners'): each product's sum with the residual, and its weight."""
     height, width = len(leaders.bases) * leaders.width, len(partners.bases) * partners.width
-    sums, step = np.zeros((2, len(residual), height, width)), max(1024, _TILE_CELLS // (height + width))
+    sums = np.zeros((2, len(residual), height, width))
+    step = max(1024, _TILE_CELLS // (height + width))
     start, stop, _ = rows.indices(places.shape[1])
     tiles = [slice(first, min(first + step, stop)) for first in range(start, stop, step)]
     lefts = None if leaders is partners else leaders.tiles(places, tiles)
@@ -58,16 +59,16 @@ def screening_sums(
     for tile, right in zip(tiles, partners.tiles(places, tiles), strict=True):
         left = right if lefts is None else next(lefts)
         scaled = room[: left.size].reshape(left.shape)
-        for total, own in zip(sums[0], residual[:, tile].astype(np.float32), strict=True):
-            total += np.multiply(left, own, out=scaled) @ right.T
+        for total, amount in zip(sums[0], residual[:, tile].astype(np.float32), strict=True):
+            total += np.multiply(left, amount, out=scaled) @ right.T
         right *= right
         if lefts is not None:
             left *= left
-        for total, own in zip(sums[1], weight[:, tile].astype(np.float32), strict=True):
+        for total, amount in zip(sums[1], weight[:, tile].astype(np.float32), strict=True):
             if lefts is None:  # a matrix times its own transpose takes half the work
-                total += np.multiply(left, np.sqrt(own), out=scaled) @ scaled.T
+                total += np.multiply(left, np.sqrt(amount), out=scaled) @ scaled.T
             else:
-                total += np.multiply(left, own, out=scaled) @ right.T
+                total += np.multiply(left, amount, out=scaled) @ right.T
     return sums
 
 
@@ -81,6 +82,6 @@ def screening_scores(leaders: Probes, partners: Probes, sums: Floats, dispersion
     relative /= relative.max(axis=(0, 2, 4), keepdims=True)
     scores = []
     for information in _INFORMATION:
-        own = information * relative
-        scores.append((squares * own / (1 + own) - np.log1p(own)).sum(axis=(0, 2, 4)) / 2)
+        informed = information * relative
+        scores.append((squares * informed / (1 + informed) - np.log1p(informed)).sum(axis=(0, 2, 4)) / 2)
     return np.max(scores, axis=0)

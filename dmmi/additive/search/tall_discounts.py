@@ -11,9 +11,8 @@ from scipy.sparse import csr_array
 
 from dmmi._types import Floats
 from dmmi.additive.joint.passes import Linearised
-from dmmi.additive.prior.catalogue import Catalogue
-from dmmi.additive.search.candidates import Candidates
 from dmmi.additive.search.discounts import excess_scatter, slope_probes
+from dmmi.additive.search.state import Search
 from dmmi.runtime import Rows
 from dmmi.terms import Axis, read_functions
 
@@ -21,34 +20,36 @@ from dmmi.terms import Axis, read_functions
 _MANY_BATCHES, _FEW_BATCHES = 200, 20
 
 
-def discounts_on_all_rows(
-    fit: Candidates, catalogue: Catalogue, rows: Rows[Linearised], n_rows: int
-) -> Floats:
+def discounts_on_all_rows(search: Search, rows: Rows[Linearised], n_rows: int) -> Floats:
     """For each feature. None is under the fit's present one."""
-    discounts, random = fit.discounts.copy(), fit.settings.random
-    positions = [position for position in fit.axes.varying if position not in random]
-    if not positions or not (random or fit.axes.sample.test.shape[1]):
+    discounts = search.discounts.copy()
+    groupings = search.settings.groupings
+    positions = [position for position in search.axes.varying if position not in groupings]
+    if not positions or not (groupings or search.axes.sample.test.shape[1]):
         return discounts
     probes = [
-        (fit.axes.marginals[number].axis, functions)
-        for number, functions in (slope_probes(fit.axes, catalogue, position) for position in positions)
+        (search.axes.marginals[number].axis, functions)
+        for number, functions in (slope_probes(search, position) for position in positions)
     ]
-    for position, cuts in zip(positions, rows.sum(_batch_sums, probes, random, n_rows), strict=True):
+    for position, cuts in zip(positions, rows.sum(_batch_sums, probes, groupings, n_rows), strict=True):
         discounts[position] = max(discounts[position], *(_discount(*sums) for sums in cuts))
     return discounts
 
 
 def _batch_sums(
-    chunk: Linearised, probes: Sequence[tuple[Axis, Floats]], random: tuple[int, ...], n_rows: int
+    chunk: Linearised, probes: Sequence[tuple[Axis, Floats]], groupings: tuple[int, ...], n_rows: int
 ) -> tuple[tuple[Floats, ...], ...]:
     """By feature and by cut, (2, batches, slopes): the sums of the rows' scores, and of their squares."""
-    rows, folds = chunk.rows, chunk.rows.test.shape[1]
-    batches = [(np.nan_to_num(rows.X[:, j]).astype(int) % _MANY_BATCHES, _MANY_BATCHES) for j in random]
+    rows = chunk.rows
+    folds = rows.test.shape[1]
+    batches = [(np.nan_to_num(rows.X[:, j]).astype(int) % _MANY_BATCHES, _MANY_BATCHES) for j in groupings]
     if folds:
         batches.append((rows.fold, folds + 1))
         batches += [(rows.rank * count // n_rows, count) for count in (_MANY_BATCHES, _FEW_BATCHES)]
-    size, residual, sums = len(rows.y), rows.weight * chunk.gradient, []
-    cuts = [csr_array((np.ones(size), (own, np.arange(size))), (n, size)) for own, n in batches]
+    size = len(rows.y)
+    residual = rows.weight * chunk.gradient
+    sums = []
+    cuts = [csr_array((np.ones(size), (batch, np.arange(size))), (n, size)) for batch, n in batches]
     for axis, functions in probes:
         values = read_functions(functions, axis.places(rows.X[:, axis.feature]))
         scores = (residual[:, None] * values).reshape(-1, size).T

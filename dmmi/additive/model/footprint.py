@@ -1,0 +1,73 @@
+"""Where the training rows lie on each term."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dmmi._types import Floats
+from dmmi.additive._settings import Settings
+from dmmi.additive.joint.mode import Mode
+from dmmi.additive.joint.passes import Placed, Tables, sum_rows
+
+_TILE_ROWS = 16_384
+_EDGE_SHARE = 0.1  # a curve goes on with its mean slope over this share of the rows at that end
+_FLAT = 1e-4  # of a standard error
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What the training rows say of one term, besides its fit."""
+
+    share: Floats
+    """Of the weight, on each cell."""
+    mean: Floats
+    """For each output."""
+    spread: float
+    thinned: set[int]
+    """The features whose rare levels share the unseen slot. That stays zero, so the term is not centred."""
+    edges: Floats | None
+    """(slots, 2): how the slopes past the edges follow from a curve's values. None if it holds its edges."""
+
+
+def footprints(mode: Mode, settings: Settings) -> dict[int, Footprint]:
+    """By the term's number, strongest first. Hidden terms, and any that a direction flattened, have none."""
+    estimate = mode.point.estimate
+    design = mode.point.design
+    sums, squares = mode.joint.rows.sum(_moments, design.tables(estimate.coef))
+    total = sums[0, 0]
+    found = {}
+    for n, (component, cells) in enumerate(zip(estimate.components, design.cells(sums), strict=True)):
+        mean = component.values @ cells[0] / total
+        spread = float(np.sqrt(np.maximum(squares[:, n] / total - mean**2, 0).mean()))
+        is_flat = spread <= _FLAT * np.sqrt(estimate.dispersion / total) and component.role == "ordinary"
+        if is_flat or settings.is_hidden(component.features):
+            continue
+        share = cells[0].reshape(design.layout.shapes[n]) / total
+        axes = component.basis.axes
+        thinned = {axis.feature for side, axis in enumerate(axes) if share.take(axis.unseen, side).any()}
+        goes_on = settings.extrapolate or settings.shapes[axes[0].feature] == "linear"
+        goes_on &= len(axes) == 1 and len(axes[0].knots) > 1 and not (axes[0].discrete or axes[0].cycle)
+        edges = _edge_weights(axes[0].knots, share) if goes_on else None
+        found[n] = Footprint(share, mean, spread, thinned, edges)
+    return dict(sorted(found.items(), key=lambda item: -np.float32(item[1].spread)))
+
+
+def _moments(chunk: Placed, tables: Tables) -> tuple[Floats, Floats]:
+    """The rows' weight on the cells, and each term's weighted sum of squares for each output."""
+    weight = chunk.rows.weight
+    squares = np.zeros((len(tables.values), len(tables.layout)))
+    for first in range(0, len(weight), _TILE_ROWS):
+        rows = slice(first, first + _TILE_ROWS)
+        places = np.ascontiguousarray(chunk.places[:, rows])
+        squares += [tables.layout.each(places, values) ** 2 @ weight[rows] for values in tables.values]
+    return sum_rows(tables.layout, chunk.places, weight[None]), squares
+
+
+def _edge_weights(knots: Floats, share: Floats) -> Floats:
+    last = len(knots) - 1
+    below = np.cumsum(share[: len(knots)])
+    low, high = below.searchsorted(np.array([_EDGE_SHARE, 1 - _EDGE_SHARE]) * below[-1])
+    weights = np.zeros((len(share), 2))
+    for end, (a, b) in enumerate([(0, np.clip(low, 1, last)), (np.clip(high, 0, last - 1), last)]):
+        weights[[a, b], end] = np.array([-1, 1]) / (knots[b] - knots[a])
+    return weights

@@ -1,0 +1,207 @@
+"""What the search works on, and its policy: how a candidate chooses its prior, and whether it stays."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+
+from dmmi._types import Floats
+from dmmi.additive._settings import Features
+from dmmi.additive.joint.estimate import Component, Estimate
+from dmmi.additive.joint.passes import Linearised
+from dmmi.additive.joint.variances import RatioPrior, pooled_priors
+from dmmi.additive.prior.axes import SampleAxes
+from dmmi.additive.prior.catalogue import Catalogue, Offer, Prior
+from dmmi.additive.prior.charges import Charges
+from dmmi.additive.prior.kernels import LINEAR
+from dmmi.additive.rows.problem import Problem
+from dmmi.additive.search.candidate import Candidate
+from dmmi.additive.search.screening import Probes
+from dmmi.additive.tuning import TUNING
+from dmmi.runtime import Rows
+from dmmi.terms import Layout
+
+_LARGEST_VARIANCE = 1e4  # of a term on a log or logit scale
+_CLEAR_EVIDENCE = 3.0
+_EVEN_ODDS = 4  # imagined lines and curves, so that a few terms decide little
+
+
+@dataclass(frozen=True)
+class Expectations:
+    """What the model's terms so far suggest of any one."""
+
+    charges: Charges
+    ratios: dict[int, RatioPrior]
+    """By order. That of order 0 is for terms that are not ordinary."""
+    curve_charge: float
+    """The log odds against a curve, where most main effects are lines."""
+
+
+class Search(ABC):
+    """The candidates and their present fits. A subclass holds the rows, and moves the terms to fit them."""
+
+    def __init__(self, problem: Problem) -> None:
+        sample = problem.sample
+        self.settings = problem.settings
+        self.runtime = problem.table.rows.runtime.local
+        self.axes = SampleAxes(problem)
+        self.catalogue = Catalogue(self.axes, self.settings)
+        self.loss = self.settings.loss
+        self.intercept = self.loss.start(sample.y, sample.weight, sample.offset)
+        self.dispersion = 1.0
+        self.is_lenient = False
+        """Whether nearly all main effects are let in, for the joint evidence to judge."""
+        self.candidates: dict[Features, Candidate] = {}
+        self.banned: set[Features] = set()
+        """The interactions that were found only to fit noise."""
+        self.discounts = np.ones(len(problem.features))
+        """For each feature, how many rows count as one."""
+        self.traits: set[int] = set()
+        """The features that describe whole groups, and so have only as many witnesses as there are groups."""
+
+    @abstractmethod
+    def prepare(self, candidates: Iterable[Candidate]) -> None:
+        """Diagonalise these candidates, and make their sums ready."""
+
+    @abstractmethod
+    def residual_sums(self, candidate: Candidate) -> Floats:
+        """The weighted residual, summed on the candidate's cells."""
+
+    @abstractmethod
+    def square_sums(self, candidate: Candidate) -> Floats:
+        """The same for its square."""
+
+    @abstractmethod
+    def screening_sums(self, leaders: Probes, partners: Probes) -> Floats:
+        """As the function of this name, over all rows."""
+
+    def set_values(self, candidate: Candidate, values: Floats) -> None:
+        candidate.values = values
+
+    def sharpen(self, candidate: Candidate, steps: Iterable[int]) -> Floats:
+        """Knots that would put a curve's steps, which follow these knots, where the rows show them."""
+        return np.empty(0)
+
+    @property
+    def everything(self) -> list[Candidate]:
+        return list(self.candidates.values())
+
+    @property
+    def active(self) -> list[Candidate]:
+        return [candidate for candidate in self.candidates.values() if candidate.component]
+
+    @property
+    def components(self) -> dict[Features, Component]:
+        return {
+            term: candidate.component for term, candidate in self.candidates.items() if candidate.component
+        }
+
+    @property
+    def dof(self) -> float:
+        return 1 + sum(component.dof for component in self.components.values())
+
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate(self.loss, self.intercept.copy(), tuple(self.components.values()), self.dispersion)
+
+    def discount(self, features: Features) -> float:
+        """A product of features is no more alike from row to row than the least alike of them."""
+        return min(float(self.discounts[feature]) for feature in features)
+
+    def _doubt(self, features: Features) -> float:
+        return TUNING.discount_charge * (self.discount(features) > 1 or self.traits.issuperset(features))
+
+    def add(self, offer: Offer) -> Candidate:
+        """A candidate with this offer. It replaces any that the term has, and starts from that one's fit."""
+        layout = self.axes.layout([offer.axes])
+        new = Candidate(offer, layout, np.zeros((len(self.intercept), layout.starts[-1])))
+        old = self.candidates.get(offer.features)
+        if old is not None and old.offer.axes == offer.axes:
+            new = replace(old, offer=offer, is_checked=False, beaten=set())
+        elif old is not None:
+            new = replace(new, prior=old.prior, component=old.component, is_line_best=old.is_line_best)
+            self.set_values(new, self._moved(old, offer))
+            self.set_values(old, np.zeros_like(old.values))
+        self.candidates[offer.features] = new
+        return new
+
+    def _moved(self, old: Candidate, offer: Offer) -> Floats:
+        """A candidate's values on another offer's axes."""
+        slots = []
+        for before, after in zip(old.offer.axes, offer.axes, strict=True):
+            axis = self.axes.marginals[before].axis
+            knots = self.axes.marginals[after].axis.knots
+            inside = (
+                axis.places(knots) if axis.discrete else np.interp(knots, axis.knots, range(axis.missing))
+            )
+            slots.append(np.append(inside, [axis.missing, axis.unseen]))
+        places = np.array([grid.ravel() for grid in np.meshgrid(*slots, indexing="ij")])
+        layout = Layout([range(len(slots))], old.layout.shapes[0])
+        return np.array([layout.total(places, values) for values in old.values])
+
+    def remove(self, candidate: Candidate) -> None:
+        self.set_values(candidate, np.zeros_like(candidate.values))
+        del self.candidates[candidate.features]
+
+    def drop_idle_interactions(self) -> None:
+        for candidate in self.everything:
+            if not (candidate.component or candidate.is_main or candidate.features in self.settings.surfaces):
+                self.remove(candidate)
+
+    def adopt(self, estimate: Estimate, rows: Rows[Linearised]) -> None:
+        """Go on from a joint fit of the same terms, or of fewer."""
+        fitted = {component.features: component for component in estimate.components}
+        for term, candidate in self.candidates.items():
+            candidate.component = fitted.get(term)
+            candidate.values = fitted[term].values if term in fitted else np.zeros_like(candidate.values)
+        self.intercept = estimate.intercept.copy()
+        self.dispersion = estimate.dispersion
+
+    def expectations(self) -> Expectations:
+        components = self.components
+        ratios = pooled_priors(list(components.values()))
+        highest = np.log(_LARGEST_VARIANCE / self.dispersion) if self.loss.may_separate else np.inf
+        for order, prior in ratios.items():
+            plausible = np.log(TUNING.plausible[order > 1] / self.dispersion)
+            ratios[order] = replace(prior, highest=highest, plausible=plausible)
+        is_line = [
+            self.candidates[term].is_line_best
+            for term, component in components.items()
+            if self.candidates[term].may_bend and component.evidence > _CLEAR_EVIDENCE
+        ]
+        odds = (is_line.count(True) + _EVEN_ODDS) / (is_line.count(False) + _EVEN_ODDS)
+        return Expectations(
+            Charges(components, self.settings, self.is_lenient), ratios, max(0.0, np.log(odds))
+        )
+
+    def choose(
+        self, candidate: Candidate, residual_sums: Floats, expected: Expectations, priors: Sequence[Prior]
+    ) -> tuple[Prior, Component]:
+        """The candidate's best fit to what the other terms leave, under one of these priors."""
+        term = candidate.features
+        role = self.settings.role(term)
+        discount = self.discount(term)
+        doubt = self._doubt(term)
+        if candidate.is_main and term[0] in self.traits:
+            # A jagged curve of a trait would only take over the groups' intercepts.
+            priors = [prior for prior in priors if not prior.kernel.is_jagged] or priors
+        sums = candidate.partial_sums(residual_sums)
+        ratios = expected.ratios[len(term) if role == "ordinary" else 0]
+        fits = [candidate.spectrum(prior).fit(sums, self.dispersion * discount, ratios) for prior in priors]
+        # Of equal kernels the first wins, by a margin that rounding cannot overturn.
+        scores = np.array([fit.evidence for fit in fits]) - doubt - 1e-5 * np.arange(len(fits))
+        if candidate.may_bend:
+            scores -= [expected.curve_charge * (prior.kernel is not LINEAR) for prior in priors]
+        chosen = best = int(scores.argmax())
+        if candidate.is_main:
+            fading = np.exp(-expected.curve_charge)  # among many lines, one more is no surprise
+            chosen = int(np.argmax(scores + [fading * prior.kernel.lead for prior in priors]))
+            candidate.is_line_best = priors[best].kernel is LINEAR
+        else:
+            candidate.beaten.update(compress(priors, scores < scores[best] - TUNING.beaten))
+        # Evidence that is given up for a smoother kernel still counts towards keeping the term.
+        charge = priors[chosen].charge + doubt - (scores[best] - scores[chosen])
+        fit = replace(fits[chosen], role=role, discount=discount, evidence=scores[best], kernel_charge=charge)
+        return priors[chosen], fit
