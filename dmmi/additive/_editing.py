@@ -192,7 +192,7 @@ def _with_table(term: Term, table: Floats) -> Term:
     if term.edge_slopes is None:
         return replace(term, values=values)
     knots, ends = term.axes[0].knots, [0, -1]
-    old, new = (np.diff(own[: len(knots)])[ends] for own in (term.values, values))
+    old, new = (np.diff(table[: len(knots)])[ends] for table in (term.values, values))
     slopes = np.where(np.abs(new - old) > rounding, new / np.diff(knots)[ends], term.edge_slopes)
     return Term(term.axes, values, (float(slopes[0]), float(slopes[1])))
 

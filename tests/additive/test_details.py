@@ -36,7 +36,7 @@ def test_no_one_details_variance_could_raise_the_dense_evidence(seed):
         return multivariate_normal.logpdf(y, cov=covariance) - details.charges @ (ratios > 0)
 
     assert np.count_nonzero(ratios) >= 2
-    changed = [np.where(own, new, ratios) for own in np.eye(len(ratios)) for new in (0, 1, 5, 20, 80)]
+    changed = [np.where(unit, new, ratios) for unit in np.eye(len(ratios)) for new in (0, 1, 5, 20, 80)]
     assert max(map(charged_evidence, changed)) < charged_evidence(ratios) + 0.05
 
 
@@ -47,7 +47,9 @@ def test_the_sharpest_step_is_the_split_of_least_squares(seed):
 
     def squares(edge):
         sides = (x <= edge, x > edge)
-        return sum(weight[own].sum() * np.cov(residual[own], aweights=weight[own], ddof=0) for own in sides)
+        return sum(
+            weight[side].sum() * np.cov(residual[side], aweights=weight[side], ddof=0) for side in sides
+        )
 
     values = np.unique(x)
     best = np.argmin([squares(edge) for edge in values[:-1]])

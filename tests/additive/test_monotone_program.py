@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dmmi.additive.monotone.guarantee import is_monotone, repaired
-from dmmi.additive.monotone.inequalities import cholesky
-from dmmi.additive.monotone.program import LinearTerm, constrained_mode
+from dmmi.additive.monotone.inequalities import LinearTerm, cholesky
+from dmmi.additive.monotone.program import constrained_mode
 from dmmi.additive.prior.basis import Basis
 from dmmi.terms import Axis, Term, TermSum
 
@@ -55,10 +55,7 @@ def random_program(rng, model, n_functions=12, decades=3):
         bases.append(Basis(axes, tuple(factors), index, np.ones(index.shape[1]), "rough"))
     size = sum(map(len, bases)) + 2
     columns = np.split(rng.permutation(size), np.cumsum([len(basis) for basis in bases]))
-    terms = [
-        LinearTerm(basis, own, np.zeros(np.prod(shape(basis.axes))))
-        for basis, own in zip(bases, columns[:-1], strict=True)
-    ]
+    terms = [LinearTerm(basis, places) for basis, places in zip(bases, columns[:-1], strict=True)]
     rotation = np.linalg.qr(rng.normal(size=(size, size)))[0]
     return (rotation * np.logspace(0, decades, size)) @ rotation.T, rng.normal(size=size), terms
 
@@ -68,7 +65,7 @@ def as_term(term, flat):
 
 
 def tables(terms, coef):
-    return [as_term(term, term.basis.values(coef[term.columns][None])[0] + term.fixed) for term in terms]
+    return [as_term(term, term.basis.values(coef[term.columns][None])[0]) for term in terms]
 
 
 def by_cvxpy(precision, mode, terms, directions):
@@ -76,23 +73,25 @@ def by_cvxpy(precision, mode, terms, directions):
     cp = pytest.importorskip("cvxpy")
     coef, constraints = cp.Variable(len(mode)), []
     for feature in np.flatnonzero(directions):
-        own = [term for term in terms if feature in term.features]
-        knots = sorted({k for term in own for a in term.basis.axes if a.feature == feature for k in a.knots})
+        holding = [term for term in terms if feature in term.features]
+        knots = sorted(
+            {k for term in holding for a in term.basis.axes if a.feature == feature for k in a.knots}
+        )
         for ends in pairwise(knots):
             least = []
-            for term in own:
+            for term in holding:
                 choices = [
                     ends if axis.feature == feature else [*axis.knots, np.nan, *[99] * axis.discrete]
                     for axis in term.basis.axes
                 ]
                 rows = np.array(list(product(*choices)), dtype=float)
                 upper = rows[:, term.features.index(feature)] == ends[1]
-                flats = [*term.basis.values(np.eye(len(term.basis))), term.fixed]
+                flats = term.basis.values(np.eye(len(term.basis)))
                 read = np.column_stack([as_term(term, flat).at(rows) for flat in flats])
                 rises = directions[feature] * (read[upper] - read[~upper])
                 if len(term.features) > 1:  # the unseen slot of a number, which no row reaches
                     rises = np.r_[rises, np.zeros_like(rises[:1])]
-                least.append(cp.min(rises[:, :-1] @ coef[term.columns] + rises[:, -1]))
+                least.append(cp.min(rises @ coef[term.columns]))
                 if len(term.features) == 1:
                     constraints.append(least[-1] >= 0)
             if least:
@@ -125,16 +124,6 @@ def test_a_pair_of_many_functions():
     assert_solves(*random_program(np.random.default_rng(1), [pair[:1], pair], n_functions=60), [1, 0])
 
 
-def test_fixed_parts_count():
-    rng = np.random.default_rng(2)
-    model, directions = MODELS["pair, both constrained"]
-    precision, mode, terms = random_program(rng, model)
-    fixed = [0.3 * rng.normal(size=shape(axes)) for axes in model]
-    fixed[0][-1], fixed[0][:, -1] = 0.0, 0.0
-    terms = [replace(term, fixed=table.ravel()) for term, table in zip(terms, fixed, strict=True)]
-    assert_solves(precision, mode, terms, directions)
-
-
 def test_eigenvalues_that_span_ten_decades():
     model, directions = MODELS["triple"]
     assert_solves(*random_program(np.random.default_rng(3), model, decades=10), directions)
@@ -150,7 +139,7 @@ def test_functions_that_cannot_be_monotone_are_left_at_zero():
 def line(axis):
     factors = np.r_[axis.knots, 0.0, 0.0][None]
     basis = Basis((axis,), (factors,), np.zeros((1, 1), np.int64), np.ones(1), "linear")
-    return LinearTerm(basis, np.array([1]), np.zeros(axis.size))
+    return LinearTerm(basis, np.array([1]))
 
 
 @pytest.mark.parametrize("unit", [1e-8, 1.0, 1e8])
@@ -169,14 +158,6 @@ def test_a_feasible_mode_is_returned_as_it_is(direction):
     assert_array_equal(coef, mode)
 
 
-def test_a_fixed_dip_that_no_function_can_fill_does_not_converge():
-    step = replace(line(A).basis, factors=(np.array([[0.0, 0, 0, 0, 0, 1, 0, 0]]),))
-    term = LinearTerm(step, np.array([1]), np.array([0.0, -1, 0, 0, 0, 0, 0, 0]))
-    coef, converged = constrained_mode(np.eye(2), np.ones(2), [term], np.array([1]))
-    assert not converged
-    assert np.isfinite(coef).all()
-
-
 def test_repair_barely_changes_a_solution():
     model, directions = MODELS["triple"]
     precision, mode, terms = random_program(np.random.default_rng(5), model)
@@ -192,9 +173,9 @@ def worst_fall(rng, terms, feature, direction):
     for column in range(3):
         knots = np.concatenate([[0.0], *(axis.knots for axis in axes if axis.feature == column)])
         X[:, column] = rng.choice([*knots, *rng.uniform(-4, 10, 5), np.nan, -1e3, 1e3], len(X))
-    own = [axis for axis in axes if axis.feature == feature]
-    values = np.concatenate([axis.knots for axis in own])
-    if not own[0].discrete:
+    along = [axis for axis in axes if axis.feature == feature]
+    values = np.concatenate([axis.knots for axis in along])
+    if not along[0].discrete:
         values = np.r_[values, rng.uniform(-4, 10, 20), -1e3, 1e3]
     totals = []
     for end in np.sort(rng.choice(values, (2, len(X))), axis=0):
@@ -213,7 +194,7 @@ def test_after_repair_no_move_lowers_the_total(name, seed):
     if seed % 2:
         extends = [len(term.axes) == 1 and not term.axes[0].discrete for term in terms]
         slopes = [tuple(rng.normal(size=2)) if flag else None for flag in extends]
-        terms = [replace(term, edge_slopes=own) for term, own in zip(terms, slopes, strict=True)]
+        terms = [replace(term, edge_slopes=pair) for term, pair in zip(terms, slopes, strict=True)]
     mended = repaired(terms, directions)
     for feature in np.flatnonzero(directions):
         assert worst_fall(rng, terms, feature, directions[feature]) > 1e-3

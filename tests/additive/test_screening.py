@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 
 from dmmi.additive.prior.catalogue import product_basis
+from dmmi.additive.prior.kernels import ROUGH
 from dmmi.additive.search.screening import _INFORMATION, Probes, screening_scores, screening_sums
 from dmmi.terms import Axis
 from tests.additive.tables import without_gaps
@@ -19,7 +20,7 @@ def test_a_pairs_score_is_its_dense_evidence_at_the_best_variance(one_set):
     n_rows, bases = places.shape[1], []
     for feature, size in enumerate(SIZES):
         marginal = without_gaps(Axis(feature, np.arange(float(size))), np.full(size, n_rows / size))
-        bases.append(product_basis([marginal], [marginal.factors("rough")], WIDTH, "rough"))
+        bases.append(product_basis([marginal], [marginal.factors(ROUGH)], WIDTH, "rough"))
     y = (places[0] - 2) * (places[1] - 1.5) / 2 + np.random.default_rng(0).normal(size=n_rows)
     partners = Probes(bases, [[0], [1], [2]], WIDTH)
     leaders = partners if one_set else Probes(bases[:1], [[0]], WIDTH)

@@ -28,6 +28,8 @@ MAY_IMPORT = {
     "ssam": BELOW | {"report", "export", "estimator"},
     "mmi": BELOW | {"report", "export", "estimator", "isotonic"},
 }
+# The rooms of the additive fit. Each may import only those before it, and the settings and tuning.
+ROOMS = ["rows", "prior", "joint", "search", "monotone", "model"]
 EDGE = {"sklearn", "pandas", "xarray", "zarr"}
 HEAVY = {"cvxpy", "ortools", "distributed", "matplotlib", "zarr", "xarray"}
 
@@ -76,6 +78,19 @@ def test_no_modules_import_each_other():
     }
     assert "dmmi.data._inputs" in graph["dmmi.data._grids"]
     TopologicalSorter(graph).prepare()  # raises CycleError, with the modules
+
+
+@pytest.mark.parametrize("room", ROOMS)
+def test_the_additive_fits_rooms_need_only_those_before_them(room):
+    assert {path.parent.name for path in PACKAGE.glob("additive/*/__init__.py")} == set(ROOMS)
+    allowed = {*ROOMS[: ROOMS.index(room) + 1], "_settings", "_limits", "tuning"}
+    names = [name.split(".") for path in files(f"additive/{room}") for name in imports(path)]
+    assert {name[2] for name in names if name[:2] == ["dmmi", "additive"]} <= allowed
+
+
+@pytest.mark.parametrize("folder", ["dmmi/additive", "benchmarks", "docs"])
+def test_few_files_lie_loose(folder):
+    assert sum(path.is_file() for path in (PACKAGE.parent / folder).iterdir()) <= 14
 
 
 @pytest.mark.parametrize("part", ["runtime", "terms", "losses", "isotonic", "additive", "ssam", "mmi"])

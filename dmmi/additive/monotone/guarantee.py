@@ -22,13 +22,13 @@ _ROUNDING = 1e-13  # of the terms' largest values
 def is_monotone(terms: Sequence[Term], directions: Ints, feature: int) -> bool:
     """Whether the guarantee holds for this feature, to rounding. It does for one with no direction."""
     direction = int(directions[feature])
-    own = [terms[number] for number in _holding(terms, feature)]
-    if not direction or not own:
+    holders = [terms[number] for number in _holding(terms, feature)]
+    if not direction or not holders:
         return True
-    if any(direction * slope < 0 for slope in own[0].edge_slopes or ()):
+    if any(direction * slope < 0 for slope in holders[0].edge_slopes or ()):
         return False
-    size = sum(np.abs(term.values).max() for term in own)
-    return bool(np.all(_deficits(own, feature, direction) <= _ROUNDING * size))
+    size = sum(np.abs(term.values).max() for term in holders)
+    return bool(np.all(_deficits(holders, feature, direction) <= _ROUNDING * size))
 
 
 def repaired(terms: Sequence[Term], directions: Ints) -> list[Term]:
@@ -40,8 +40,8 @@ def repaired(terms: Sequence[Term], directions: Ints) -> list[Term]:
     terms = list(terms)
     for feature in np.flatnonzero(directions).tolist():
         if numbers := _holding(terms, feature):
-            own = [terms[number] for number in numbers]
-            terms[numbers[0]] = _repaired_first(own, feature, int(directions[feature]))
+            holders = [terms[number] for number in numbers]
+            terms[numbers[0]] = _repaired_first(holders, feature, int(directions[feature]))
     return terms
 
 
@@ -56,12 +56,12 @@ def _holding(terms: Sequence[Term], feature: int) -> list[int]:
     return sorted(numbers, key=lambda number: len(terms[number].axes) > 1)
 
 
-def _deficits(own: Sequence[Term], feature: int, direction: int) -> Floats:
+def _deficits(holders: Sequence[Term], feature: int, direction: int) -> Floats:
     """How much more the first term must rise on each interval between the feature's knots."""
-    knots = all_knots((axis for term in own for axis in term.axes), feature)
-    least = [np.min(direction * np.diff(_profiles(term, feature, knots)), axis=0) for term in own]
+    knots = all_knots((axis for term in holders for axis in term.axes), feature)
+    least = [np.min(direction * np.diff(_profiles(term, feature, knots)), axis=0) for term in holders]
     deficits = np.maximum(-np.sum(least, axis=0), 0.0)
-    return np.maximum(deficits, -least[0]) if len(own[0].axes) == 1 else deficits
+    return np.maximum(deficits, -least[0]) if len(holders[0].axes) == 1 else deficits
 
 
 def _profiles(term: Term, feature: int, knots: Floats) -> Floats:
@@ -73,16 +73,16 @@ def _profiles(term: Term, feature: int, knots: Floats) -> Floats:
     return profiles + term.past_edges(knots) if term.edge_slopes else profiles
 
 
-def _repaired_first(own: Sequence[Term], feature: int, direction: int) -> Term:
-    term = own[0]
+def _repaired_first(holders: Sequence[Term], feature: int, direction: int) -> Term:
+    term = holders[0]
     if term.edge_slopes:
         below, above = (slope if direction * slope > 0 else 0.0 for slope in term.edge_slopes)
         term = replace(term, edge_slopes=(below, above))
-    deficits = _deficits([term, *own[1:]], feature, direction)
+    deficits = _deficits([term, *holders[1:]], feature, direction)
     if not deficits.any():
         return term
 
-    knots = all_knots((axis for each in own for axis in each.axes), feature)
+    knots = all_knots((axis for each in holders for axis in each.axes), feature)
     lift = np.r_[0.0, np.cumsum(deficits)]
     profiles = _profiles(term, feature, knots) + direction * (lift - lift.mean())
     if len(term.axes) == 1:  # rounding must not leave a dip in a flat stretch

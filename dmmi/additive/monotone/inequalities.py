@@ -1,4 +1,4 @@
-"""The guarantee of `_monotone` as linear inequalities, G x + g ≥ 0, without ever forming G.
+"""The guarantee as linear inequalities, G x ≥ 0, without ever forming G.
 
 The unknowns x are the coefficients, then a *floor* for each interaction, constrained feature and interval. A
 feature has three kinds of inequality:
@@ -8,6 +8,7 @@ feature has three kinds of inequality:
     interaction's rise - floor ≥ 0          for each of its own intervals, and each cell of its other axes
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,12 +29,11 @@ _UNTILED = 40  # up to this many functions, tiles cost more than they save
 
 @dataclass(frozen=True)
 class LinearTerm:
-    """A term whose flat table is `basis.values(coef[columns][None])[0] + fixed`."""
+    """A term whose flat table is `basis.values(coef[columns][None])[0]`."""
 
     basis: Basis
     columns: Ints
     """The place of each function among the coefficients. No two terms share one."""
-    fixed: Floats
 
     @property
     def features(self) -> tuple[int, ...]:
@@ -63,26 +63,24 @@ def solve(factor: Floats, right: Floats) -> Floats:
 
 
 class _Rises:
-    """A term's rises along one feature: `(steps * coef) @ others.T + fixed`, by interval and other cell."""
+    """A term's rises along one feature: `(steps * coef) @ others.T`, by interval and other cell."""
 
     def __init__(self, term: LinearTerm, feature: int, direction: int, knots: Floats) -> None:
-        basis, side = term.basis, term.features.index(feature)
+        basis = term.basis
+        side = term.features.index(feature)
         axis = basis.axes[side]
         # A level that the term has no knot for is read from the unseen slot, and not from its neighbours.
         ends = knots if axis.discrete or len(basis.axes) == 1 else axis.knots
         places = axis.places(ends)
-
-        def rises(table: Floats) -> Floats:
-            return direction * np.diff(read_functions(np.array(table, np.float64, order="C"), places)).T
-
-        fixed = np.moveaxis(term.fixed.reshape([each.size for each in basis.axes]), side, -1)
-        self.fixed = np.ascontiguousarray(rises(fixed.reshape(-1, axis.size)))
-        self._step_factors, self._step_index = rises(basis.factors[side]), basis.index[side]
+        factors = np.array(basis.factors[side], np.float64, order="C")
+        self._step_factors = direction * np.diff(read_functions(factors, places)).T
+        self._step_index = basis.index[side]
         self._other_factors, self._other_index = _other_factors(basis, side)
         self.steps = np.ascontiguousarray(self._step_factors[:, self._step_index])
         self.others = np.ascontiguousarray(self._other_factors[:, self._other_index])
         self.heights = np.abs(basis.factors[side]).max(axis=1)[self._step_index]
         self.ends = ends
+        self.shape = len(self.steps), len(self.others)
 
     def shares(self, knots: Floats) -> Floats:
         """(intervals between `knots`, own intervals): how much of the second's length the first is."""
@@ -168,15 +166,12 @@ class FeatureConstraints:
         # With no main effect the first kind of inequality is void, and with no floors it repeats the second.
         n_alone = len(knots) - 1 if self._main and self.n_floors else 0
         self._alone, self._sums, *cells = spans(
-            [n_alone, len(knots) - 1, *(each.fixed.size for each in rises)]
+            [n_alone, len(knots) - 1, *(math.prod(each.shape) for each in rises)]
         )
         self.size = cells[-1].stop if cells else self._sums.stop
         functions = spans([each.steps.shape[1] for each in rises], self._n_main)
         floors = spans([len(each.steps) for each in rises])
         self._interactions = list(zip(rises, functions, floors, cells, strict=True))
-
-        fixed = self._main.fixed[:, 0] if self._main else np.zeros(len(knots) - 1)
-        self._offsets = np.concatenate([fixed[:n_alone], fixed, *(each.fixed.ravel() for each in rises)])
 
     def apply(self, coef: Floats, floors: Floats) -> Floats:
         """G x."""
@@ -184,37 +179,39 @@ class FeatureConstraints:
         main = self._steps @ coef[: self._n_main]
         out[self._alone] = main[self._alone]
         out[self._sums] = main + self._shares @ floors
-        for rises, functions, own, cells in self._interactions:
-            table = out[cells].reshape(rises.fixed.shape)
-            np.subtract((rises.steps * coef[functions]) @ rises.others.T, floors[own, None], out=table)
+        for rises, functions, span, cells in self._interactions:
+            table = out[cells].reshape(rises.shape)
+            np.subtract((rises.steps * coef[functions]) @ rises.others.T, floors[span, None], out=table)
         return out
 
     def transposed(self, amounts: Floats) -> tuple[Floats, Floats]:
         """Gᵀ amounts, for the coefficients and for the floors."""
-        on_coef, on_floors = np.empty(len(self.columns)), amounts[self._sums] @ self._shares
+        on_coef = np.empty(len(self.columns))
+        on_floors = amounts[self._sums] @ self._shares
         on_coef[: self._n_main] = amounts[self._sums] @ self._steps
         on_coef[: self._n_main] += amounts[self._alone] @ self._steps[self._alone]
-        for rises, functions, own, cells in self._interactions:
-            table = amounts[cells].reshape(rises.fixed.shape)
+        for rises, functions, span, cells in self._interactions:
+            table = amounts[cells].reshape(rises.shape)
             on_coef[functions] = np.einsum("if,if->f", table @ rises.others, rises.steps)
-            on_floors[own] -= table.sum(axis=1)
+            on_floors[span] -= table.sum(axis=1)
         return on_coef, on_floors
 
     def values(self, coef: Floats) -> Floats:
-        """G x + g, with each floor at its interaction's least rise."""
+        """G x, with each floor at its interaction's least rise."""
         floors = np.zeros(self.n_floors)
-        values = self.apply(coef, floors) + self._offsets
-        for rises, _, own, cells in self._interactions:
-            floors[own] = values[cells].reshape(rises.fixed.shape).min(axis=1)
-        return self.apply(coef, floors) + self._offsets
+        values = self.apply(coef, floors)
+        for rises, _, span, cells in self._interactions:
+            floors[span] = values[cells].reshape(rises.shape).min(axis=1)
+        return self.apply(coef, floors)
 
     def scales(self, variances: Floats) -> Floats:
         """A unit for each inequality: its typical value, if the coefficients had these variances."""
-        out, floors = np.empty(self.size), np.empty(self.n_floors)
+        out = np.empty(self.size)
+        floors = np.empty(self.n_floors)
         main = self._main.scales(variances[: self._n_main]) if self._main else np.zeros(len(self._steps))
-        for rises, functions, own, cells in self._interactions:
-            floors[own] = rises.scales(variances[functions])
-            out[cells] = np.repeat(floors[own], len(rises.others))
+        for rises, functions, span, cells in self._interactions:
+            floors[span] = rises.scales(variances[functions])
+            out[cells] = np.repeat(floors[span], len(rises.others))
         sums = main + self._shares @ floors
         out[self._alone], out[self._sums] = main[self._alone], np.where(sums > 0, sums, 1.0)
         return out
@@ -232,16 +229,17 @@ class FeatureConstraints:
         Measured from the weighted mean of its rises, a floor is tied to the coefficients only by the sums.
         So Woodbury's identity needs a matrix no larger than the number of intervals.
         """
-        means, totals = np.zeros((self.n_floors, len(self.columns))), np.empty(self.n_floors)
+        means = np.zeros((self.n_floors, len(self.columns)))
+        totals = np.empty(self.n_floors)
         sums = np.empty((len(self._steps), len(self.columns)))
         sums[:, : self._n_main] = self._steps
         spreads = []
-        for rises, functions, own, cells in self._interactions:
-            table = weights[cells].reshape(rises.fixed.shape)
-            totals[own] = table.sum(axis=1)
+        for rises, functions, span, cells in self._interactions:
+            table = weights[cells].reshape(rises.shape)
+            totals[span] = table.sum(axis=1)
             weighted = (table @ rises.others) * rises.steps
-            means[own, functions] = mean = weighted / totals[own, None]
-            sums[:, functions] = self._shares[:, own] @ mean
+            means[span, functions] = mean = weighted / totals[span, None]
+            sums[:, functions] = self._shares[:, span] @ mean
             spreads.append((functions, rises.gram(table) - mean.T @ weighted))
 
         coupling = (self._shares / totals) @ self._shares.T

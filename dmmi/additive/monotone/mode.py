@@ -40,7 +40,7 @@ def constrain(mode: Mode, directions: Ints) -> Mode:
         if _is_constrained(component, directions):
             assert isinstance(component.basis, Basis)
             columns = precision.curvature.joint_rows(span)
-            terms.append(LinearTerm(component.basis, columns, np.zeros(component.values.shape[1])))
+            terms.append(LinearTerm(component.basis, columns))
     solved: list[bool] = []
     step = partial(_projected_step, precision, terms, directions, solved)
     point = joint.at(estimate)

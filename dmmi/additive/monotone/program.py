@@ -1,10 +1,13 @@
 """The posterior mode under monotone directions: a quadratic program, by an interior-point method.
 
 The method is Mehrotra's predictor and corrector (Nocedal and Wright, Numerical Optimization, section 16.6).
-It departs from the book in that each inequality gives a little under its multiplier z: G x + g + δz ≥ 0.
+It departs from the book in that each inequality gives a little under its multiplier z: G x + δz ≥ 0.
 Then there is always an interior, the multipliers are unique where inequalities coincide, and no weight in
-Newton's equations passes 1/δ. `_monotone.repaired` takes up what little is given.
-The multipliers also take steps of their own length, which saves iterations.
+Newton's equations passes 1/δ. `guarantee.repaired` takes up what little is given.
+The multipliers also take steps of a separate length, which saves iterations.
+
+No library's solver serves here: each wants G as a matrix, and G is dense, with a row for every cell of every
+constrained interaction. `inequalities` applies it one axis at a time.
 """
 
 from collections.abc import Sequence
@@ -18,8 +21,6 @@ from dmmi.additive.monotone.guarantee import all_knots
 from dmmi.additive.monotone.inequalities import FeatureConstraints, LinearTerm, cholesky, solve, spans
 from dmmi.runtime import check_cancelled
 
-__all__ = ["LinearTerm", "constrained_mode"]
-
 _SOFTNESS = 1e-11  # δ, for an inequality in its own unit
 _GAP = 1e-7  # the duality gap at which to stop, as a share of the objective
 _SHORTFALL = 1e-6  # the most that a solution may break an inequality by, as a share of the mode's worst
@@ -32,16 +33,15 @@ _MAX_STEPS = 150
 def constrained_mode(
     precision: Floats, mode: Floats, terms: Sequence[LinearTerm], directions: Ints
 ) -> tuple[Floats, bool]:
-    """Minimise ½ (coef - mode)ᵀ precision (coef - mode) under the guarantee of `_monotone`.
+    """Minimise ½ (coef - mode)ᵀ precision (coef - mode) under the guarantee.
 
-    Returns the coefficients, and whether they converged. They do not if the terms' fixed parts leave no way
-    to meet the guarantee. Either way, pass the resulting terms through `repaired`.
+    Returns the coefficients, and whether they converged. Pass the resulting terms through `repaired`.
     """
     features = []
     for feature in np.flatnonzero(directions).tolist():
-        own = [term for term in terms if feature in term.features]
-        if own and len(all_knots((axis for term in own for axis in term.basis.axes), feature)) > 1:
-            features.append(FeatureConstraints(own, feature, int(directions[feature])))
+        holders = [term for term in terms if feature in term.features]
+        if holders and len(all_knots((axis for term in holders for axis in term.basis.axes), feature)) > 1:
+            features.append(FeatureConstraints(holders, feature, int(directions[feature])))
     if not features:
         return mode, True
     constraints = _Constraints(features)
@@ -54,7 +54,8 @@ def constrained_mode(
 
     # The other coefficients follow the bound ones linearly, so they are left out of the iterations.
     free = np.setdiff1d(np.arange(len(mode)), bound)
-    order, n = np.r_[free, bound], len(free)
+    order = np.r_[free, bound]
+    n = len(free)
     factor = cholesky(precision[np.ix_(order, order)])
     move, converged = _interior_point(factor[n:, n:], constraints, values / worst, scales)
     coef = mode.astype(np.float64)
@@ -69,20 +70,20 @@ class _Constraints:
 
     def __init__(self, features: Sequence[FeatureConstraints]) -> None:
         self.columns = np.unique(np.concatenate([feature.columns for feature in features]))
-        owns = [self.columns.searchsorted(feature.columns) for feature in features]
-        self.parts = list(zip(features, owns, spans([feature.size for feature in features]), strict=True))
+        columns = [self.columns.searchsorted(feature.columns) for feature in features]
+        self.parts = list(zip(features, columns, spans([feature.size for feature in features]), strict=True))
 
     @cached_property
     def entries(self) -> list[Ints]:
         """Where each feature's block lies in a flat matrix of the coefficients."""
-        return [(own[:, None] * len(self.columns) + own).ravel() for _, own, _ in self.parts]
+        return [(places[:, None] * len(self.columns) + places).ravel() for _, places, _ in self.parts]
 
     def values(self, coef: Floats) -> Floats:
-        """G x + g, with the floors as high as they can be."""
-        return np.concatenate([feature.values(coef[own]) for feature, own, _ in self.parts])
+        """G x, with the floors as high as they can be."""
+        return np.concatenate([feature.values(coef[places]) for feature, places, _ in self.parts])
 
     def scales(self, variances: Floats) -> Floats:
-        return np.concatenate([feature.scales(variances[own]) for feature, own, _ in self.parts])
+        return np.concatenate([feature.scales(variances[places]) for feature, places, _ in self.parts])
 
     def crowding(self) -> Floats:
         return np.concatenate([feature.crowding() for feature, _, _ in self.parts])
@@ -90,8 +91,8 @@ class _Constraints:
     def transposed(self, amounts: Floats) -> Floats:
         """The coefficients' part of Gᵀ amounts."""
         out = np.zeros(len(self.columns))
-        for feature, own, span in self.parts:
-            out[own] += feature.transposed(amounts[span])[0]
+        for feature, places, span in self.parts:
+            out[places] += feature.transposed(amounts[span])[0]
         return out
 
 
@@ -100,24 +101,27 @@ class _Newton:
 
     def __init__(self, precision: Floats, constraints: _Constraints, weights: Floats) -> None:
         matrix = precision.copy()
-        self._weights, self._parts = weights, []
-        for (feature, own, span), entries in zip(constraints.parts, constraints.entries, strict=True):
+        self._weights = weights
+        self._parts = []
+        for (feature, places, span), entries in zip(constraints.parts, constraints.entries, strict=True):
             elimination = feature.eliminate_floors(weights[span])
             np.add.at(matrix.ravel(), entries, elimination.gram.ravel())
-            self._parts.append((feature, own, span, elimination))
+            self._parts.append((feature, places, span, elimination))
         self._factor = cholesky(matrix)
 
     def step(self, gradient: Floats, dual: Floats, wanted: Floats) -> tuple[Floats, Floats, Floats]:
         """The changes in the coefficients, in G x and in the multipliers, with G Δx + Δz / W = `wanted`."""
         amounts = dual + self._weights * wanted
-        right, of_floors = -gradient, []
-        for feature, own, span, elimination in self._parts:
+        right = -gradient
+        of_floors = []
+        for feature, places, span, elimination in self._parts:
             on_coef, on_floors = feature.transposed(amounts[span])
-            right[own] += on_coef + elimination.carried(on_floors)
+            right[places] += on_coef + elimination.carried(on_floors)
             of_floors.append(on_floors)
-        coef, applied = solve(self._factor, right), np.empty(len(amounts))
-        for (feature, own, span, elimination), on_floors in zip(self._parts, of_floors, strict=True):
-            applied[span] = feature.apply(coef[own], elimination.floors(on_floors, coef[own]))
+        coef = solve(self._factor, right)
+        applied = np.empty(len(amounts))
+        for (feature, places, span, elimination), on_floors in zip(self._parts, of_floors, strict=True):
+            applied[span] = feature.apply(coef[places], elimination.floors(on_floors, coef[places]))
         return coef, applied, self._weights * (wanted - applied)
 
 
@@ -128,7 +132,8 @@ def _interior_point(
 
     `factor` is the lower Cholesky factor of the precision.
     """
-    precision, softness = factor @ factor.T, _SOFTNESS * scales**2
+    precision = factor @ factor.T
+    softness = _SOFTNESS * scales**2
     # A floor's many inequalities weigh as one in the barrier, or they would crowd out the sums.
     barrier = 1 / constraints.crowding()
     move = np.zeros(len(precision))
@@ -140,7 +145,8 @@ def _interior_point(
 
     for _ in range(_MAX_STEPS):
         check_cancelled()
-        gradient, gap = precision @ move, slack @ dual
+        gradient = precision @ move
+        gap = slack @ dual
         allowed = _GAP * (move @ gradient) / 2
         if gap <= allowed and infeasibility <= _GAP:
             imbalance = gradient - constraints.transposed(dual)
