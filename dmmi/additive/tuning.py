@@ -69,11 +69,9 @@ class Tuning:
     """Unless the table is wide, main effects pay only this until their first joint fit."""
 
     # The prior on a term's variance.
-    pooling: float = 0.2
-    """The precision with which its log is pulled to the median of its order."""
     plausible: tuple[float, float] = (1.0, 0.3)
     caution: float = 2.0
-    """Above the plausible variance of a main effect or an interaction, its log meets this precision too."""
+    """Above the plausible variance of a main effect or an interaction, its log meets this precision."""
     flat_ratio: float = 1e4
     """Of an effect that is not shrunk. It stays finite even if it separates the classes."""
     least_dispersion: float = 1e-7

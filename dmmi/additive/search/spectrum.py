@@ -72,7 +72,7 @@ class Spectrum:
         if self._directions is not None:
             q = (q[:, None] @ self._directions)[:, 0]
         squares = q * q / (2 * dispersion)
-        scores = self._gain @ squares[:, fixed:].ravel() - self._cost - expected.pull(self._log_ratios)
+        scores = self._gain @ squares[:, fixed:].ravel() - self._cost
         best = int(np.argmax(scores - expected.restraint(self._log_ratios)))
         q[:, fixed:] *= self._gain[best].reshape(len(q), -1)
         return Component(

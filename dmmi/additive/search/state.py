@@ -11,7 +11,7 @@ from dmmi._types import Floats
 from dmmi.additive._settings import Features
 from dmmi.additive.joint.estimate import Component, Estimate
 from dmmi.additive.joint.passes import Linearised
-from dmmi.additive.joint.variances import RatioPrior, pooled_priors
+from dmmi.additive.joint.variances import RatioPrior
 from dmmi.additive.prior.axes import SampleAxes
 from dmmi.additive.prior.catalogue import Catalogue, Offer, Prior
 from dmmi.additive.prior.charges import Charges
@@ -33,8 +33,6 @@ class Expectations:
     """What the model's terms so far suggest of any one."""
 
     charges: Charges
-    ratios: dict[int, RatioPrior]
-    """By order. That of order 0 is for terms that are not ordinary."""
     curve_charge: float
     """The log odds against a curve, where most main effects are lines."""
 
@@ -161,20 +159,13 @@ class Search(ABC):
 
     def expectations(self) -> Expectations:
         components = self.components
-        ratios = pooled_priors(list(components.values()))
-        highest = np.log(_LARGEST_VARIANCE / self.dispersion) if self.loss.may_separate else np.inf
-        for order, prior in ratios.items():
-            plausible = np.log(TUNING.plausible[order > 1] / self.dispersion)
-            ratios[order] = replace(prior, highest=highest, plausible=plausible)
         is_line = [
             self.candidates[term].is_line_best
             for term, component in components.items()
             if self.candidates[term].may_bend and component.evidence > _CLEAR_EVIDENCE
         ]
         odds = (is_line.count(True) + _EVEN_ODDS) / (is_line.count(False) + _EVEN_ODDS)
-        return Expectations(
-            Charges(components, self.settings, self.is_lenient), ratios, max(0.0, np.log(odds))
-        )
+        return Expectations(Charges(components, self.settings, self.is_lenient), max(0.0, np.log(odds)))
 
     def choose(
         self, candidate: Candidate, residual_sums: Floats, expected: Expectations, priors: Sequence[Prior]
@@ -188,7 +179,8 @@ class Search(ABC):
             # A jagged curve of a trait would only take over the groups' intercepts.
             priors = [prior for prior in priors if not prior.kernel.is_jagged] or priors
         sums = candidate.partial_sums(residual_sums)
-        ratios = expected.ratios[len(term) if role == "ordinary" else 0]
+        highest = np.log(_LARGEST_VARIANCE / self.dispersion) if self.loss.may_separate else np.inf
+        ratios = RatioPrior(highest, np.log(TUNING.plausible[len(term) > 1] / self.dispersion))
         fits = [candidate.spectrum(prior).fit(sums, self.dispersion * discount, ratios) for prior in priors]
         # Of equal kernels the first wins, by a margin that rounding cannot overturn.
         scores = np.array([fit.evidence for fit in fits]) - doubt - 1e-5 * np.arange(len(fits))
