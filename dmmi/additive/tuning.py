@@ -54,13 +54,9 @@ class Tuning:
     """The weight of a feature's fitted curve in the kernel that it brings to interactions."""
 
     # Charges. Triples of numbers are for a main effect, a pair and a triple.
-    charge: tuple[float, float, float] = (0.3, 0.0, 0.0)
-    """Besides the log odds against a term, which are learned from how many like it are in the model."""
-    prior_count: tuple[float, float, float] = (1.0, 0.25, 0.25)
-    """Added to that count. Under 1, the first term of its kind pays more."""
+    prior_count: float = 0.25
+    """Added to the number of like terms in the model. Under 1, the first of its kind pays more."""
     least_charge: tuple[float, float, float] = (0.5, 0.5, 2.0)
-    first_term_charge: float = 3.0
-    """What all terms together must gain beyond their charges, or the model is a constant."""
     detail_charge: float = 5.0
     """For each step, bend or lone value that a curve adds to its kernel."""
     discount_charge: float = 2.0

@@ -94,8 +94,7 @@ def prune(
             free[weakest] = fresh
             continue
         is_too_many = settings.max_terms is not None and len(shown) > settings.max_terms
-        is_all_doubtful = sum(margin.values()) < TUNING.first_term_charge and len(shown) == len(free)
-        if margin[weakest] > 0 and not is_too_many and not is_all_doubtful:
+        if margin[weakest] > 0 and not is_too_many:
             break
         evidence.drop(weakest)
         dropped.append(weakest)

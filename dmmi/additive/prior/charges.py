@@ -44,5 +44,5 @@ class Charges:
             return TUNING.lenient_charge
         kind = self._kind(term)
         others = self._found[kind] - (term in self._active)
-        log_odds = log(max(self._possible(*kind) - others, 1) / (others + TUNING.prior_count[len(term) - 1]))
-        return max(TUNING.charge[len(term) - 1] + log_odds, TUNING.least_charge[len(term) - 1])
+        log_odds = log(max(self._possible(*kind) - others, 1) / (others + TUNING.prior_count))
+        return max(log_odds, TUNING.least_charge[len(term) - 1])
