@@ -16,11 +16,11 @@ _LEADING_PAIRS = 24  # each costs a screening of all features
 
 
 class Screen:
-    """Proposes interactions. One that was tried comes again only if its score has clearly risen."""
+    """Proposes interactions. None comes twice."""
 
     def __init__(self, search: Search) -> None:
         self._search = search
-        self._tried: dict[Features, float] = {}
+        self._tried: set[Features] = set()
 
     def promising(self) -> list[Features]:
         search = self._search
@@ -44,11 +44,11 @@ class Screen:
         margins = {
             term: np.float32(charges.margin(term, score / search.discount(term)))
             for term, score in scores.items()
-            if self._is_open(term) and score > self._tried.get(term, -np.inf)
+            if self._is_open(term) and term not in self._tried
         }
         best = [term for term in margins if margins[term] > -TUNING.screening_slack]
         best = sorted(best, key=lambda term: -margins[term])[: TUNING.candidates + len(strength) // 4]
-        self._tried |= {term: 1.3 * scores[term] + 1 for term in best}
+        self._tried.update(best)
         return best
 
     def _is_open(self, term: Features) -> bool:

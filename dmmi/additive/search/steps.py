@@ -68,8 +68,6 @@ def add_interactions(search: Backfit, bar: tqdm) -> None:
         bar.update()
         if search.is_saturated or not _try_interactions(search, screen):
             break
-    if not all(candidate.is_main for candidate in search.active):
-        refine(search, [candidate for candidate in search.everything if candidate.is_main])
     search.settle(search.everything)
     undo_overfits(search)
 
