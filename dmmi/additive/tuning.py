@@ -68,6 +68,10 @@ class Tuning:
     plausible: tuple[float, float] = (1.0, 0.3)
     caution: float = 2.0
     """Above the plausible variance of a main effect or an interaction, its log meets this precision."""
+    variance_step: float = 10.0
+    """The most that one update multiplies or divides a variance by."""
+    largest_variance: float = 1e4
+    """On a log or logit scale."""
     flat_ratio: float = 1e4
     """Of an effect that is not shrunk. It stays finite even if it separates the classes."""
     least_dispersion: float = 1e-7

@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 from scipy.stats import multivariate_normal
 
 from dmmi.additive.prior.details import choose_details, possible_details, sharpest_step
+from dmmi.additive.prior.kernels import SMOOTH
 from dmmi.terms import Axis
 from tests.additive.tables import without_gaps
 

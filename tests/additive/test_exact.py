@@ -218,7 +218,7 @@ def test_an_effect_and_its_standard_error(term, from_reference):
 
 def test_each_terms_joint_evidence_and_degrees_of_freedom():
     fit, whole = Fit(), Process(covariance(X, X))
-    evidence, dof = Evidence(fit.joint, fit.point.estimate, fit.precision), fit.precision.dof
+    evidence, dof = Evidence(fit.point.estimate, fit.precision), fit.precision.dof
     for number, term in enumerate(RATIOS):
         without = Process(covariance(X, X, set(RATIOS) - {term}))
         assert_allclose(evidence.of(number), whole.log_evidence - without.log_evidence, atol=1e-6)
@@ -228,7 +228,7 @@ def test_each_terms_joint_evidence_and_degrees_of_freedom():
 
 def test_dropping_a_term_is_fitting_without_it():
     fit = Fit()
-    evidence = Evidence(fit.joint, fit.point.estimate, fit.precision)
+    evidence = Evidence(fit.point.estimate, fit.precision)
     evidence.drop(3)
     prior = covariance(X, X, [(0,), (1,), (2,)])
     mains, fewer = Process(prior), Process(covariance(X, X, [(1,), (2,)]))

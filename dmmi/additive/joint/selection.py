@@ -7,7 +7,7 @@ import numpy as np
 from dmmi.additive._settings import Settings
 from dmmi.additive.joint.curvature import Precision
 from dmmi.additive.joint.estimate import Estimate
-from dmmi.additive.joint.evidence import DOUBTFUL, Evidence
+from dmmi.additive.joint.evidence import Evidence
 from dmmi.additive.joint.mode import Joint, Mode, Point
 from dmmi.additive.joint.variances import retune
 from dmmi.additive.prior.charges import Charges
@@ -23,7 +23,7 @@ def finish_jointly(joint: Joint, estimate: Estimate, settings: Settings) -> Mode
     if is_cheap and not estimate.loss.is_quadratic:
         precision = joint.precision(point)
     point = joint.with_dispersion(point, precision)
-    evidence = Evidence(joint, point.estimate, precision)
+    evidence = Evidence(point.estimate, precision)
     of_terms = np.array([evidence.of(term) for term in range(len(point.estimate.components))])
     return Mode(joint, point, precision, of_terms, tolerance, converged)
 
@@ -38,59 +38,39 @@ def select_jointly(joint: Joint, estimate: Estimate, settings: Settings) -> tupl
 def tune_jointly(joint: Joint, estimate: Estimate, settings: Settings) -> tuple[Estimate, Precision]:
     """The same, but for the last passes over the rows, so the estimate is only near the mode."""
     start = joint.at(estimate)
-    if not estimate.loss.is_quadratic:
-        start = _sane_start(joint, start)
     precision = joint.precision(start)
     point, _ = joint.mode(start, precision, tolerance=1.0)
-    if not estimate.loss.is_quadratic and _has_left_quadratic(start, point, precision):
+    moved = np.vdot(start.descent, precision.solve(start.descent)) / estimate.dispersion
+    if not estimate.loss.is_quadratic and moved > precision.dof.sum():  # the curvature has moved too
         precision = joint.precision(point)
     estimate = joint.with_dispersion(point, precision).estimate
     for update in range(TUNING.variance_updates):
         estimate, precision = retune(estimate, precision)
         if update % 2:
-            estimate, precision = prune(joint, estimate, precision, settings)
+            estimate, precision = prune(estimate, precision, settings)
     return estimate, precision
 
 
-def _has_left_quadratic(start: Point, mode: Point, precision: Precision) -> bool:
-    """Whether the curvature at the start is no guide at the mode.
-
-    A rare class hardly shows in the deviance, but its fit gains far less than the quadratic promised.
-    """
-    promised = float(np.vdot(start.descent, precision.solve(start.descent)))
-    gained = max(start.objective - mode.objective, DOUBTFUL * start.estimate.dispersion)
-    return mode.deviance < 0.7 * start.deviance or promised > 5 * gained
-
-
-def _sane_start(joint: Joint, point: Point) -> Point:
-    """Terms that chose at once, or in a sweep that was cut short, may overshoot together."""
-    halves = np.where(np.arange(len(point.estimate.precisions)), 0.5, 1)
-    while np.vdot(point.descent[:, 1:], point.estimate.coef[:, 1:]) < -point.objective / 4:
-        halved = joint.at(point.estimate.with_coef(point.estimate.coef * halves))
-        if halved.objective >= point.objective:
-            break
-        point = halved
-    return point
-
-
-def prune(
-    joint: Joint, estimate: Estimate, precision: Precision, settings: Settings
-) -> tuple[Estimate, Precision]:
+def prune(estimate: Estimate, precision: Precision, settings: Settings) -> tuple[Estimate, Precision]:
     """Drop terms one at a time, the weakest first, until all pay their charge and `max_terms` holds."""
-    evidence = Evidence(joint, estimate, precision)
+    evidence = Evidence(estimate, precision)
     components = estimate.components
+
+    def judged(term: int) -> float:
+        # A term with many functions outside the joint ones was weighed better on its whole Gram matrix.
+        if precision.is_exact(estimate.spans[term]):
+            return evidence.of(term) - components[term].kernel_charge
+        return components[term].evidence
+
     shown = {n: c.features for n, c in enumerate(components) if not settings.is_hidden(c.features)}
-    free = {n: evidence.of(n) for n, component in enumerate(components) if component.role == "ordinary"}
-    inexact = {n for n in free if not precision.is_exact(estimate.spans[n])}
+    free = {n: judged(n) for n, component in enumerate(components) if component.role == "ordinary"}
     dropped: list[int] = []
     while free:
         charges = Charges(shown.values(), settings)
-        margin = {n: charges.margin(shown[n], free[n] - components[n].kernel_charge) for n in free}
-        # Backfitting has already weighed a large term on its whole Gram matrix, which is the better judge.
-        margin |= {n: max(margin[n], DOUBTFUL) for n in inexact & margin.keys()}
+        margin = {n: charges.margin(shown[n], free[n]) for n in free}
         weakest = min(margin, key=lambda n: (np.float32(margin[n]), -n))
         # Dropping others may have changed it.
-        if not np.isclose(fresh := evidence.of(weakest), free[weakest], equal_nan=True):
+        if not np.isclose(fresh := judged(weakest), free[weakest], equal_nan=True):
             free[weakest] = fresh
             continue
         is_too_many = settings.max_terms is not None and len(shown) > settings.max_terms

@@ -6,8 +6,9 @@ import numpy as np
 
 from dmmi._types import Floats
 from dmmi.additive.joint.curvature import Precision
-from dmmi.additive.joint.estimate import Estimate
+from dmmi.additive.joint.estimate import Component, Estimate
 from dmmi.additive.tuning import TUNING
+from dmmi.losses import Loss
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,19 @@ class RatioPrior:
         return np.where(log_ratios > self.highest, np.inf, TUNING.caution * excess**2 / 2)
 
 
+def ratio_prior(loss: Loss, dispersion: float, order: int, present: Component | None) -> RatioPrior:
+    """For a term of this order, which is in the model as `present`.
+
+    Where events are rare or classes separate, the loss's quadratic holds only near the fit, and can promise
+    any gain. So on such a scale a variance starts as plausible, grows by steps, and has a bound.
+    """
+    plausible = TUNING.plausible[order > 1] / dispersion
+    if not loss.may_separate:
+        return RatioPrior(np.inf, np.log(plausible))
+    reach = max(plausible, TUNING.variance_step * present.ratio if present else 0.0)
+    return RatioPrior(np.log(min(reach, TUNING.largest_variance / dispersion)), np.log(plausible))
+
+
 def retune(estimate: Estimate, precision: Precision) -> tuple[Estimate, Precision]:
     """One update of each variance ratio, by Fellner and Schall's rule, and the mode that goes with them."""
     coef = estimate.coef
@@ -35,7 +49,9 @@ def retune(estimate: Estimate, precision: Precision) -> tuple[Estimate, Precisio
         if precision.is_exact(span):
             shrunk = slice(span.start + component.basis.n_fixed, span.stop)
             factor = (squares[shrunk].sum() / component.discount + 1e-3) / (dof[shrunk].sum() + 1e-3)
-            ratio = min(component.ratio * np.clip(factor, 0.1, 10), 1e9)
+            factor = np.clip(factor, 1 / TUNING.variance_step, TUNING.variance_step)
+            prior = ratio_prior(estimate.loss, estimate.dispersion, len(component.features), component)
+            ratio = min(component.ratio * factor, np.exp(prior.highest), 1e9)
             component = replace(component, ratio=ratio)
         components.append(component)
     tuned = replace(estimate, components=tuple(components))

@@ -99,15 +99,10 @@ class AllRows(Search):
             )
             if term not in before:
                 if expected.charges.margin(term, fit.evidence / self._local_noise(candidate, fit)) > 0:
-                    candidate.component = replace(self._tempered(fit), coef=np.zeros_like(fit.coef))
+                    candidate.component = replace(fit, coef=np.zeros_like(fit.coef))
             elif candidate.prior is not before[term]:
                 candidate.component = fit
         return self.estimate
-
-    def _tempered(self, fit: Component) -> Component:
-        """Among rare events the quadratic overstates a new term's variance. The joint fit can raise it."""
-        plausible = TUNING.plausible[len(fit.features) > 1] / self.dispersion
-        return replace(fit, ratio=min(fit.ratio, plausible)) if self.loss.may_separate else fit
 
     def _local_noise(self, candidate: Candidate, fit: Component) -> float:
         """The noise where a new term would act, over the dispersion, or its square.

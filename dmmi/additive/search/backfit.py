@@ -68,12 +68,7 @@ class Backfit(Search):
         self.dispersion = self.units.dispersion(self.loss, sums, dof)
         self.residual = -sample.weight * gradient
         weight = sample.weight * curvature
-        drifts = np.abs(weight - self.weight).sum(axis=1)
-        # A rare class has little of the total weight, and must not be left with stale ones.
-        if (
-            drifts.sum() > TUNING.drift * weight.sum()
-            or (drifts > 2 * TUNING.drift * weight.sum(axis=1)).any()
-        ):
+        if (np.abs(weight - self.weight).sum(axis=1) > TUNING.drift * weight.sum(axis=1)).any():
             self.weight = np.maximum(weight, 1e-4 * sample.weight * curvature.mean(axis=1, keepdims=True))
             self._set_groups(None)
 

@@ -11,7 +11,7 @@ from dmmi._types import Floats
 from dmmi.additive._settings import Features
 from dmmi.additive.joint.estimate import Component, Estimate
 from dmmi.additive.joint.passes import Linearised
-from dmmi.additive.joint.variances import RatioPrior
+from dmmi.additive.joint.variances import ratio_prior
 from dmmi.additive.prior.axes import SampleAxes
 from dmmi.additive.prior.catalogue import Catalogue, Offer, Prior
 from dmmi.additive.prior.charges import Charges
@@ -23,7 +23,6 @@ from dmmi.additive.tuning import TUNING
 from dmmi.runtime import Rows
 from dmmi.terms import Layout
 
-_LARGEST_VARIANCE = 1e4  # of a term on a log or logit scale
 _CLEAR_EVIDENCE = 3.0
 _EVEN_ODDS = 4  # imagined lines and curves, so that a few terms decide little
 
@@ -179,8 +178,7 @@ class Search(ABC):
             # A jagged curve of a trait would only take over the groups' intercepts.
             priors = [prior for prior in priors if not prior.kernel.is_jagged] or priors
         sums = candidate.partial_sums(residual_sums)
-        highest = np.log(_LARGEST_VARIANCE / self.dispersion) if self.loss.may_separate else np.inf
-        ratios = RatioPrior(highest, np.log(TUNING.plausible[len(term) > 1] / self.dispersion))
+        ratios = ratio_prior(self.loss, self.dispersion, len(term), candidate.component)
         fits = [candidate.spectrum(prior).fit(sums, self.dispersion * discount, ratios) for prior in priors]
         # Of equal kernels the first wins, by a margin that rounding cannot overturn.
         scores = np.array([fit.evidence for fit in fits]) - doubt - 1e-5 * np.arange(len(fits))
