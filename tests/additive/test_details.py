@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from scipy.stats import multivariate_normal
 
 from dmmi.additive.prior.details import choose_details, possible_details, sharpest_step
-from dmmi.additive.prior.kernels import SMOOTH
+from dmmi.additive.prior.kernels import SILKY
 from dmmi.terms import Axis
 from tests.additive.tables import without_gaps
 
@@ -25,7 +25,7 @@ def test_no_one_details_variance_could_raise_the_dense_evidence(seed):
     y = np.sin(x / 4) + 1.5 * (x > 3) - (x > 4) + (x == 9) + np.sqrt(noise) * rng.normal(size=len(x))
     design = np.eye(marginal.axis.size)[x]
     design, y = design - design.mean(axis=0), y - y.mean()
-    details, factors = possible_details(marginal, on_knots=True), marginal.factors("silky")
+    details, factors = possible_details(marginal, on_knots=True), marginal.factors(SILKY)
     smooth = factors.values * np.sqrt(factors.variances)[:, None]
     ratios = choose_details(
         details, smooth, design.T @ design, design.T @ y, np.full(len(details.charges), noise)
