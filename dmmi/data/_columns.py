@@ -68,7 +68,8 @@ def parse_rows(
         rows = rows.to_numpy(np.float64) if is_plain else Columns.of(rows)
     if isinstance(rows, np.ndarray) and not as_levels and _is_plain(rows.dtype):
         return np.ascontiguousarray(rows, dtype=np.float64), {}
-    values, readings = np.empty((len(rows), len(names))), {}
+    values = np.empty((len(rows), len(names)))
+    readings = {}
     for j, column in enumerate(rows.arrays if isinstance(rows, Columns) else rows.T):
         values[:, j], reading = parse_column(column, f"Column {names[j]!r} of X", j in as_levels)
         if reading is not NUMBER:

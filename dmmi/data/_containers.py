@@ -255,7 +255,8 @@ class Partitions:
         """These rows as NumPy or pandas, or a `Delayed` of them."""
         if not self.is_lazy:
             return take_rows(self.pieces[0], slice(start, stop))
-        cuts, pieces = [], []
+        cuts = []
+        pieces = []
         for index in range(bisect_right(self.starts, start) - 1, bisect_right(self.starts, stop - 1)):
             begin, end = self.starts[index : index + 2]
             if end > begin:

@@ -16,7 +16,8 @@ from dmmi.runtime import Resident
 
 MAX_LEVELS = 50_000
 # Within these, a difference of values and its reciprocal have room to spare in a float.
-_LARGEST, _LEAST_RANGE = 1e305, 1e-305
+_LARGEST = 1e305
+_LEAST_RANGE = 1e-305
 # Beyond this many classes, most need several rows, or y is taken for a quantity.
 _FEW_CLASSES = 20
 
@@ -115,7 +116,9 @@ class Moments:
         if len(parts) == 1:
             return parts[0]
         present, absent, low, high, mean, sd = np.stack([list(vars(p).values()) for p in parts], axis=1)
-        low, high, total = np.fmin.reduce(low), np.fmax.reduce(high), present.sum(axis=0)
+        low = np.fmin.reduce(low)
+        high = np.fmax.reduce(high)
+        total = present.sum(axis=0)
         centre, radius = _frame(low, high)
         share = present / np.where(total > 0, total, 1.0)
         means = (np.where(present > 0, mean, centre) - centre) / radius
@@ -185,7 +188,7 @@ class Survey:
             [_add(tallies) for tallies in zip(*(survey.tallies for survey in full), strict=True)],
             _add([survey.groups for survey in full]),
             class_tally,
-            {label: own for survey in full if class_tally for label, own in survey.classes.items()},
+            {label: example for survey in full if class_tally for label, example in survey.classes.items()},
         )
 
     def mixed_columns(self) -> set[int]:
@@ -238,7 +241,8 @@ def describe(survey: Survey, header: Header, accepts: Accepts, coords: Sequence[
     _check_kinds(kinds, labels, accepts)
     if not accepts.missing:
         check_complete(survey.X.absent > 0, labels, accepts)
-    features, units = [], header.units or [None] * len(labels)
+    features = []
+    units = header.units or [None] * len(labels)
     for j, statistics in enumerate(_statistics(survey.X)):
         feature = Feature(labels[j], kinds[j], **statistics, units=units[j])
         features.append(_complete(feature, survey.tallies[j], survey.readings[j], accepts))
@@ -315,7 +319,8 @@ def _without_twins(tally: dict[Any, float]) -> dict[Any, float]:
 
 def check_classes(survey: Survey, header: Header) -> dict[Any, float]:
     """Each class's weight, if y holds classes that can be learned."""
-    tally, n_rows = survey.class_tally, sum(survey.sizes)
+    tally = survey.class_tally
+    n_rows = sum(survey.sizes)
     if tally is None or len(tally) > max(_FEW_CLASSES, n_rows / 2):
         count = f"over {MAX_LEVELS:,}" if tally is None else f"{len(tally):,}"
         raise ValueError(

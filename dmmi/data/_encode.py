@@ -108,7 +108,8 @@ class Encoder:
             X = np.array(X[present])
             had_gaps = set(np.flatnonzero(np.isnan(X).any(axis=0)).tolist())
             for j in sorted(special):
-                feature, reading = schema.features[j], readings.get(j, NUMBER)
+                feature = schema.features[j]
+                reading = readings.get(j, NUMBER)
                 if j in as_levels:
                     X[:, j] = self._levels(X[:, j], reading, j, surprises)
                 else:
@@ -124,9 +125,11 @@ class Encoder:
         return X, present
 
     def _levels(self, values: Floats, reading: Reading, j: int, surprises: _Surprises) -> Floats:
-        feature, accepts = self.schema.features[j], self.schema.accepts
+        feature = self.schema.features[j]
+        accepts = self.schema.accepts
         codes = _codes(values, reading, feature)
-        unseen, unbanded = codes == UNSEEN, np.isnan(codes) & ~np.isnan(values)
+        unseen = codes == UNSEEN
+        unbanded = np.isnan(codes) & ~np.isnan(values)
         if feature.withheld:  # a label that is not kept may well have been seen, and changes nothing
             codes[unbanded] = UNSEEN
             return recode(codes + 1, np.array([UNSEEN, *feature.withheld.codes]))
@@ -145,7 +148,8 @@ class Encoder:
 
     def _fill(self, X: Floats, had_gaps: set[int], surprises: _Surprises) -> None:
         """Replace the missing values of the features for which training had none."""
-        accepts, incomplete = self.schema.accepts, np.isnan(X).any(axis=0)
+        accepts = self.schema.accepts
+        incomplete = np.isnan(X).any(axis=0)
         if not accepts.missing:
             check_complete(incomplete, self.schema.labels, accepts)
         for j in np.flatnonzero(incomplete).tolist():
@@ -198,20 +202,22 @@ def _kind(column: Reading | Feature) -> str:
 
 def encode_values(schema: Schema, feature: int, values: Any) -> Floats:
     """The inverse of `Feature.decode`, for one value or several. An unknown level is an error."""
-    own = schema.features[feature]
-    what = f"The values of {own.label!r}"
+    column = schema.features[feature]
+    what = f"The values of {column.label!r}"
     values = as_vector(values if pd.api.types.is_list_like(values) and np.ndim(values) else [values], what)
-    if own.kind == "datetime" and own.calendar is None and values.dtype.kind not in "iuf":
+    if column.kind == "datetime" and column.calendar is None and values.dtype.kind not in "iuf":
         values = pd.Series(pd.to_datetime(values))
-        if own.zone is not None and values.dt.tz is None:
-            values = values.dt.tz_localize(own.zone, np.ones(len(values), bool), "shift_forward")
-    numbers, reading = parse_column(values, what, own.has_levels and not own.has_bands)
-    if not own.has_levels:
-        return _numbers(numbers, reading, own)
-    codes = _codes(numbers, reading, own)
+        if column.zone is not None and values.dt.tz is None:
+            values = values.dt.tz_localize(column.zone, np.ones(len(values), bool), "shift_forward")
+    numbers, reading = parse_column(values, what, column.has_levels and not column.has_bands)
+    if not column.has_levels:
+        return _numbers(numbers, reading, column)
+    codes = _codes(numbers, reading, column)
     if (unknown := ~(codes >= 0) & ~np.isnan(numbers)).any():
-        example = _label(numbers[unknown.argmax()], reading, own)
-        raise ValueError(f"{own.label!r} has no level {example!r}. Its levels are {listing(own.levels)}.")
+        example = _label(numbers[unknown.argmax()], reading, column)
+        raise ValueError(
+            f"{column.label!r} has no level {example!r}. Its levels are {listing(column.levels)}."
+        )
     return codes
 
 
@@ -230,18 +236,19 @@ class RowFunction:
         elif offset is not None:
             check_length(len(rows), len(offset), "offset")
             check_index(getattr(rows, "index", None), offset, "offset")
-        result, surprises = np.full((len(rows), *self.shape), np.nan), _Surprises()
+        result = np.full((len(rows), *self.shape), np.nan)
+        surprises = _Surprises()
         for start, stop in chunk_bounds(len(rows), len(self.encoder.schema.features)):
             X, present = self.encoder.encode(take_rows(rows, slice(start, stop)), surprises)
-            own = None
+            offsets = None
             if offset is not None:
-                own = parse_numbers(take_rows(offset, slice(start, stop)), "offset")[present]
-                if self.encoder.masking and np.isnan(own).any():  # on a grid, that masks the cell too
-                    known = ~np.isnan(own)
-                    X, own, present = X[known], own[known], np.arange(stop - start)[present][known]
-                check_offset(own)
+                offsets = parse_numbers(take_rows(offset, slice(start, stop)), "offset")[present]
+                if self.encoder.masking and np.isnan(offsets).any():  # on a grid, that masks the cell too
+                    known = ~np.isnan(offsets)
+                    X, offsets, present = X[known], offsets[known], np.arange(stop - start)[present][known]
+                check_offset(offsets)
             if len(X) and 0 not in self.shape:
-                result[start:stop][present] = self.function(X, own)
+                result[start:stop][present] = self.function(X, offsets)
         surprises.report(self.encoder.schema, self.encoder.call)
         return result
 
@@ -275,7 +282,8 @@ class ScoredRows:
 
     def map(self, function: Callable[[Chunk], T]) -> list[T]:
         """One result for each chunk that has rows. There is at least one."""
-        inputs, schema = self.inputs, self.encoder.schema
+        inputs = self.inputs
+        schema = self.encoder.schema
         visit = partial(_visit_scored, self.encoder, function)
         visits = (inputs.visit(visit, start, stop, schema.accepts.classes) for start, stop in self._bounds)
         found = compute_now(list(visits)) if inputs.X.is_lazy else [visit() for visit in visits]
@@ -298,7 +306,8 @@ def _visit_scored(encoder: Encoder, function: Callable[[Chunk], T], raw: RawChun
     y = raw.y
     if raw.classes:
         y = np.nan_to_num(_codes(y, Reading("levels", list(raw.classes)), encoder.schema.target), nan=UNSEEN)
-    offset, no_folds = None if raw.offset is None else raw.offset[present], np.zeros((0, len(X)), dtype=bool)
+    offset = None if raw.offset is None else raw.offset[present]
+    no_folds = np.zeros((0, len(X)), dtype=bool)
     return [
         function(
             Chunk(X, y[present], raw.weight[present], raw.position[present], 0, no_folds, no_folds, offset)

@@ -78,7 +78,8 @@ def deal_folds(cv: int | None, n_rows: int, seed: int, grouped: bool, group_size
     """Shuffled folds of equal size, and only as many as hold out `ENOUGH_HELD_OUT` rows in all."""
     if cv is None or n_rows < 2:
         return DealtFolds(0, 0, n_rows, seed)
-    piles, pile_of_group = min(cv, n_rows), None
+    piles = min(cv, n_rows)
+    pile_of_group = None
     sizes = np.full(piles, n_rows / piles)
     if grouped and group_sizes is not None:
         if len(group_sizes) < 2:
@@ -95,7 +96,8 @@ def _balance(group_sizes: dict[Any, float], piles: int, seed: int) -> tuple[pd.S
     labels = sorted(group_sizes, key=sort_key)
     labels = [labels[index] for index in np.random.default_rng(seed).permutation(len(labels))]
     labels.sort(key=group_sizes.__getitem__, reverse=True)
-    sizes, chosen = np.zeros(piles), []
+    sizes = np.zeros(piles)
+    chosen = []
     for label in labels:
         chosen.append(sizes.argmin())
         sizes[chosen[-1]] += group_sizes[label]
@@ -131,7 +133,8 @@ class GivenFolds:
 
 def ask_splitter(cv: Any, inputs: Inputs, parsed: Rows[ParsedChunk]) -> GivenFolds:
     """A splitter works on whole columns, so y and groups come to this process. X does not."""
-    n_rows, grid = len(inputs.X), inputs.header.grid
+    n_rows = len(inputs.X)
+    grid = inputs.header.grid
     # From the parsed chunks, since a shuffled frame that is computed again may come in another order.
     kept, y, groups = map(list, zip(*parsed.map(_for_splitter), strict=True))
     if isinstance(cv, TimeSeriesSplit) and grid is not None and len(grid.shape) > 1:

@@ -43,7 +43,8 @@ def grid_inputs(X: Any, given: dict[str, Any], schema: Schema | None, coords: Se
 
     # In order of name, so that a cell's position, and with it its fold, ignores how the input is transposed.
     dims = sorted(y.dims, key=str)
-    shape, limit = tuple(y.sizes[dim] for dim in dims), chunk_rows(len(positions))
+    shape = tuple(y.sizes[dim] for dim in dims)
+    limit = chunk_rows(len(positions))
     # Features that only broadcast, as coordinates do, are no sign that a chunked y would fit in memory.
     stays_lazy = any(is_lazy(v.data) for v in arrays.values()) and all(
         v.size < y.size for v in features.variables
@@ -98,7 +99,8 @@ def _labelled(X: Any, values: Any, role: str, sizes: Any) -> xr.DataArray:
         sizes = {dims[0]: X.sizes[dims[0]]}
     sizes = dict(sizes)
     values = as_vector(values, role) if len(sizes) == 1 else values
-    name, coords = None, {}
+    name = None
+    coords = {}
     if isinstance(values, pd.Series):
         name = values.name
         if values.index.name in sizes:
@@ -203,10 +205,10 @@ class Variables:
         added = [_look_up(X, name, f"coords has {name!r}, which is").variable for name in absent]
         # A date's part may carry the attributes of the date.
         units = [None if "." in name else _units_of(one) for name, one in zip(absent, added, strict=True)]
-        own = self.variables
+        variables = self.variables
         if self.is_stacked:
-            own = [self.variables[0].isel({self.feature_dim: place}) for place in range(len(names))]
-        return Variables([*own, *added], [*names, *absent], [*self.units, *units], self.feature_dim)
+            variables = [self.variables[0].isel({self.feature_dim: place}) for place in range(len(names))]
+        return Variables([*variables, *added], [*names, *absent], [*self.units, *units], self.feature_dim)
 
     def select(self, places: Sequence[int] | None) -> "Variables":
         if places is None:

@@ -120,7 +120,8 @@ def table_inputs(
         X, places, offset = fitted_columns(X, schema, given.get("offset"))
         X = select_columns(X, places)
         vectors |= {} if offset is None else {"offset": offset}
-    names, positions = column_names(X), list(range(width_of(X)))
+    names = column_names(X)
+    positions = list(range(width_of(X)))
     target = _target(given["y"], vectors["y"])
     header = Header(names or positions, names not in (None, positions), *target, offset=source)
     constants = {role: vectors.pop(role) for role in list(vectors) if isinstance(vectors[role], Real)}
@@ -154,7 +155,8 @@ def _training_features(X: Any, given: dict[str, Any], coords: Sequence[str]) -> 
             f"coords={list(coords)!r} needs a Dataset, a DataArray or a DataFrame; X is an array."
         )
     X = _with_coords(X, coords)
-    names, column = column_names(X) or [], given.get("offset")
+    names = column_names(X) or []
+    column = given.get("offset")
     taken = {values for values in given.values() if isinstance(values, str)}
     offset = None if column is None else Offset()
     if isinstance(column, str):
@@ -177,7 +179,9 @@ def fitted_columns(X: Any, schema: Schema, offset: Any) -> tuple[Any, list[int] 
     if is_bare and place is not None and width == len(schema.features) + 1:  # as tools such as shap pass it
         if isinstance(offset, str):
             offset = select_columns(X, [place])
-        X, names, width = select_columns(X, [j for j in range(width) if j != place]), None, width - 1
+        X = select_columns(X, [j for j in range(width) if j != place])
+        names = None
+        width = width - 1
     elif isinstance(offset, str) and offset not in (names or ()):
         raise lacks_offset(offset)
     if not (offset is None or isinstance(offset, Real)):
@@ -271,11 +275,13 @@ def _read(
     offset: Any = None,
     groups: Any = None,
 ) -> RawChunk:
-    what, labels = header.y_name, y if has_classes else None
+    what = header.y_name
+    labels = y if has_classes else None
     y = parse_column(y, what, as_levels=True)[0] if has_classes else parse_numbers(y, what)
     weight = np.ones(len(y)) if sample_weight is None else parse_numbers(sample_weight, "sample_weight")
     offset = None if offset is None else parse_numbers(offset, "offset")
-    position, uncut = np.arange(start, start + len(y)), (labels if has_classes else y, groups)
+    position = np.arange(start, start + len(y))
+    uncut = (labels if has_classes else y, groups)
     if header.grid is not None:
         weight = np.where(np.isnan(y), 0.0, weight)
     if (bad := ~(np.isfinite(weight) & (weight >= 0))).any():
@@ -303,7 +309,8 @@ def _read(
 
 def check_offset(offset: Floats, position: Ints | None = None) -> None:
     if (bad := ~np.isfinite(offset)).any():
-        value, where = offset[bad][0], "" if position is None else f" in row {position[bad][0]}"
+        value = offset[bad][0]
+        where = "" if position is None else f" in row {position[bad][0]}"
         cause = ", as the log of an exposure of 0 is" if value == -np.inf else ""
         raise ValueError(
             f"offset must be finite; it is {'NaN' if np.isnan(value) else value}{where}{cause}. "
@@ -314,12 +321,12 @@ def check_offset(offset: Floats, position: Ints | None = None) -> None:
 def _number_classes(codes: Floats, labels: Any, what: str) -> tuple[Floats, dict[Any, np.ndarray]]:
     """Codes without gaps, and their classes as `RawChunk` holds them."""
     _, first, dense = np.unique(codes, return_index=True, return_inverse=True)
-    own = np.asarray(take_rows(labels, first))
+    classes = np.asarray(take_rows(labels, first))
     if not isinstance(labels.dtype, pd.CategoricalDtype):
-        for label in own.tolist():
+        for label in classes.tolist():
             if isinstance(label, float) and not label.is_integer():
                 raise ValueError(
                     f"Unknown label type: {what} is continuous, with values such as {label:g}, and a "
                     "classifier needs classes. Use a regressor, or make y a categorical if these are labels."
                 )
-    return dense.astype(np.float64), {plain(label): own[[code]] for code, label in enumerate(own)}
+    return dense.astype(np.float64), {plain(label): classes[[code]] for code, label in enumerate(classes)}

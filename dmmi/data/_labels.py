@@ -95,7 +95,8 @@ def merge_orders(orders: Sequence[Sequence[Any]]) -> list[Any]:
 
 def sort_classes(examples: Mapping[Any, np.ndarray]) -> tuple[tuple[Any, ...], np.ndarray]:
     """The plain labels and the user's own, in `np.unique`'s order. `examples` holds one value of each."""
-    labels, classes = list(examples), np.concatenate(list(examples.values()))
+    labels = list(examples)
+    classes = np.concatenate(list(examples.values()))
     try:
         order = np.argsort(classes).tolist()
     except TypeError:

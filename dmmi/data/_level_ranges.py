@@ -102,7 +102,8 @@ class NumberLevels:
     def restore(self, values: Floats) -> tuple[Floats, Bools]:
         """The values with any rounding undone, and which of them are no level."""
         codes = self.ranges.find(values)
-        is_level, restored = codes >= 0, values.copy()
+        is_level = codes >= 0
+        restored = values.copy()
         restored[is_level] = self.values[codes[is_level].astype(np.intp)]
         return restored, codes == UNSEEN
 

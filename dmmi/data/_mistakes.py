@@ -146,7 +146,8 @@ def _misread(feature: Feature) -> str | None:
 
 
 def _thin(feature: Feature, n_rows: float) -> str | None:
-    n_levels, n_rows = len(feature.levels), n_rows * (1 - feature.missing)
+    n_levels = len(feature.levels)
+    n_rows = n_rows * (1 - feature.missing)
     if n_levels < _THIN_LEVELS or n_rows >= _ROWS_A_LEVEL * n_levels:
         return None
     return (
@@ -178,7 +179,8 @@ def _apart(feature: Feature, values: Floats, gap: float, most: int) -> Floats:
     for inward in (distinct, distinct[::-1]):
         inward = inward[: len(inward) - trimmed]
         counts = np.arange(1, min(most, len(inward) // 2, len(inward) - 2) + 1)
-        gaps, ranges = np.abs(inward[counts] - inward[counts - 1]), np.abs(inward[-1] - inward[counts])
+        gaps = np.abs(inward[counts] - inward[counts - 1])
+        ranges = np.abs(inward[-1] - inward[counts])
         needed = gap * np.where(len(inward) - counts < _FEW_VALUES, _FEW_VALUES, 1)
         found.append(inward[: counts[gaps / needed > ranges].max(initial=0)])
     return np.concatenate(found)

@@ -16,7 +16,8 @@ from dmmi.data._schema import Schema
 _SLACK = 0.01
 # One such value is enough past this many widths. The margin grows with the cube of the edge's distance
 # from the mean, in units of a normal sample's three standard deviations, since a long tail goes on.
-_LEAST_MARGIN, _NORMAL_EDGE = 0.2, 3.0
+_LEAST_MARGIN = 0.2
+_NORMAL_EDGE = 3.0
 # It doubles at this many training rows, since few rows show little of a tail.
 _FEW_ROWS = 100
 # Otherwise it takes this share of the rows, and many times the number that chance would put there.
@@ -66,7 +67,8 @@ class Ranges:
         many = max(_MANY_SHARE * len(X), _MANY_ROWS + _TIMES_CHANCE * self.chance * len(X))
         found = {}
         for j in np.flatnonzero((low < self.near[0]) | (high > self.near[1])).tolist():
-            (bottom, top), values = self.near[:, j], X[:, j]
+            bottom, top = self.near[:, j]
+            values = X[:, j]
             is_far = low[j] < self.far[0, j] or high[j] > self.far[1, j]
             if is_far or np.count_nonzero((values < bottom) | (values > top)) >= many:
                 found[j] = float(low[j] if bottom - low[j] > high[j] - top else high[j])

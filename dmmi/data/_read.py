@@ -188,7 +188,9 @@ class _Finish:
             X[:, j] = recode(X[:, j], level_codes(parsed.readings[j].labels, schema.features[j].codes))
         for j in schema.ignored:
             X[:, j] = 0.0
-        y, weight, group = parsed.y, parsed.weighted_by(self.class_weight).weight, None
+        y = parsed.y
+        weight = parsed.weighted_by(self.class_weight).weight
+        group = None
         if parsed.classes:
             y = recode(y, level_codes(list(parsed.classes), schema.target.codes))
         if self.total_weight != self.effective_rows:
@@ -210,10 +212,11 @@ def _finish_all(
     folds: Folds,
     runtime: Runtime,
 ) -> Rows[Chunk]:
-    calls, first = [], 0
+    calls = []
+    first = 0
     for run in _runs(sizes, chunk_rows(len(finish.schema.features))):
-        own_folds = folds.within(bounds[run[0]][0], bounds[run[-1]][1])
-        calls.append((partial(finish.chunk, own_folds, first), *(parsed.handles[index] for index in run)))
+        run_folds = folds.within(bounds[run[0]][0], bounds[run[-1]][1])
+        calls.append((partial(finish.chunk, run_folds, first), *(parsed.handles[index] for index in run)))
         first += sum(sizes[index] for index in run)
     if parsed.is_streamed:
         return Rows(runtime, [task(*call) for call in calls])

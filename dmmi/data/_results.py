@@ -105,7 +105,8 @@ def _as_frame(apply: RowFunction, axes: Axes, X: pd.DataFrame | Columns, offset:
 
 def _apply_in_pairs(call: Callable[..., Any], X: Any, offset: Any, meta: Any) -> Any:
     """`call` of each partition of a lazy X and its offsets."""
-    (pieces, lengths), (offsets, offset_lengths) = pieces_of(X), pieces_of(offset)
+    pieces, lengths = pieces_of(X)
+    offsets, offset_lengths = pieces_of(offset)
     # Partitions of unknown length that are as many are taken to match, as a frame's own column does.
     if len(pieces) != len(offsets) or not np.array_equal(lengths, offset_lengths, equal_nan=True):
         opened = open_partitions({"X": X, "offset": offset}, compute_now)

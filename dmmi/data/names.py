@@ -7,7 +7,8 @@ from dmmi.data._schema import Schema
 
 def distinct(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
     """The names, with underscores after any that is taken already."""
-    seen, result = set(taken), []
+    seen = set(taken)
+    result = []
     for name in names:
         while name in seen:
             name += "_"

@@ -201,7 +201,9 @@ class Estimator(ReportMixin, ExportMixin, BaseEstimator, ABC):
         fitted = withhold_unused(fitted)
         for name in self._result_names():
             delattr(self, name)
-        self._fitted, self._fit_parameters, self._results = fitted, parameters, frozenset()
+        self._fitted = fitted
+        self._fit_parameters = parameters
+        self._results = frozenset()
         self._predictor = self._bind(fitted.model)
         self._expose_shared(fitted.schema, self._predictor)
         self._expose(self._predictor)
@@ -354,7 +356,9 @@ class Estimator(ReportMixin, ExportMixin, BaseEstimator, ABC):
         FileExistsError
             If `path` holds something else, or a model and `overwrite` is false.
         """
-        model, parameters, schema = self._model, self._fit_parameters, self._fitted.schema
+        model = self._model
+        parameters = self._fit_parameters
+        schema = self._fitted.schema
         check_flag("overwrite", overwrite)
         schema.warn_if_classes_change_type()
         probe = model.predict(probe_rows(schema)) if self._lost_functions(parameters) else None

@@ -33,7 +33,8 @@ def warn_of_opposed_directions(table: Table, model: Any, directions: Ints, folds
     needed = np.sqrt(_CLEAR + 2 * np.log(np.count_nonzero(directions)))
     found = []
     for position in np.flatnonzero(directions).tolist():
-        feature, direction = table.features[position], int(directions[position])
+        feature = table.features[position]
+        direction = int(directions[position])
         errors, *ranges = residuals.clearest_reversal(position, direction)
         if errors > needed:
             before, after = (" to ".join(dict.fromkeys(map(feature.text, ends))) for ends in ranges)
@@ -58,7 +59,8 @@ class _Residuals:
     """On the link's scale, a set of rows has the mean residual Σ`pull` / Σ`mass`."""
 
     def __init__(self, model: Any, rows: Chunk, are_counts: bool, folds_are_blocks: bool) -> None:
-        self.model, self.X = model, rows.X
+        self.model = model
+        self.X = rows.X
         link = model.predict_link(rows.X)
         offset = 0.0 if rows.offset is None else rows.offset
         gradient, curvature = model.loss.derivatives(rows.y, link + offset)

@@ -91,7 +91,8 @@ class Regressor(RegressorMixin, Estimator):
         return self._apply_with_offset(partial(_mean, self._model), X, offset)
 
     def _predict_interval(self, X: Any, coverage: float, offset: Any) -> tuple[Any, Any]:
-        model, intervals = self._model, self._fitted.intervals
+        model = self._model
+        intervals = self._fitted.intervals
         assert intervals is not None
         check_coverage(coverage)
         bounds = partial(_bounds, model, intervals.at(float(coverage)))
@@ -167,7 +168,8 @@ class LinkRegressor(OffsetEstimator, Regressor):
         The share is against the best constant for these rows, as in scikit-learn's `d2_tweedie_score` and
         `d2_pinball_score`. It takes any input that `fit` takes, and sums lazy input by chunk.
         """
-        rows, loss = self._scored_rows(X, y, sample_weight, offset), self._loss
+        rows = self._scored_rows(X, y, sample_weight, offset)
+        loss = self._loss
         if loss.link == "identity" and loss.predicts_mean:
             return r_squared(rows, partial(_mean, self._model))
         return share_explained(rows, partial(link_values, self._model), loss)

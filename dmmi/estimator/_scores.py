@@ -24,7 +24,8 @@ def r_squared(rows: ScoredRows, predict: Predict) -> float:
     moments = Moments.merge(*found)
     if moments.absent[1] > 0:
         raise ValueError("The model's predictions are not all finite.")
-    spread, error = float(moments.sd[0]), float(np.hypot(moments.mean[1], moments.sd[1]))
+    spread = float(moments.sd[0])
+    error = float(np.hypot(moments.mean[1], moments.sd[1]))
     return 1.0 - (error / spread) * (error / spread) if spread > 0 else float(error == 0)
 
 
@@ -58,7 +59,8 @@ def _error_and_summary(
     if n_chunks == 1 or len(y) <= _SUMMARY_POINTS:
         return error, y, weight
     order = np.argsort(y)
-    y, weight, starts = y[order], weight[order], np.arange(_SUMMARY_POINTS) * len(y) // _SUMMARY_POINTS
+    y, weight = y[order], weight[order]
+    starts = np.arange(_SUMMARY_POINTS) * len(y) // _SUMMARY_POINTS
     totals = np.add.reduceat(weight, starts)
     return error, (np.add.reduceat(weight * y, starts) / totals).clip(y[0], y[-1]), totals
 

@@ -16,7 +16,8 @@ from dmmi.terms import Axis
 
 def withhold_unused(fitted: Fitted) -> Fitted:
     """The same fit. Of a column that no prediction uses, it keeps only the labels that the intervals use."""
-    used, of_intervals = _used_features(fitted.model), list(_axes_in(fitted.intervals))
+    used = _used_features(fitted.model)
+    of_intervals = list(_axes_in(fitted.intervals))
     features = [
         feature
         if position in used or not feature.has_levels

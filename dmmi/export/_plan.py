@@ -45,18 +45,21 @@ class Plan:
         axes: list[Axis] = []
         lookups = []
         for terms in zip(*(total.terms for total in recipe.sums), strict=True):
-            values, own = np.stack([term.values for term in terms], axis=-1), []
+            values = np.stack([term.values for term in terms], axis=-1)
+            sides = []
             for side, fitted in enumerate(terms[0].axes):
                 axis, places = _as_exported(fitted, schema)
                 values = _read_along(values, side, places)
-                own.append(numbers.setdefault((axis.feature, axis.discrete, axis.knots.tobytes()), len(axes)))
-                if own[-1] == len(axes):
+                sides.append(
+                    numbers.setdefault((axis.feature, axis.discrete, axis.knots.tobytes()), len(axes))
+                )
+                if sides[-1] == len(axes):
                     axes.append(axis)
             slopes = np.transpose([term.edge_slopes or (0.0, 0.0) for term in terms])
             if slopes.any():
                 gap = np.array([[schema.encoded_gap(axis.feature)]])
                 values[axis.missing] = [term.at(gap)[0] for term in terms]
-            lookups.append(Lookup(tuple(own), values, slopes if slopes.any() else None))
+            lookups.append(Lookup(tuple(sides), values, slopes if slopes.any() else None))
         return Plan(schema, recipe, axes, lookups)
 
     @property
@@ -106,7 +109,8 @@ def takes_numbers(feature: Feature) -> bool:
 
 def _as_exported(axis: Axis, schema: Schema) -> tuple[Axis, Floats]:
     """The axis to export, and the place of each of its slots on the fitted one."""
-    feature, gap = schema.features[axis.feature], schema.encoded_gap(axis.feature)
+    feature = schema.features[axis.feature]
+    gap = schema.encoded_gap(axis.feature)
     if not feature.has_levels:
         return axis, np.r_[np.arange(axis.missing), axis.places(np.array([gap])), axis.unseen]
     # A model that takes no levels reads ordered codes as numbers, and an unseen one as a gap.

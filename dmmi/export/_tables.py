@@ -46,9 +46,11 @@ def _intercept(plan: Plan) -> pd.DataFrame:
 
 
 def _features(plan: Plan) -> pd.DataFrame:
-    cycles, rows = {axis.feature: axis.cycle for axis in plan.axes}, []
+    cycles = {axis.feature: axis.cycle for axis in plan.axes}
+    rows = []
     for position in plan.used_features:
-        feature, cycle = plan.schema.features[position], cycles[position]
+        feature = plan.schema.features[position]
+        cycle = cycles[position]
         period = None if cycle is None else _cycle_name(cycle, feature) or float(cycle.period)
         rows.append((feature.kind, period, feature.zone, feature.calendar))
     index = pd.Index([plan.names[position] for position in plan.used_features], name="feature")

@@ -80,8 +80,10 @@ def _rate_inputs(columns: Floats, count: int) -> Floats:
 
 def _fit_zeros(rows: Observed) -> Zeros:
     """Maximum likelihood, with a unit ridge that keeps the slopes finite where they separate the zeros."""
-    inputs, weight = _rate_inputs(rows.columns, 1 + rows.has_offset), rows.weight / rows.weight.mean()
-    centre, is_zero = inputs.mean(axis=0), rows.y == 0
+    inputs = _rate_inputs(rows.columns, 1 + rows.has_offset)
+    weight = rows.weight / rows.weight.mean()
+    centre = inputs.mean(axis=0)
+    is_zero = rows.y == 0
     inputs -= centre
 
     def objective(coef: Floats) -> tuple[float, Floats]:

@@ -99,7 +99,8 @@ def _columns(X: Floats, prediction: Floats, offset: Floats | None) -> Floats:
 
 def _quantiles(scores: Floats, weight: Floats, uncounted: int = 0) -> tuple[Floats, Floats]:
     """Some of the scores, in order, and the coverage that each gives."""
-    order, typical = np.argsort(scores), typical_weight(weight)
+    order = np.argsort(scores)
+    typical = typical_weight(weight)
     # The new row counts too. Under equal weights the k-th score covers k / (n + 1).
     coverages = np.maximum(np.cumsum(weight[order]) - uncounted * typical, 0) / (weight.sum() + typical)
     kept = thinned(coverages)  # dropping a score only rounds a request up to the next

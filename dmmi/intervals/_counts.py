@@ -37,13 +37,15 @@ class _NegativeBinomial:
     def quantile(self, shares: Floats) -> Floats:
         """By bisection between the limits of Cantelli's inequality."""
         shares = shares.clip(_LEAST_TAIL, 1 - _LEAST_TAIL)
-        sd, reach = np.sqrt(self.mean * (1 + self.odds)), np.sqrt(shares / (1 - shares))
+        sd = np.sqrt(self.mean * (1 + self.odds))
+        reach = np.sqrt(shares / (1 - shares))
         too_low = np.maximum(np.floor(self.mean - sd / reach), 0) - 1
         enough = np.ceil(self.mean + sd * reach)
         while len(rows := np.flatnonzero(enough - too_low > np.maximum(np.spacing(enough), 1))):
             middle = np.floor((too_low[rows] + enough[rows]) / 2)
             reaches = self.up_to(middle, rows) >= shares[rows]
-            enough[rows[reaches]], too_low[rows[~reaches]] = middle[reaches], middle[~reaches]
+            enough[rows[reaches]] = middle[reaches]
+            too_low[rows[~reaches]] = middle[~reaches]
         return enough
 
 
@@ -80,7 +82,8 @@ def fit_counts(rows: Observed) -> tuple[Counts, Quantile]:
 
 def _fit_excess(rows: Observed) -> Floats:
     """Maximum likelihood. The search is in units in which both parts are alike at a typical mean."""
-    units, share = np.array([1.0, 1 / rows.prediction.mean()]), rows.weight / rows.weight.sum()
+    units = np.array([1.0, 1 / rows.prediction.mean()])
+    share = rows.weight / rows.weight.sum()
 
     def objective(log_excess: Floats) -> float:
         return -share @ _NegativeBinomial(rows.prediction, units * np.exp(log_excess)).log_chance(rows.y)

@@ -54,7 +54,8 @@ class Shifted:
     residuals: Ranks
 
     def given(self, columns: Floats) -> Callable[[Floats], Quantile]:
-        prediction, scale = columns[:, -1], self.noise.scale(columns)
+        prediction = columns[:, -1]
+        scale = self.noise.scale(columns)
         return lambda shares: Quantile(prediction + scale * self.residuals.quantile(shares), shares, shares)
 
 

@@ -15,7 +15,8 @@ class Symmetric:
     noise: Noise
 
     def bounds(self, columns: Floats, score: float) -> tuple[Floats, Floats]:
-        prediction, half_width = columns[:, -1], score * self.noise.scale(columns)
+        prediction = columns[:, -1]
+        half_width = score * self.noise.scale(columns)
         return prediction - half_width, prediction + half_width
 
 
@@ -40,6 +41,7 @@ class Central:
 
     def scores(self, columns: Floats, y: Quantile) -> Floats:
         """The least score at which each row's interval holds its y."""
-        is_low, tail = y.up_to <= 1 - y.below, np.minimum(y.up_to, 1 - y.below)
+        is_low = y.up_to <= 1 - y.below
+        tail = np.minimum(y.up_to, 1 - y.below)
         opposite = self.distribution.given(columns)(np.where(is_low, 1 - tail, tail))
         return np.maximum(1 - tail - np.where(is_low, 1 - opposite.up_to, opposite.below), 0.0)

@@ -18,7 +18,8 @@ class Ranks:
 
     @staticmethod
     def of(values: Floats, weight: Floats) -> "Ranks":
-        order, typical = np.argsort(values), typical_weight(weight)
+        order = np.argsort(values)
+        typical = typical_weight(weight)
         shares = (np.cumsum(weight[order]) + (typical - weight[order]) / 2) / (weight.sum() + typical)
         kept = np.union1d(thinned(shares), np.arange(len(shares))[:_KEPT_AT_AN_END])
         return Ranks(values[order][kept], shares[kept])

@@ -59,7 +59,8 @@ class Cache:
     """The `Memo` of one fit. No failure of the storage reaches the fit: each kind gives one warning."""
 
     def __init__(self, folder: Folder, digest: str) -> None:
-        self._folder, self._digest = folder, digest
+        self._folder = folder
+        self._digest = digest
         self._troubles: set[str] = set()
 
     def get(self, name: str, key: Any) -> Any:

@@ -64,7 +64,9 @@ class Folder:
             self._fs, root = _unwrap(*fsspec.url_to_fs(text, **storage_options or {}))
             self._shown = re.sub(r"(?<=://).*@|\?.*", "", text)
         else:  # fsspec would take "::" in a plain path for a chain of protocols
-            self._fs, root, self._shown = LocalFileSystem(), make_path_posix(text), text
+            self._fs = LocalFileSystem()
+            root = make_path_posix(text)
+            self._shown = text
         self._is_local = isinstance(self._fs, LocalFileSystem)
         if self._is_local:
             root = make_path_posix(os.path.realpath(root))

@@ -67,7 +67,8 @@ def _check_destination(folder: Folder, overwrite: bool) -> set[str]:
     abandoned = set(filter(_is_old, arrays))
     if not others:
         return abandoned
-    is_model, current = False, arrays
+    is_model = False
+    current = arrays
     if ROOT in names:
         try:
             attributes = read_attributes(folder.read(ROOT))

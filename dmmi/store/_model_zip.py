@@ -27,9 +27,11 @@ def _check_holds_only_a_model(file: Folder) -> None:
     with file.open("") as stream:
         try:
             with zipfile.ZipFile(stream) as archive:
-                names, kind = archive.namelist(), read_attributes(archive.read(ROOT)).get("dmmi")
+                names = archive.namelist()
+                kind = read_attributes(archive.read(ROOT)).get("dmmi")
         except Exception:  # zipfile and zlib raise many kinds
-            names, kind = [], None
+            names = []
+            kind = None
     if kind != MODEL:
         raise FileExistsError(
             f"{file} is a file that is not a dmmi model, or is too damaged to tell, so it is not replaced. "

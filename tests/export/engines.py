@@ -73,14 +73,14 @@ def in_pandas(model, rows):
     tables, read = model.to_tables(), from_manual("link_value")
     link = tables["intercept"]["link"].iloc[0]
     if link == "softmax":
-        own = [
+        by_class = [
             {
                 name: t if name == "features" else t.loc[[c] if name == "intercept" else c]
                 for name, t in tables.items()
             }
             for c in model.classes_
         ]
-        odds = np.exp(np.column_stack([read(one, rows) for one in own]))
+        odds = np.exp(np.column_stack([read(one, rows) for one in by_class]))
         return odds / odds.sum(axis=1, keepdims=True)
     value = read(tables, rows)
     if link == "logit":

@@ -161,9 +161,9 @@ class Planting:
         for term in terms:
             axes = tuple(_axis(rng, j, table.features[j], X[:, j], 20 // len(term)) for j in term)
             extends = len(term) == 1 and not (axes[0].discrete or axes[0].cycle) and rng.random() < 0.5
-            for own in planted:
-                own.append(_term(rng, axes, extends))
-        sums = tuple(TermSum(rng.normal(), tuple(own)) for own in planted)
+            for output_terms in planted:
+                output_terms.append(_term(rng, axes, extends))
+        sums = tuple(TermSum(rng.normal(), tuple(output_terms)) for output_terms in planted)
         return PlantedModel(loss, sums, self.bounds, np.ones(width)), None
 
 

@@ -26,8 +26,8 @@ def documented():
     for kind, fields in re.findall(r"^\| (?:`(\S+)` )?\|((?: `\w+`,?)*) \|", section, re.MULTILINE):
         if kind:
             assert kind not in kinds
-            kinds[kind] = own = []
-        own += re.findall(r"\w+", fields)
+            kinds[kind] = names = []
+        names += re.findall(r"\w+", fields)
     return kinds
 
 

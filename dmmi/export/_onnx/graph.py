@@ -90,7 +90,8 @@ class Graph:
 
         It is a binary search from `starts`, which is the result where there is no such knot.
         """
-        flat, found = self.constant(knots.ravel()), self.constant(starts)
+        flat = self.constant(knots.ravel())
+        found = self.constant(starts)
         for bit in reversed(range(knots.shape[1].bit_length() - 1)):
             further = found + 2**bit
             found = self.where(self.apply("LessOrEqual", flat.take(further), values), further, found)

@@ -22,7 +22,8 @@ _OPERATOR_SETS = {"": 20, "ai.onnx.ml": 4}
 
 def write_onnx(plan: Plan) -> ModelProto:
     # In ONNX an empty name means no input at all.
-    names, features = distinct(plan.names, taken=[""]), plan.schema.features
+    names = distinct(plan.names, taken=[""])
+    features = plan.schema.features
     declared = [_input(names[j], features[j]) for j in range(len(features)) if j not in plan.schema.ignored]
     if plan.offset_name is not None and plan.offset_name not in names:
         declared.append(_column(plan.offset_name, TensorProto.DOUBLE, "The offset, on the link's scale."))
@@ -80,9 +81,11 @@ def _gap_text(feature: Feature) -> str:
 
 def _axis_inputs(graph: Graph, plan: Plan, names: list[str]) -> Tensor:
     """(axes, rows): encoded, and wrapped into any cycle."""
-    cycles, columns = {axis.feature: axis.cycle for axis in plan.axes}, {}
+    cycles = {axis.feature: axis.cycle for axis in plan.axes}
+    columns = {}
     for position in plan.used_features:
-        feature, value = plan.schema.features[position], Tensor(graph, names[position])
+        feature = plan.schema.features[position]
+        value = Tensor(graph, names[position])
         if ranges := typed_ranges(feature):
             value = graph.range_function(value, ranges.edges, ranges.codes)
         elif feature.has_levels:

@@ -31,7 +31,8 @@ def _place(graph: Graph, axes: Sequence[Axis], x: Tensor) -> tuple[Tensor, Tenso
     """Each row's slot on each axis, and how far it is towards the next. Both are (axes, rows)."""
     knots, starts = pad([axis.knots for axis in axes], np.nan)
     found = graph.search(x, knots, starts)
-    below, slots = graph.constant(knots.ravel()).take(found), found - starts
+    below = graph.constant(knots.ravel()).take(found)
+    slots = found - starts
     is_discrete = np.array([[axis.discrete or not len(axis.knots)] for axis in axes])
     is_unseen = graph.apply("And", is_discrete, graph.apply("Not", graph.apply("Equal", x, below)))
     slots = graph.where(is_unseen, [[axis.unseen] for axis in axes], slots)
@@ -75,14 +76,17 @@ def _past_edges(graph: Graph, axes: Sequence[Axis], lookups: Sequence[Lookup], x
 
 def read_spline(graph: Graph, spline: SplineLink, indices: Tensor) -> Tensor:
     """(rows, 1), from indices as (rows, indices)."""
-    knots, size = spline.knots, len(spline.coefficients)
+    knots = spline.knots
+    size = len(spline.coefficients)
     z = indices.clip(knots[:, 0], knots[:, -1]).unsqueeze(-1)
     # Cox and de Boor's recurrence, on every basis function of every index. The last span includes its end.
     has_passed = graph.apply("GreaterOrEqual", z, np.where(knots < knots[:, -1:], knots, np.inf))
     has_passed = graph.where(has_passed, 1.0, 0.0)
     basis = has_passed.take(np.arange(size + 3), -1) - has_passed.take(np.arange(1, size + 4), -1)
     for degree in (1, 2, 3):
-        starts, ends, kept = knots[:, :-degree], knots[:, degree:], np.arange(size + 3 - degree)
+        starts = knots[:, :-degree]
+        ends = knots[:, degree:]
+        kept = np.arange(size + 3 - degree)
         rising = basis * (z - starts) / np.where(ends > starts, ends - starts, np.inf)
         basis = rising.take(kept, -1) + (basis - rising).take(kept + 1, -1)
     value = graph.apply("MatMul", basis.take(0, 1), spline.coefficients.reshape(size, -1))

@@ -25,18 +25,23 @@ class Inputs:
     """A level's code is its position. After the last comes that of a gap, and then of an unseen level."""
 
     def __init__(self, plan: Plan, steps: Steps, reader: Reader) -> None:
-        self._plan, self._steps, self._reader = plan, steps, reader
+        self._plan = plan
+        self._steps = steps
+        self._reader = reader
         self._failures: list[Expression] = []
         self._codes: dict[int, Expression] = {}
         self.values: dict[int, Expression] = {}
         """Of the features that are not levels."""
-        names, cycles = plan.names, {axis.feature: axis.cycle for axis in plan.axes}
+        names = plan.names
+        cycles = {axis.feature: axis.cycle for axis in plan.axes}
         for position in plan.used_features:
-            feature, column = plan.schema.features[position], column_of_source(checked_text(names[position]))
+            feature = plan.schema.features[position]
+            column = column_of_source(checked_text(names[position]))
             if feature.has_levels:
                 self._codes[position] = self._level_code(column, feature)
                 continue
-            value, cycle = self._value(column, feature.kind, feature.zone), cycles[position]
+            value = self._value(column, feature.kind, feature.zone)
+            cycle = cycles[position]
             self.values[position] = value if cycle is None else self._wrapped(value, cycle)
             if levels := plan.number_levels.get(position):
                 self._codes[position] = self._number_code(value, levels.ranges, len(levels.values))
@@ -52,7 +57,8 @@ class Inputs:
 
     def slot(self, axis: Axis) -> Expression:
         """Each row's on a discrete axis."""
-        feature, code = self._plan.schema.features[axis.feature], self._codes[axis.feature]
+        feature = self._plan.schema.features[axis.feature]
+        code = self._codes[axis.feature]
         numbers = self._plan.number_levels.get(axis.feature)
         levels = np.arange(float(len(feature.levels))) if numbers is None else numbers.values
         if np.array_equal(levels, axis.knots):
@@ -78,14 +84,16 @@ class Inputs:
         return wrap(value, cycle, self._steps)
 
     def _level_code(self, column: Expression, feature: Feature) -> Expression:
-        ranges, count = feature.level_ranges, len(feature.levels)
+        ranges = feature.level_ranges
+        count = len(feature.levels)
         if ranges is None:
             return self._text_code(column, feature.levels)
         if not ranges.bands:
             kind = "boolean" if any(isinstance(level, bool) for level in feature.levels) else "number"
             return self._number_code(self._value(column, kind, None), ranges, count)
         # The column may hold the bands' labels, or the values that they were cut from.
-        fill, let = self._steps.dialect.fill, self._steps.let
+        fill = self._steps.dialect.fill
+        let = self._steps.let
         text = self._reader.text(column)
         is_label = fill("SUBSTR(:text, 1, 1) IN ('(', '[')", text=text)
         uncut = fill("CASE WHEN :is_label THEN NULL ELSE :x END", is_label=is_label, x=column)
@@ -103,7 +111,8 @@ class Inputs:
         return self._steps.let(at_gap.else_(code, copy=False), "code")
 
     def _text_code(self, column: Expression, levels: Sequence[Any]) -> Expression:
-        let, codes = self._steps.let, _codes_of(levels)
+        let = self._steps.let
+        codes = _codes_of(levels)
         text = let(self._reader.text(column), "input")
         is_foreign = let(self._reader.is_spelled_otherwise(column), "is_foreign")
         attempts = [self._match(text, codes)]

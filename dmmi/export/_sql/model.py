@@ -26,7 +26,8 @@ def write_sql(plan: Plan, table: Any, dialect: Any, name: Any, duration_unit: An
         raise refuse("dialect", dialect, '"duckdb", "postgres" or "sqlite"')
     if duration_unit not in (None, *PER_SECOND):
         raise refuse("duration_unit", duration_unit, '"s", "ms", "us", "ns" or None')
-    database, source = DIALECTS[dialect.lower()], _table(table)
+    database = DIALECTS[dialect.lower()]
+    source = _table(table)
     check_columns(plan, database)
     names = result_names(plan, database, name)
     query = _Query(plan, database, reader_for(database, duration_unit))
@@ -58,7 +59,9 @@ class _Place:
 
 class _Query:
     def __init__(self, plan: Plan, dialect: Dialect, reader: Reader) -> None:
-        self.plan, self.dialect, self.steps = plan, dialect, Steps(dialect)
+        self.plan = plan
+        self.dialect = dialect
+        self.steps = Steps(dialect)
         self.number = dialect.number
         self.inputs = Inputs(plan, self.steps, reader)
         self.places = [self._place(axis) for axis in plan.axes]
@@ -66,7 +69,9 @@ class _Query:
     def _place(self, axis: Axis) -> _Place:
         if axis.discrete:
             return _Place(self.inputs.slot(axis))
-        x, knots, let = self.inputs.values[axis.feature], axis.knots, self.steps.let
+        x = self.inputs.values[axis.feature]
+        knots = axis.knots
+        let = self.steps.let
         at_gap = exp.case().when(x.is_(exp.null()), exp.convert(axis.missing))
         if not len(knots):
             return _Place(let(at_gap.else_(exp.convert(axis.unseen)), "slot"))
@@ -80,11 +85,13 @@ class _Query:
         return _Place(let(at_gap.else_(cell), "slot"), let(share, "share"))
 
     def results(self) -> list[Expression]:
-        plan, let = self.plan, self.steps.let
+        plan = self.plan
+        let = self.steps.let
         tables = [
             lookup.values[..., k].ravel() for k in range(len(plan.intercepts)) for lookup in plan.lookups
         ]
-        arrays, totals = iter(self.steps.let_arrays(tables, "term")), []
+        arrays = iter(self.steps.let_arrays(tables, "term"))
+        totals = []
         for k, intercept in enumerate(plan.intercepts):
             parts = [self._term(lookup, k, next(arrays)) for lookup in plan.lookups]
             total = let(_sum([exp.cast(self.number(intercept), "double"), *parts]), "total")
@@ -102,7 +109,8 @@ class _Query:
         return [self.inputs.if_readable(result) for result in results]
 
     def _term(self, lookup: Lookup, output: int, array: Expression) -> Expression:
-        values, places = lookup.values[..., output], [self.places[number] for number in lookup.axes]
+        values = lookup.values[..., output]
+        places = [self.places[number] for number in lookup.axes]
         strides = [math.prod(values.shape[side + 1 :]) for side in range(values.ndim)]
         cell = _sum(
             [p.slot if stride == 1 else p.slot * stride for p, stride in zip(places, strides, strict=True)]
@@ -112,7 +120,8 @@ class _Query:
             """The table interpolated along this side and the later ones."""
             if side == len(places):
                 return self.dialect.element(array, cell + corner if corner else cell, values)
-            near, share = blend(side + 1, corner), places[side].share
+            near = blend(side + 1, corner)
+            share = places[side].share
             return (
                 near
                 if share is None

@@ -18,7 +18,8 @@ def check_columns(plan: Plan, dialect: Dialect) -> None:
     seen: dict[str, str] = {}
     names = plan.names
     for position in plan.used_features:
-        name, feature = names[position], plan.schema.features[position]
+        name = names[position]
+        feature = plan.schema.features[position]
         if feature.calendar:
             raise ValueError(
                 f"The feature {name!r} has dates on the {feature.calendar} calendar, which SQL lacks. "
@@ -56,7 +57,8 @@ def result_names(plan: Plan, dialect: Dialect, name: Any) -> list[str]:
 
 def _claim(name: str, dialect: Dialect, taken: set[str]) -> str:
     """The name as the database keeps it, with an ending if that is taken."""
-    claimed, tries = _cut(checked_text(name), dialect), 0
+    claimed = _cut(checked_text(name), dialect)
+    tries = 0
     while _identity(claimed, dialect) in taken:
         tries += 1
         ending = f"_{tries + 1}"

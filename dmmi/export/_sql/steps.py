@@ -84,20 +84,23 @@ class Steps:
         by_step: dict[int, dict[str, Expression]] = defaultdict(dict)
         for name, definition in self._definitions.items():
             by_step[definition.step][name] = definition.value
-        needed, chain = _names_in(results.values()), []
+        needed = _names_in(results.values())
+        chain = []
         for step in reversed(range(self._count())):
-            own = by_step[step]
-            passed = sorted(needed - own.keys())
-            named = [exp.alias_(value, name, copy=False) for name, value in own.items()]
+            defined = by_step[step]
+            passed = sorted(needed - defined.keys())
+            named = [exp.alias_(value, name, copy=False) for name, value in defined.items()]
             select = exp.select(*(self.dialect.carried if step else ()), *passed, *named, copy=False)
             select = (
                 select.from_(_step_name(step - 1), copy=False)
                 if step
                 else self.dialect.first_step(select, table)
             )
-            is_constant = all(isinstance(value, exp.Cast) and value.this.is_string for value in own.values())
+            is_constant = all(
+                isinstance(value, exp.Cast) and value.this.is_string for value in defined.values()
+            )
             chain.append(select if is_constant else self.dialect.fence(select))
-            needed = _names_in(own.values()).union(passed)
+            needed = _names_in(defined.values()).union(passed)
         last = exp.Select().from_(_step_name(len(chain) - 1), copy=False)
         for step, select in enumerate(reversed(chain)):
             last.with_(_step_name(step), as_=select, copy=False)
