@@ -16,14 +16,7 @@ from dmmi.data._describe import MAX_LEVELS
 from dmmi.data._labels import listing, name_columns
 from dmmi.data._schema import Feature, Schema, suggest_coords
 from dmmi.data.table import Chunk, Table
-from dmmi.exceptions import (
-    DataWarning,
-    DmmiWarning,
-    LevelsWarning,
-    LimitWarning,
-    OutlierWarning,
-    warn,
-)
+from dmmi.exceptions import DataWarning, DmmiWarning, LevelsWarning, LimitWarning, OutlierWarning, warn
 
 Finding = tuple[type[DmmiWarning], str | None]
 

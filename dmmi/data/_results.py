@@ -1,6 +1,7 @@
 """A fitted model's functions applied to the user's rows, with results labelled and lazy as the rows are."""
 
 import math
+import operator
 import uuid
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
@@ -113,7 +114,7 @@ def _apply_in_pairs(call: Callable[..., Any], X: Any, offset: Any, meta: Any) ->
         starts = opened["X"].starts
         offsets = [opened["offset"].cut(a, b) if a < b else np.empty(0) for a, b in pairwise(starts)]
         lengths = np.diff(starts).tolist()
-    tasks = [task(partial(_call, call), *pair) for pair in zip(pieces, offsets, strict=True)]
+    tasks = [task(partial(operator.call, call), *pair) for pair in zip(pieces, offsets, strict=True)]
     if isinstance(meta, pd.DataFrame):
         import dask.dataframe
 
@@ -125,10 +126,6 @@ def _apply_in_pairs(call: Callable[..., Any], X: Any, offset: Any, meta: Any) ->
         for t, n in zip(tasks, lengths, strict=True)
     ]
     return dask.array.concatenate(blocks)
-
-
-def _call(function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(*arguments)
 
 
 def _apply_to_grid(apply: RowFunction, X: Any, offset: Any, axes: Axes, units: str | None) -> Any:

@@ -2,10 +2,10 @@
 
 An estimator extends one face and fills in the hooks of `Estimator`. Its model is an immutable record with:
 
-- `predict(X)`, the mean at encoded rows, without any offset;
-- `feature_importances`;
-- for `LinkRegressor` and `Classifier`, its `loss` and `predict_link(X)`, also without the offset;
-- optionally `extends`, the features whose effect goes on past the training range by design.
+- `loss` and `feature_importances`;
+- `predict(X)` and `predict_link(X)`: at encoded rows, the mean and its link, without any offset;
+- `terms`, each one's features, and `sums`, their tables. Either is empty in a model that has none;
+- `extends`, the features whose effect goes on past the training range by design.
 """
 
 from dmmi.estimator._base import Estimator, OffsetEstimator

@@ -25,7 +25,7 @@ from dmmi.estimator._parameters import check_shared_parameters, coordinate_names
 from dmmi.estimator._withhold import withhold_unused
 from dmmi.exceptions import EmptyModelWarning, warn
 from dmmi.export import ExportMixin
-from dmmi.losses import Loss, SquaredError
+from dmmi.losses import Loss
 from dmmi.report import ReportMixin
 from dmmi.runtime import open_runtime
 from dmmi.store import Cache, Folder, Location, table_digest, write_model
@@ -207,8 +207,8 @@ class Estimator(ReportMixin, ExportMixin, BaseEstimator, ABC):
         self._predictor = self._bind(fitted.model)
         self._expose_shared(fitted.schema, self._predictor)
         self._expose(self._predictor)
-        held = np.setdiff1d(np.flatnonzero(self.feature_importances_), getattr(fitted.model, "extends", ()))
-        discrete = discrete_knots(getattr(fitted.model, "sums", None) or ())
+        held = np.setdiff1d(np.flatnonzero(self.feature_importances_), fitted.model.extends)
+        discrete = discrete_knots(fitted.model.sums)
         self._ranges = Ranges.of(fitted.schema, held.tolist(), fitted.n_rows, discrete)
         self._results = frozenset(self._result_names()) - _SET_BY_SKLEARN
         self._lock_results()
@@ -274,7 +274,7 @@ class Estimator(ReportMixin, ExportMixin, BaseEstimator, ABC):
 
     @property
     def _loss(self) -> Loss:
-        return loss_of(self._model)
+        return self._model.loss
 
     def _apply(
         self,
@@ -400,9 +400,7 @@ class Estimator(ReportMixin, ExportMixin, BaseEstimator, ABC):
         parameters = {name: getattr(self, name) for name in names}
         if isinstance(self.random_state, np.random.RandomState):
             parameters["random_state"] = seed
-        if not (
-            self.cv is None or is_integer(self.cv)
-        ):  # even a list of splits, which is as long as the data
+        if not (self.cv is None or is_integer(self.cv)):  # even a list of splits, which is as long as X
             parameters["cv"] = NotSaved(type(self.cv).__name__)
         return {name: as_data(value) for name, value in parameters.items()}
 
@@ -432,13 +430,9 @@ class OffsetEstimator(Estimator):
         return self._fit(X, y, sample_weight, offset, groups)
 
 
-def loss_of(model: Any) -> Loss:
-    return getattr(model, "loss", SquaredError())
-
-
 def link_values(model: Any, X: Floats, offset: Floats | None) -> Floats:
     """The prediction on the link's scale, with the offset."""
-    values = model.predict_link(X) if hasattr(model, "predict_link") else model.predict(X)
+    values = model.predict_link(X)
     return values if offset is None else values + offset
 
 

@@ -20,7 +20,7 @@ class Fitted:
 
     schema: Schema
     model: Any
-    """The estimator's own record, with `predict(X)` and `feature_importances`."""
+    """The estimator's own record. `dmmi.estimator` lists what it offers."""
     intervals: Intervals | None
     """What `predict_interval` needs. None for a classifier."""
     distributions: Distributions

@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from dmmi._parameters import check_choice, check_flag, check_integer, is_integer, is_number, refuse
+from dmmi._parameters import check_choice, check_flag, check_integer, check_nonnegative, is_integer, refuse
 from dmmi.runtime import SCHEDULERS
 
 
 def check_class_weight(class_weight: Any) -> None:
     if hasattr(class_weight, "items"):
         for label, weight in class_weight.items():
-            if not (is_number(weight) and weight >= 0):
-                raise refuse(f"class_weight[{label!r}]", weight, "a finite number that is not negative")
+            check_nonnegative(f"class_weight[{label!r}]", weight)
     elif not (class_weight is None or (isinstance(class_weight, str) and class_weight == "balanced")):
         raise refuse("class_weight", class_weight, "a dict from classes to weights", ("balanced", None))
 

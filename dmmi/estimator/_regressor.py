@@ -12,7 +12,7 @@ from dmmi._parameters import check_coverage
 from dmmi._types import Floats
 from dmmi.data import Schema, warn_of_mistakes
 from dmmi.data.table import HeldOut, Table
-from dmmi.estimator._base import Estimator, OffsetEstimator, link_values, loss_of
+from dmmi.estimator._base import Estimator, OffsetEstimator, link_values
 from dmmi.estimator._scores import r_squared, share_explained
 from dmmi.exceptions import IntervalWarning, warn
 from dmmi.intervals import Intervals, fit_intervals
@@ -123,7 +123,7 @@ class LinkRegressor(OffsetEstimator, Regressor):
         return self._requested_loss()
 
     def _interval_loss(self, model: Any) -> Loss | None:
-        return loss_of(model)
+        return model.loss
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -32,7 +32,7 @@ def withhold_unused(fitted: Fitted) -> Fitted:
 def _used_features(model: Any) -> set[int]:
     """A term that is flat over the training rows has no importance, but is still read and shown."""
     important = np.flatnonzero(model.feature_importances).tolist()
-    return {*important, *chain(*getattr(model, "terms", ())), *(axis.feature for axis in _axes_in(model))}
+    return {*important, *chain(*model.terms), *(axis.feature for axis in _axes_in(model))}
 
 
 def _axes_in(value: Any) -> Iterator[Axis]:

@@ -4,9 +4,8 @@ import math
 from typing import Any, Protocol
 
 from dmmi._types import Floats
-from dmmi.terms import Cycle
+from dmmi.terms import DAY, Cycle
 
-_DAY = 86400.0
 _DAYS_BEFORE_1970 = 719162.0  # from the first day of the year 1
 _MEAN_YEAR = 365.2425
 
@@ -54,9 +53,9 @@ def _share_of_year(seconds: Any, write: Arithmetic) -> Any:
         leap_days = write.floor(years / 4.0) - write.floor(years / 100.0) + write.floor(years / 400.0)
         return years * 365.0 + leap_days - _DAYS_BEFORE_1970
 
-    day = write.let(write.floor(seconds / _DAY))
+    day = write.let(write.floor(seconds / DAY))
     # A year starts within two days of a multiple of the mean year, so the guess is right or one too many.
     guess = write.let(write.floor((day + (_DAYS_BEFORE_1970 + 2)) / _MEAN_YEAR))
     years = write.let(guess + write.floor((day - write.let(first_day(guess))) / 366.0))
-    first = write.let(first_day(years) * _DAY)
-    return (seconds - first) / (first_day(years + 1.0) * _DAY - first)
+    first = write.let(first_day(years) * DAY)
+    return (seconds - first) / (first_day(years + 1.0) * DAY - first)

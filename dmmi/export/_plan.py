@@ -11,7 +11,7 @@ from dmmi.data import LevelRanges, NumberLevels, Schema, number_levels
 from dmmi.data.names import distinct, feature_names
 from dmmi.data.table import Feature
 from dmmi.export._recipe import Recipe
-from dmmi.terms import Axis, discrete_knots
+from dmmi.terms import Axis, discrete_knots, number_axes
 
 LARGEST_EXPONENT = 300.0
 """Where the losses clip a log link."""
@@ -41,25 +41,20 @@ class Plan:
 
     @staticmethod
     def of(recipe: Recipe, schema: Schema) -> "Plan":
-        numbers: dict[tuple[int, bool, bytes], int] = {}
-        axes: list[Axis] = []
+        exported = [[_as_exported(axis, schema) for axis in term.axes] for term in recipe.sums[0].terms]
+        axes, numbers = number_axes([[axis for axis, _ in sides] for sides in exported])
         lookups = []
-        for terms in zip(*(total.terms for total in recipe.sums), strict=True):
+        for number, sides in enumerate(exported):
+            terms = [total.terms[number] for total in recipe.sums]
             values = np.stack([term.values for term in terms], axis=-1)
-            sides = []
-            for side, fitted in enumerate(terms[0].axes):
-                axis, places = _as_exported(fitted, schema)
+            for side, (_, places) in enumerate(sides):
                 values = _read_along(values, side, places)
-                sides.append(
-                    numbers.setdefault((axis.feature, axis.discrete, axis.knots.tobytes()), len(axes))
-                )
-                if sides[-1] == len(axes):
-                    axes.append(axis)
             slopes = np.transpose([term.edge_slopes or (0.0, 0.0) for term in terms])
             if slopes.any():
+                ((axis, _),) = sides
                 gap = np.array([[schema.encoded_gap(axis.feature)]])
                 values[axis.missing] = [term.at(gap)[0] for term in terms]
-            lookups.append(Lookup(tuple(sides), values, slopes if slopes.any() else None))
+            lookups.append(Lookup(numbers[number], values, slopes if slopes.any() else None))
         return Plan(schema, recipe, axes, lookups)
 
     @property

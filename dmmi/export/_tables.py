@@ -8,10 +8,9 @@ import pandas as pd
 from dmmi.data.names import distinct, term_names
 from dmmi.data.table import Feature
 from dmmi.export._plan import Lookup, Plan, typed_ranges
-from dmmi.terms import Axis, Cycle
+from dmmi.terms import DAY, Axis, Cycle
 
-_DAY = 86400.0
-_CLOCK_CYCLES = {(0.0, _DAY): "day", (4 * _DAY, 7 * _DAY): "week"}
+_CLOCK_CYCLES = {(0.0, DAY): "day", (4 * DAY, 7 * DAY): "week"}
 """By start and period. The fifth day of 1970 was a Monday."""
 
 

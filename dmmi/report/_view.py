@@ -133,11 +133,7 @@ class View(ABC):
         rows = self.options.rows
         assert rows is not None
         offset = 0.0 if rows.offset is None else rows.offset
-        return Predictions(self.target, rows, self.link_values(rows.X) + offset)
-
-    def link_values(self, X: Floats) -> Floats:
-        """Without any offset."""
-        return self.model.predict_link(X) if self.target.has_link else self.model.predict(X)
+        return Predictions(self.target, rows, self.model.predict_link(rows.X) + offset)
 
     @property
     def constant(self) -> Floats:
@@ -179,7 +175,7 @@ class View(ABC):
         texts = {feature: self.scale(feature).text(row[feature]) for feature in self.features}
         parts = [{self.names[feature]: texts[feature] for feature in part} for part in self.parts]
         baseline, sizes = self.split(row)
-        total = values = self.link_values(row[np.newaxis])[0] + (offset or 0.0)
+        total = values = self.model.predict_link(row[np.newaxis])[0] + (offset or 0.0)
         output = self.options.output
         if self.target.outputs:
             output = int(values.argmax()) if output is None else output

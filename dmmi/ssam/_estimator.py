@@ -196,7 +196,7 @@ class SSAMRegressor(Regressor):
         return Validation("alpha", results["alpha"], *errors, stages, self.stage_alphas_, is_penalty=True)
 
     def _recipe(self) -> Recipe:
-        if self._model.sums is None:
+        if not self._model.sums:
             raise ValueError(
                 'SSAMRegressor(basis="shrunk") cannot be exported, since its terms are sums of kernels, '
                 "not tables. Use the default basis or AdditiveRegressor."

@@ -26,11 +26,12 @@ class SSAMModel:
     """The range to which predictions are clipped."""
 
     loss = SquaredError()
+    extends = ()
 
     @property
-    def sums(self) -> tuple[TermSum] | None:
+    def sums(self) -> tuple[TermSum, ...]:
         """The model as tables, for reports and exports. The paper's basis has none."""
-        return (self.function,) if isinstance(self.function, TermSum) else None
+        return (self.function,) if isinstance(self.function, TermSum) else ()
 
     @property
     def intercept(self) -> float:
@@ -54,7 +55,7 @@ class SSAMModel:
 
     def knots(self, feature: int) -> Floats:
         """Every knot that any term has on this number."""
-        axes = [axis for tables in self.sums or () for term in tables.terms for axis in term.axes]
+        axes = [axis for tables in self.sums for term in tables.terms for axis in term.axes]
         knots = [axis.knots for axis in axes if axis.feature == feature and not axis.discrete]
         return np.unique(np.concatenate([[], *knots]))
 
@@ -64,3 +65,5 @@ class SSAMModel:
     def predict(self, X: Floats) -> Floats:
         prediction = self.function.total(X)
         return prediction if self.bounds is None else np.clip(prediction, *self.bounds)
+
+    predict_link = predict

@@ -5,14 +5,7 @@ from typing import Any
 
 from dmmi.store._codec import Encoded
 from dmmi.store._folder import Folder
-from dmmi.store._group import (
-    ARRAY_NAME,
-    ROOT,
-    read_attributes,
-    read_group,
-    write_zipped_group,
-    zipped_files,
-)
+from dmmi.store._group import ARRAY_NAME, ROOT, read_attributes, read_group, write_zipped_group, zipped_files
 from dmmi.store._model_checks import MODEL, check_format, check_overwrite
 
 

@@ -14,6 +14,7 @@ class Linear:
     loss: object
     coef: np.ndarray
     """(features,), or (features, classes)."""
+    terms = sums = extends = ()
 
     @property
     def feature_importances(self):

@@ -111,6 +111,7 @@ class PlantedModel:
     sums: tuple[TermSum, ...]
     bounds: tuple[float, float] | None
     feature_importances: np.ndarray
+    terms = extends = ()
 
     def predict_link(self, X):
         if len(self.sums) > 1:

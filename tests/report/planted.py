@@ -23,6 +23,8 @@ class Additive:
     feature_importances: np.ndarray
     intercept: float = 10.0
     ceiling: float = np.inf
+    loss = SQUARED_ERROR
+    sums = extends = ()
 
     @property
     def terms(self):
@@ -41,6 +43,8 @@ class Additive:
     def predict(self, X):
         return np.minimum(self.intercept + self.predict_terms(X).sum(axis=1), self.ceiling)
 
+    predict_link = predict
+
 
 @dataclass
 class Monotone:
@@ -49,6 +53,7 @@ class Monotone:
     link: object
     index_range: np.ndarray = None
     loss: object = SQUARED_ERROR
+    terms = sums = extends = ()
 
     @property
     def feature_importances(self):

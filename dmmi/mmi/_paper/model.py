@@ -5,6 +5,7 @@ import numpy as np
 from dmmi._records import record
 from dmmi._types import Bools, Floats, Ints
 from dmmi.isotonic._interpolation import Interpolant
+from dmmi.losses import SquaredError
 from dmmi.mmi._indices import project
 
 
@@ -67,6 +68,9 @@ class NearNetModel:
     timed_out: int
     """How many candidates met the time limit."""
 
+    loss = SquaredError()
+    terms = sums = extends = ()
+
     @property
     def directions(self) -> Ints:
         return np.ones(self.coef.shape[1], np.int64)
@@ -83,3 +87,5 @@ class NearNetModel:
 
     def predict(self, X: Floats) -> Floats:
         return self.link(self.indices(X))
+
+    predict_link = predict

@@ -65,6 +65,8 @@ class SmoothModel:
     reached_feature_limit: bool
     """Whether the default limit, which the user did not choose, stopped the model from growing."""
 
+    terms = sums = ()
+
     @property
     def coef(self) -> Floats:
         coef = np.zeros((len(self.formula.loadings), len(self.directions)))
