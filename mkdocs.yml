@@ -3,36 +3,37 @@ site_description: Predictive models that a person can read, on a laptop or a Das
 
 nav:
   - index.md
-  - Additive models:
-      - additive.md
-      - knowledge.md
-      - from-mgcv-and-ebm.md
-      - additive-method.md
+  - Fit a model:
+      - fit/which-model.md
+      - fit/additive.md
+      - fit/knowledge.md
+      - fit/from-mgcv-and-ebm.md
+      - fit/monotone.md
+      - fit/lasso.md
+      - fit/near-net.md
+      - fit/isotonic.md
+  - Prepare data:
+      - prepare/input.md
+      - prepare/xarray.md
+      - prepare/warnings.md
+      - prepare/scikit-learn.md
+  - Use a fitted model:
+      - use/reports.md
+      - use/intervals.md
+      - use/production.md
+      - use/storage.md
+  - Scale up:
+      - scale/clusters.md
+      - scale/sizing.md
+      - scale/cache.md
   - Studies:
       - studies/insurance.md
       - studies/scorecard.md
       - studies/storms.md
-  - Other models:
-      - which-model.md
-      - monotone.md
-      - monotone-method.md
-      - lasso.md
-      - lasso-method.md
-      - near-net.md
-      - isotonic.md
-  - Data and results:
-      - input.md
-      - xarray.md
-      - warnings.md
-      - scikit-learn.md
-      - reports.md
-      - intervals.md
-      - production.md
-      - storage.md
-  - Large fits:
-      - clusters.md
-      - sizing.md
-      - cache.md
+  - Methods:
+      - methods/additive-method.md
+      - methods/monotone-method.md
+      - methods/lasso-method.md
   - Benchmarks:
       - benchmarks/additive.md
       - benchmarks/additive_speed.md
@@ -55,11 +56,11 @@ nav:
       - benchmarks/storage.md
       - benchmarks/startup.md
   - Reference:
-      - api.md
-      - limits.md
-      - glossary.md
-      - format.md
-      - contributing.md
+      - reference/api.md
+      - reference/limits.md
+      - reference/glossary.md
+      - reference/format.md
+  - contributing.md
 
 theme:
   name: readthedocs

@@ -92,7 +92,7 @@ def _selection(
             f"{name}, {fit.lower()}: entries below the paper's by more than sampling error",
             lower == 0,
             measured=f"{lower} of {len(rows)}",
-            goal="none; see [the differences](../lasso-method.md#the-papers-experiments)",
+            goal="none; see [the differences](../methods/lasso-method.md#the-papers-experiments)",
         )
 
 

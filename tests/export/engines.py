@@ -12,7 +12,7 @@ import onnx
 import onnxruntime
 import pandas as pd
 
-MANUAL = Path(__file__).parents[2] / "docs" / "production.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "use" / "production.md"
 TABLE = 'my "rows"; --'
 
 

@@ -1,4 +1,4 @@
-"""docs/format.md, the code and the saved models agree on every kind and field."""
+"""docs/reference/format.md, the code and the saved models agree on every kind and field."""
 
 import re
 import typing
@@ -16,7 +16,7 @@ from dmmi.store._model_folder import read_folder
 from dmmi.store._model_zip import read_zip
 from tests.store.write_fixtures import FIXTURES, PRESENT, model_in
 
-PAGE = (Path(__file__).parents[2] / "docs" / "format.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs" / "reference" / "format.md").read_text(encoding="utf-8")
 
 
 def documented():

@@ -1,4 +1,4 @@
 """Gamarnik and Gaudio, "Estimation of Monotone Multi-Index Models" (2020), and its repaired variant.
 
-docs/near-net.md maps each algorithm to its module.
+docs/fit/near-net.md maps each algorithm to its module.
 """
