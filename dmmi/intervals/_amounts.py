@@ -52,7 +52,7 @@ def fit_amounts(rows: Observed) -> tuple[Amounts, Quantile]:
     positive = rows.y > 0
     zeros = None if positive.all() else _fit_zeros(rows)
     zero, log_columns = _split(zeros, rows.columns)
-    _, log_fitted = _split(zeros, np.column_stack([rows.columns[:, :-1], rows.fitted]))
+    _, log_fitted = _split(zeros, rows.fitted_columns)
     logarithms, among_positive = fit_shifted(
         replace(
             rows,
@@ -79,8 +79,17 @@ def _rate_inputs(columns: Floats, count: int) -> Floats:
 
 
 def _fit_zeros(rows: Observed) -> Zeros:
+    """On the held-out predictions, with no more slope in them than the fitted predictions show too.
+
+    A row's own y pushes its held-out prediction one way, and its fitted one the other.
+    """
+    slope = _likeliest_zeros(rows, rows.fitted_columns, (-np.inf, np.inf)).slopes[-1]
+    return _likeliest_zeros(rows, rows.columns, (min(slope, 0.0), max(slope, 0.0)))
+
+
+def _likeliest_zeros(rows: Observed, columns: Floats, slope_limits: tuple[float, float]) -> Zeros:
     """Maximum likelihood, with a unit ridge that keeps the slopes finite where they separate the zeros."""
-    inputs = _rate_inputs(rows.columns, 1 + rows.has_offset)
+    inputs = _rate_inputs(columns, 1 + rows.has_offset)
     weight = rows.weight / rows.weight.mean()
     centre = inputs.mean(axis=0)
     is_zero = rows.y == 0
@@ -94,5 +103,6 @@ def _fit_zeros(rows: Observed) -> Zeros:
         change = weight * np.where(is_zero, rate, rate - rate / some)
         return loss, np.r_[change.sum(), change @ inputs + slopes]
 
-    coef = minimize(objective, np.zeros(1 + len(centre)), jac=True, method="L-BFGS-B").x
+    bounds = [(-np.inf, np.inf)] * len(centre) + [slope_limits]
+    coef = minimize(objective, np.zeros(len(bounds)), jac=True, method="L-BFGS-B", bounds=bounds).x
     return Zeros(float(coef[0] - centre @ coef[1:]), coef[1:])

@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from dmmi._records import record
 from dmmi._types import Floats
 from dmmi.intervals._noise import Noise, fit_noise
@@ -29,6 +31,10 @@ class Observed:
     @property
     def prediction(self) -> Floats:
         return self.columns[:, -1]
+
+    @property
+    def fitted_columns(self) -> Floats:
+        return np.column_stack([self.columns[:, :-1], self.fitted])
 
 
 class Quantile(NamedTuple):

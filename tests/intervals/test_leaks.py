@@ -115,3 +115,25 @@ def test_the_width_follows_a_prediction_of_many_features():
         dmmi.AdditiveRegressor(order=1).fit(X, mean + sd * rng.normal(size=3000)).predict_interval(X)
     )
     assert np.quantile(np.abs((upper - lower) / (2 * norm.ppf(0.95) * sd) - 1), 0.9) < 0.25
+
+
+@pytest.mark.parametrize("sizes", [[12], [200], [30, 30]], ids=["few rows", "one", "two alike"])
+def test_a_zero_does_not_foretell_itself(sizes):
+    """In a level, the zeros have the highest held-out predictions. That is no sign for a new row."""
+    level = np.repeat(np.arange(len(sizes)), sizes)
+    X = level[:, None].astype(float)
+    y = np.random.default_rng(0).gamma(2, size=len(level)) * (np.arange(len(level)) % 3 > 0)
+    left_out = (np.bincount(level, y)[level] - y) / (np.array(sizes)[level] - 1)
+    fitted = np.full(len(y), y.mean())
+    intervals = intervals_from(X, y, left_out, named_loss("tweedie"), has_levels=[True], fitted=fitted)
+    chance = intervals.family.distribution.zeros.chance(np.column_stack([X, left_out]))
+    np.testing.assert_allclose(chance, np.mean(y == 0), rtol=1e-3)
+
+
+def test_the_chance_of_a_zero_follows_a_real_prediction():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-2, 1, (5000, 1))
+    mean = np.exp(X[:, 0])
+    intervals = intervals_from(X, draw("tweedie", rng, X[:, 0]), mean, named_loss("tweedie"))
+    chance = intervals.family.distribution.zeros.chance(np.column_stack([X, mean]))
+    np.testing.assert_allclose(chance, np.exp(-mean), atol=0.02)
