@@ -8,6 +8,7 @@ from dmmi.additive.joint.estimate import Estimate
 from dmmi.additive.joint.mode import Joint
 from dmmi.additive.joint.selection import finish_jointly
 from dmmi.additive.model.assembly import assemble
+from dmmi.additive.model.copies import with_declared_copies
 from dmmi.additive.model.fitted import AdditiveModel
 from dmmi.additive.model.level import levelled
 from dmmi.additive.model.validation import validate
@@ -27,6 +28,7 @@ def fit_additive(table: Table, settings: Settings) -> tuple[AdditiveModel, HeldO
         mode = finish_jointly(joint, estimate, problem.settings)
         mode = constrain(mode, settings.monotone)
         model = levelled(assemble(mode, problem.settings), mode.point, problem)
+    model = with_declared_copies(model, mode, problem)
     score, held_out = validate(mode, problem)
     return replace(model, score=score, dispersion=model.dispersion / table.weight_scale), held_out
 

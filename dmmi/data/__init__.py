@@ -4,6 +4,7 @@
 |---|---|
 | Adapt the user's arrays, frames and grids | `_containers`, `_inputs`, `_grids`, `_open` |
 | Describe their columns | `_columns`, `_labels`, `_describe`, `_schema`, `_mistakes` |
+| Merge the copies of a row | `_repeats`, `_copies`, `_merge` |
 | Fold the rows | `_folds` |
 | Encode them, for a fit or for a fitted model | `_read`, `_spill`, `table`, `_encode`, `_ranges` |
 | Find the level of a raw or rounded number | `_level_ranges` |

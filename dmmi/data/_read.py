@@ -1,8 +1,8 @@
 """From the arguments of `fit` to a table.
 
 Rows are cut into chunks that depend on the table's shape alone. Each is parsed where it lives, and a
-survey of all of them gives the schema. A last step puts in what only the whole can tell: the codes of
-levels, classes and groups, the weights' scale and the folds.
+survey of all of them gives the schema. Copies of a row are merged. A last step puts in what only the whole
+can tell: the codes of levels, classes and groups, the weights' scale and the folds.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -14,12 +14,15 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed
 
+from dmmi._types import Floats
 from dmmi.data._columns import recode
 from dmmi.data._containers import chunk_bounds, chunk_rows, task
+from dmmi.data._copies import EVERY_REPEAT
 from dmmi.data._describe import ParsedChunk, Survey, check_classes, describe
 from dmmi.data._folds import Folds, ask_splitter, deal_folds
 from dmmi.data._inputs import Inputs
 from dmmi.data._labels import level_codes, listing, plain, sort_key
+from dmmi.data._merge import merge_copies
 from dmmi.data._open import open_inputs
 from dmmi.data._schema import Accepts, Schema
 from dmmi.data._spill import spill
@@ -61,13 +64,21 @@ def read_table(
         if dropped := {label for label, factor in class_weight.items() if factor == 0}:
             parsed, survey = parse(dropped_classes=dropped)
     assert survey.y is not None
-    n_rows = sum(survey.sizes)
-    are_counts = weight_type == "counts"
-    effective_rows = float(survey.y.present[0] if are_counts else n_rows)
+    total_weight = float(survey.y.present[0])
     if class_weight is not None:
         survey = parsed.reduce(Survey.of, Survey.merge, class_weight)
-    assert survey.y is not None
     schema = describe(survey, header, accepts, coords)
+
+    are_counts = weight_type == "counts"
+    merged = merge_copies(parsed, schema, partial(_coded, schema), are_counts, has_splitter)
+    if merged:
+        parsed = merged.parsed
+        survey = parsed.reduce(Survey.of, Survey.merge, class_weight)
+    assert survey.y is not None
+    n_rows = sum(survey.sizes)
+    copies = merged.copies if merged else 1
+    stay_counts = are_counts and copies != EVERY_REPEAT
+    effective_rows = total_weight / copies if stay_counts else float(n_rows)
 
     folds: Folds
     if has_splitter:
@@ -87,7 +98,8 @@ def read_table(
         folds.count,
         seed,
         has_positions=schema.has_positions,
-        weights_are_counts=are_counts,
+        weights_are_counts=stay_counts,
+        declared_copies=total_weight / effective_rows if are_counts else 1.0,
         weight_scale=effective_rows / finish.total_weight,
         has_offset=offset is not None,
         n_groups=len(group_labels),
@@ -166,6 +178,21 @@ def _groups_in(chunk: ParsedChunk) -> set[Any]:
     return {chunk.group_labels[code] for code in codes}
 
 
+def _coded(schema: Schema, parsed: ParsedChunk) -> tuple[Floats, Floats]:
+    """X and y with the whole table's codes."""
+    if not len(parsed.y):
+        return parsed.X, parsed.y
+    coded = [j for j, reading in parsed.readings.items() if reading.labels]
+    X = parsed.X.copy() if coded or schema.ignored else parsed.X
+    for j in coded:
+        X[:, j] = recode(X[:, j], level_codes(parsed.readings[j].labels, schema.features[j].codes))
+    for j in schema.ignored:
+        X[:, j] = 0.0
+    if parsed.classes:
+        return X, recode(parsed.y, level_codes(list(parsed.classes), schema.target.codes))
+    return X, parsed.y
+
+
 @dataclass(frozen=True)
 class _Finish:
     """Makes one chunk of the table from one or more parsed ones."""
@@ -181,18 +208,9 @@ class _Finish:
         return Chunk.join(*(self._encode(one, folds, s) for one, s in zip(parsed, starts, strict=False)))
 
     def _encode(self, parsed: ParsedChunk, folds: Folds, first: int) -> Chunk:
-        schema = self.schema
-        coded = [j for j, reading in parsed.readings.items() if reading.labels]
-        X = parsed.X.copy() if coded or schema.ignored else parsed.X
-        for j in coded:
-            X[:, j] = recode(X[:, j], level_codes(parsed.readings[j].labels, schema.features[j].codes))
-        for j in schema.ignored:
-            X[:, j] = 0.0
-        y = parsed.y
+        X, y = _coded(self.schema, parsed)
         weight = parsed.weighted_by(self.class_weight).weight
         group = None
-        if parsed.classes:
-            y = recode(y, level_codes(list(parsed.classes), schema.target.codes))
         if self.total_weight != self.effective_rows:
             weight = np.maximum(weight / self.total_weight * self.effective_rows, np.finfo(np.float64).tiny)
         if self.group_labels and parsed.groups is not None:

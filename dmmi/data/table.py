@@ -82,7 +82,7 @@ class Table(FeatureLookup):
     features: tuple[Feature, ...]
     target: Feature
     n_rows: int
-    """Rows of positive weight."""
+    """Rows of positive weight. A row and its copies are one."""
     effective_rows: float
     """The observations, which the chunks' weights sum to: `n_rows` for relative weights, Σw for counts."""
     n_folds: int
@@ -92,6 +92,8 @@ class Table(FeatureLookup):
     has_positions: bool = True
     weights_are_counts: bool = False
     """Whether a weight is a number of repeated rows."""
+    declared_copies: float = 1.0
+    """Where counts are too exact for chance, the table is one copy, and the user counts this many of it."""
     weight_scale: float = 1.0
     """A chunk's weights divided by this are the user's own, such as exposures."""
     has_offset: bool = False

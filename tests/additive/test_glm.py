@@ -49,6 +49,10 @@ def test_effects_and_standard_errors(target, given):
     y = draw(target, ETA + OFFSET * (given == "offset"), np.random.default_rng(1))
     model = make(target, weight_type="counts", **LINEAR).fit(X, y, counts, offset=offset)
     glm = sm.GLM(y, DESIGN, FAMILIES[target](model), offset=offset, freq_weights=counts).fit(tol=1e-12)
+    if given == "counts" and target in ("squared_error", "gamma", "tweedie"):
+        # Copies add no degrees of freedom to the estimate of the noise.
+        left = COUNTS.sum() * (1 - DESIGN.shape[1] / N_ROWS)
+        glm = glm.model.fit(tol=1e-12, scale=float(glm.pearson_chi2 / left))
     assert_equal_to(glm, model)
     if target in ("squared_error", "poisson", "gamma", "tweedie"):
         assert_allclose(model.dispersion_, glm.scale, rtol=2e-3)

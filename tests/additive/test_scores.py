@@ -20,12 +20,22 @@ Y = ETA + rng.normal(size=N_ROWS) / np.sqrt(WEIGHT)
 
 
 @pytest.mark.parametrize("weight_type", ["relative", "counts"])
-def test_leaving_out_takes_a_whole_row_or_one_of_its_repeats(weight_type):
-    taken = np.diag(WEIGHT) if weight_type == "relative" else np.eye(N_ROWS)
+def test_leaving_out_takes_a_whole_row(weight_type):
+    taken = np.diag(WEIGHT)
     left_out = [DESIGN[i] @ sm.WLS(Y, DESIGN, WEIGHT - taken[i]).fit().params for i in range(N_ROWS)]
     score = AdditiveRegressor(weight_type=weight_type, **LINEAR).fit(X, Y, WEIGHT)._model.score
     assert_allclose(score.error, np.average((Y - left_out) ** 2, weights=WEIGHT), rtol=1e-4)
     assert_allclose(score.constant_error, np.cov(Y, aweights=WEIGHT, ddof=0))
+
+
+def test_leaving_out_takes_one_of_the_rows_that_repeat_by_chance():
+    rows, counts = np.unique(np.round(np.column_stack([X, 2 * Y]) / 2), axis=0, return_counts=True)
+    design, y = sm.add_constant(rows[:, :2]), rows[:, 2]
+    left_out = [
+        design[i] @ sm.WLS(y, design, counts - one).fit().params for i, one in enumerate(np.eye(len(y)))
+    ]
+    score = AdditiveRegressor(weight_type="counts", **LINEAR).fit(rows[:, :2], y, counts)._model.score
+    assert_allclose(score.error, np.average((y - left_out) ** 2, weights=counts), rtol=1e-4)
 
 
 def test_folds_are_refitted_and_scored_with_their_offsets():

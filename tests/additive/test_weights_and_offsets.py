@@ -31,12 +31,24 @@ def test_equal_relative_weights_are_no_weights(target):
 
 
 @slow_except("target", TARGETS, "squared_error", "two_classes")
-def test_counts_are_repeated_rows(target):
+def test_counts_predict_as_repeated_rows_do(target):
     X, y = mixed_table(target, 150)
     counts = np.random.default_rng(1).integers(1, 4, len(y))
-    repeated = np.repeat(np.arange(len(y)), counts)
+    rows = np.repeat(np.arange(len(y)), counts)
     weighted = make(target, weight_type="counts").fit(X, y, counts)
-    assert_same_model(weighted, make(target).fit(X.iloc[repeated], y[repeated]), X)
+    repeated = make(target).fit(X.iloc[rows], y[rows])
+    assert len(weighted.terms_) > 1
+    assert_allclose(link(weighted, X), link(repeated, X), atol=1e-4)
+
+
+@pytest.mark.parametrize("target", ["poisson", "two_classes"])
+def test_counts_of_chance_repeats_are_those_rows(target):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(6, size=(1500, 2)), columns=["a", "b"])
+    y = draw(target, np.sin(X["a"]) + X["b"] / 5 - 0.5, rng)
+    counted = X.assign(y=y).value_counts().reset_index()
+    weighted = make(target, weight_type="counts").fit(counted, "y", "count")
+    assert_same_model(weighted, make(target).fit(X, y), X)
 
 
 @pytest.mark.filterwarnings("ignore::dmmi.exceptions.ExtrapolationWarning")

@@ -150,7 +150,7 @@ def test_class_weights_are_relative_weights(class_weight):
     with chunks_of(4):
         model = PlantedClassifier(class_weight=class_weight, weight_type="counts").fit(X, y, np.full(30, 2))
     expected = compute_sample_weight(class_weight, y)
-    assert_allclose(model.rows.weight, 60 * expected / expected.sum())
+    assert_allclose(model.rows.weight * model.table.declared_copies, 60 * expected / expected.sum())
     assert model.table.features[0].mean == pytest.approx(np.average(X.a, weights=expected))
 
 
@@ -187,9 +187,10 @@ def test_bad_class_weights_are_refused(class_weight):
 def test_the_type_of_weights_sets_their_sum(weight_type, unit, total):
     weight = unit * np.array([1, 2, 3] * 10)
     model = PlantedRegressor(weight_type=weight_type).fit(X, X.a + 1 + X.b, weight)
-    assert_allclose([model.table.effective_rows, model.rows.weight.sum()], total)
+    assert_allclose(
+        [model.table.effective_rows, model.rows.weight.sum()], total / model.table.declared_copies
+    )
     assert_allclose(model.rows.weight / model.table.weight_scale, weight)
-    assert model.table.weights_are_counts == (weight_type == "counts")
 
 
 @pytest.mark.parametrize("n_groups", [7, 50_001])

@@ -105,7 +105,7 @@ def test_an_order_survives_parquet(tmp_path):
         lambda frame: frame.merge(frame[["key"]].drop_duplicates(), on="key"),
         lambda frame: frame.groupby("key").mean(),
         lambda frame: frame.repartition(npartitions=3).dropna().sample(frac=0.5, random_state=0),
-        lambda frame: dd.concat([frame, frame[frame.a > 0.5]]),
+        lambda frame: dd.concat([frame, 2 * frame[frame.a > 0.5]]),
     ],
 )
 @pytest.mark.filterwarnings("error::UserWarning")

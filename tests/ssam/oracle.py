@@ -21,7 +21,7 @@ def dense_design(X, order=2, kernel="gaussian", bandwidth=1.0, blocks=None, at=N
     at = X if at is None else at
     mean = np.average(X, axis=0, weights=weight)
     sd = np.sqrt(np.average((X - mean) ** 2, axis=0, weights=weight))
-    mu = bandwidth * 4.5 * sd * (len(X) if weight is None else weight.sum()) ** -0.1
+    mu = bandwidth * 4.5 * sd * len(X) ** -0.1
     parts = []
     for block in map(list, blocks or itertools.combinations(range(X.shape[1]), order)):
         distance = (at[:, None, block] - X[None, :, block]) / mu[block]

@@ -156,8 +156,11 @@ def test_weight_type_says_whether_weights_are_evidence(basis):
         model = SSAMRegressor(basis, alpha=0.01, tol=1e-10, **parameters)
         return model.fit(features[:, :2], response, weight).predict(NEW[:, :2])
 
-    rows, response, weight = X[:40], y[:40], np.full(40, 20)
-    once, repeated = predict(rows, response), predict(rows.repeat(20, axis=0), response.repeat(20))
+    # Two values of y at each point, so that the repeats could be chance.
+    rows, response = X[:20].repeat(2, axis=0), np.round(y[:20]).repeat(2) + np.arange(40) % 2
+    weight = np.tile([20, 21], 20)
+    once = predict(rows, response, weight / 20)
+    repeated = predict(rows.repeat(weight, axis=0), response.repeat(weight))
     assert np.abs(once - repeated).max() > 1e-3
     np.testing.assert_allclose(predict(rows, response, weight, weight_type="relative"), once, atol=1e-6)
     np.testing.assert_allclose(predict(rows, response, weight, weight_type="counts"), repeated, atol=1e-6)
