@@ -42,7 +42,8 @@ class Regressor(RegressorMixin, Estimator):
         else:
             rows, prediction = table.sample(_TRAINING_RESIDUALS), None
         fitted = _mean(model, rows.X, rows.offset)
-        return fit_intervals(rows, fitted, prediction, table.features, self._interval_loss(model))
+        loss = self._interval_loss(model)
+        return fit_intervals(rows, fitted, prediction, table.features, loss, table.weights_are_counts)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit the model. If the fit fails or is interrupted, the estimator stays as it was.

@@ -6,19 +6,21 @@ its interval holds its y, so a quantile of the scores gives intervals that cover
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from dmmi._records import record
 from dmmi._types import Floats
-from dmmi.data.table import Chunk, Feature
+from dmmi.data.table import Chunk, Feature, is_whole
 from dmmi.intervals._amounts import fit_amounts
 from dmmi.intervals._counts import fit_counts
 from dmmi.intervals._distributions import Distribution, Observed, Quantile, fit_shifted
 from dmmi.intervals._families import Central, Symmetric
 from dmmi.intervals._noise import fit_noise
 from dmmi.intervals._ranks import thinned, typical_weight
+from dmmi.intervals._weights import counted_rows, tempered
 from dmmi.losses import Loss
 
 _MOST_MISSES = 2.0
@@ -58,6 +60,7 @@ def fit_intervals(
     held_out: Floats | None,
     features: Sequence[Feature],
     loss: Loss | None = None,
+    are_counts: bool = False,
 ) -> Intervals:
     """Intervals from rows, at least one, with the final model's predictions and any held-out ones.
 
@@ -66,10 +69,14 @@ def fit_intervals(
     """
     is_held_out = held_out is not None
     prediction = fitted if held_out is None else held_out
+    if are_counts and is_whole(rows.weight):
+        each = counted_rows(rows.weight)
+        rows = replace(rows.take(each), weight=np.ones(len(each)))
+        fitted, prediction = fitted[each], prediction[each]
     columns = _columns(rows.X, prediction, rows.offset)
     has_levels = [feature.kind == "levels" for feature in features]
     has_levels += [False] * (columns.shape[1] - len(features))
-    weight = rows.weight / rows.weight.max()
+    weight = tempered(rows.weight)
     if loss is None:
         errors = np.abs(rows.y - prediction)
         noise, scales = fit_noise(columns, fitted, has_levels, errors)
