@@ -65,10 +65,7 @@ def load(
     # A parameter added since the save does as that version did, whatever its default is now.
     lacking = names - saved.parameters.keys()
     added = {name: value for name, value in cls._added_parameters.items() if name in lacking}
-    parameters = saved.parameters | added
-    if parameters.get("weight_type") == "auto":  # the default that dmmi 0.1 stored
-        parameters["weight_type"] = "relative"
-    saved = replace(saved, parameters=parameters)
+    saved = replace(saved, parameters=saved.parameters | added)
     estimator = cls(**saved.parameters)
     estimator._restore(saved, {name: f for name, f in functions.items() if f is not None}, str(place))
     return estimator

@@ -17,6 +17,9 @@ class Node:
     def __getitem__(self, name: str) -> Any:
         return self.fields[name]
 
+    def without(self, name: str) -> "Node":
+        return Node(self.kind, {other: value for other, value in self.fields.items() if other != name})
+
 
 Migration = Callable[[Node], Any]
 

@@ -70,8 +70,6 @@ class AdditiveModel:
     """An effect within a group over the term that predicts for a new one. Above 1 only for classes."""
     edits: tuple[Edit, ...] = ()
     converged: bool = True
-    opposed: tuple[int, ...] = ()
-    """Unused, but part of the stored format."""
     thinned: tuple[int, ...] = ()
     """The features with so many levels that interactions use only the commonest."""
 

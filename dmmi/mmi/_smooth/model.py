@@ -57,8 +57,6 @@ class SmoothModel:
     feature_importances: Floats
     index_range: Floats
     """(indices, 2): the least and the greatest over the training rows."""
-    contradicted: Ints
-    """Unused, but part of the stored format."""
     cv_results: dict[str, np.ndarray]
     n_iter: int
     converged: bool

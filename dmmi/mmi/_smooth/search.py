@@ -68,7 +68,6 @@ def fit_smooth(table: Table, settings: Settings) -> tuple[SmoothModel, HeldOut |
         directions,
         formulas.feature_importances(formula, search.sample, response.units.scale),
         formulas.index_range(formula, task.rows),
-        np.zeros(0, np.int64),
         search.results(),
         n_iter=max(1, 0 if state is None else state.n_steps),
         converged=state is None or state.last_gain < TUNING.unfinished,
