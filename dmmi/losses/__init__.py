@@ -1,7 +1,7 @@
 """What a fit minimises. A new loss is a record with `Loss`'s methods, and an entry in `named_loss`."""
 
 from dmmi._parameters import check_choice, is_number, refuse
-from dmmi.losses._base import Loss, weighted_quantile
+from dmmi.losses._base import Loss, weighted_quantile, weighted_quantiles
 from dmmi.losses._classes import Logistic, Softmax, class_loss
 from dmmi.losses._location import Huber, Quantile, SquaredError, robust_spread
 from dmmi.losses._log_link import Gamma, NegativeBinomial, Poisson, Tweedie
@@ -44,4 +44,5 @@ __all__ = [
     "named_loss",
     "robust_spread",
     "weighted_quantile",
+    "weighted_quantiles",
 ]

@@ -111,8 +111,13 @@ class Loss(ABC):
             )
 
 
-def weighted_quantile(values: Floats, weight: Floats, share: float) -> float:
+def weighted_quantiles(values: Floats, weight: Floats, shares: Floats) -> Floats:
+    """They are values of the data, so that a weight of 2 is exactly a repeated row."""
     order = np.argsort(values)
     total = np.cumsum(weight[order])
     # The slack keeps rounding from deciding between two values.
-    return float(values[order[np.searchsorted(total, share * total[-1] * (1 - 1e-12))]])
+    return values[order[np.searchsorted(total, shares * total[-1] * (1 - 1e-9))]]
+
+
+def weighted_quantile(values: Floats, weight: Floats, share: float) -> float:
+    return float(weighted_quantiles(values, weight, np.array([share]))[0])

@@ -7,13 +7,12 @@ import numpy as np
 from dmmi._records import record
 from dmmi._types import Floats, Ints
 from dmmi.data.table import Chunk, Feature, Table
-from dmmi.losses import Loss
+from dmmi.losses import Loss, weighted_quantiles
 from dmmi.mmi._smooth.directions import Directions
 from dmmi.mmi._smooth.prior import invert
 from dmmi.mmi._smooth.problem import Problem, Task
 from dmmi.mmi._smooth.response import Response
 from dmmi.mmi._smooth.selection import screened
-from dmmi.mmi._smooth.spline import quantiles
 from dmmi.mmi._smooth.tuning import TUNING
 
 _DECILES = np.array([0.1, 0.5, 0.9])
@@ -74,7 +73,7 @@ def _robust_scale(x: Floats, weight: Floats, feature: Feature) -> tuple[float, f
     present = ~np.isnan(x)
     if not present.any():
         return feature.mean, feature.sd
-    low, median, high = quantiles(x[present], weight[present], _DECILES)
+    low, median, high = weighted_quantiles(x[present], weight[present], _DECILES)
     return median, (high - low) / _DECILES_APART or feature.sd
 
 

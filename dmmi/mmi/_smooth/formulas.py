@@ -8,14 +8,14 @@ from dmmi._types import Floats, Ints
 from dmmi.data.table import Chunk, Feature
 from dmmi.isotonic._interpolation import Interpolant
 from dmmi.isotonic._regression import fit_isotonic, max_points
-from dmmi.losses import Loss
+from dmmi.losses import Loss, weighted_quantiles
 from dmmi.mmi._indices import importances
 from dmmi.mmi._smooth.calibration import Calibration, features_of
 from dmmi.mmi._smooth.describe import Settings
 from dmmi.mmi._smooth.model import Formula
 from dmmi.mmi._smooth.problem import Task
 from dmmi.mmi._smooth.response import Response
-from dmmi.mmi._smooth.spline import Spline, quantiles
+from dmmi.mmi._smooth.spline import Spline
 from dmmi.mmi._smooth.state import State
 from dmmi.mmi._smooth.tuning import TUNING
 from dmmi.runtime import Rows
@@ -112,7 +112,9 @@ def _term(calibration: Calibration, feature: Feature, mean: float, sd: float, ex
     last = axis.missing - 1
     x = axis.knots
     y = term.on_knots
-    low, high = quantiles(np.arange(last + 1.0), calibration.basis.mass[: last + 1], shares).astype(int)
+    low, high = weighted_quantiles(np.arange(last + 1.0), calibration.basis.mass[: last + 1], shares).astype(
+        int
+    )
     low, high = max(low, 1), min(high, last - 1)
     slopes = (y[low] - y[0]) / (x[low] - x[0]), (y[last] - y[high]) / (x[last] - x[high])
     return replace(term, edge_slopes=(float(slopes[0]), float(slopes[1])))
@@ -122,7 +124,7 @@ def _outer_slopes(indices: Floats, gradient: Floats, weight: Floats) -> Floats:
     """(indices, 2): the link's mean slope along each index, over its lowest rows and over its highest."""
     slopes = []
     for z, slope in zip(indices.T, gradient.T, strict=True):
-        low, high = quantiles(z, weight, np.array([TUNING.edge_share, 1 - TUNING.edge_share]))
+        low, high = weighted_quantiles(z, weight, np.array([TUNING.edge_share, 1 - TUNING.edge_share]))
         slopes.append([np.average(slope, weights=weight * is_outer) for is_outer in (z <= low, z >= high)])
     return np.maximum(slopes, 0.0)
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from dmmi._types import Bools, Floats, Ints
 from dmmi.data.table import Chunk, Feature
+from dmmi.losses import weighted_quantiles
 from dmmi.mmi._smooth.calibration import Basis, Calibration
 from dmmi.mmi._smooth.directions import Directions
 from dmmi.mmi._smooth.response import Response
-from dmmi.mmi._smooth.spline import quantiles
 from dmmi.mmi._smooth.tuning import TUNING, Detail
 from dmmi.runtime import Rows
 from dmmi.terms import Axis, tally
@@ -138,4 +138,4 @@ def _knots(x: Floats, weight: Floats, count: int) -> Floats:
     for _ in range(3):  # a value that many rows share needs only one knot
         mass = np.minimum(mass, mass.sum() / (count - 1))
     even = np.linspace(0, 1, count)
-    return quantiles(values, mass, (even + np.sin(even * np.pi / 2) ** 2) / 2)
+    return weighted_quantiles(values, mass, (even + np.sin(even * np.pi / 2) ** 2) / 2)

@@ -8,6 +8,7 @@ import numpy as np
 from dmmi._jit import compiled
 from dmmi._records import record
 from dmmi._types import Floats, Ints
+from dmmi.losses import weighted_quantiles
 from dmmi.mmi._smooth.tuning import TUNING
 
 
@@ -37,7 +38,7 @@ class Spline:
             low, high = z.min(), z.max()
             width = max(high - low, 1e-3)
             share = np.linspace(0, 1, size - 2)[1:-1]
-            inner = (1 - pull) * (low + width * share) + pull * quantiles(z, weight, share)
+            inner = (1 - pull) * (low + width * share) + pull * weighted_quantiles(z, weight, share)
             knots.append(np.r_[[low - margin * width] * 4, inner, [low + (1 + margin) * width] * 4])
         return Spline(np.array(knots), np.zeros((size,) * len(knots)))
 
@@ -88,13 +89,6 @@ class Spline:
         if mixed := [along({a: 1, b: 1}) for a in axes for b in range(a)]:
             curvatures.append(np.sum(mixed, axis=0))
         return np.sum([along({axis: 1}) for axis in axes], axis=0), np.array(curvatures)
-
-
-def quantiles(values: Floats, weight: Floats, shares: Floats) -> Floats:
-    """Weighted quantiles that are values of the data, so that a weight of 2 is exactly a repeated row."""
-    order = np.argsort(values)
-    below = np.cumsum(weight[order])
-    return values[order[np.searchsorted(below, shares * below[-1] * (1 - 1e-9))]]
 
 
 def _kron(a: Floats, b: Floats) -> Floats:

@@ -11,7 +11,7 @@ from scipy.interpolate import NdBSpline
 from scipy.optimize import isotonic_regression, nnls
 
 from dmmi.data import Accepts, read_table
-from dmmi.losses import SquaredError
+from dmmi.losses import SquaredError, weighted_quantiles
 from dmmi.mmi._smooth.descent import descend, start
 from dmmi.mmi._smooth.describe import Settings, describe_problem
 from dmmi.mmi._smooth.directions import Directions
@@ -20,7 +20,7 @@ from dmmi.mmi._smooth.model import Formula
 from dmmi.mmi._smooth.order_program import ZERO, solve_ordered
 from dmmi.mmi._smooth.parameters import Parameters
 from dmmi.mmi._smooth.problem import Task
-from dmmi.mmi._smooth.spline import Spline, quantiles
+from dmmi.mmi._smooth.spline import Spline
 from dmmi.mmi._smooth.validation import Errors
 from dmmi.mmi._smooth.weighting import reweighted
 from dmmi.runtime import LocalRuntime, Rows
@@ -98,7 +98,7 @@ def test_weighted_quantiles_are_those_of_repeated_rows(seed):
     rng = np.random.default_rng(seed)
     x, counts, shares = rng.normal(size=20), rng.integers(1, 4, 20), np.arange(9) / 8
     expected = np.quantile(x.repeat(counts), shares, method="inverted_cdf")
-    assert_allclose(quantiles(x, counts * 0.1, shares), expected)
+    assert_allclose(weighted_quantiles(x, counts * 0.1, shares), expected)
 
 
 def started(k, heteroscedastic=False):
