@@ -79,6 +79,8 @@ def why_empty(table: Table, advice: str | None) -> str:
     """Why a fit may have selected nothing. `advice` is the estimator's own."""
     if table.target.sd == 0:
         return "y has the same value in every row."
+    if table.target.levels and table.target.sd < 1e-9:
+        return "One class has all the weight. Check class_weight."
     if not any(feature.sd or 0 < feature.missing < 1 for feature in table.features):
         advice = "No column of X varies."
     advice = advice or (

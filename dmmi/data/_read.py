@@ -29,6 +29,8 @@ from dmmi.data._spill import spill
 from dmmi.data.table import Chunk, Table
 from dmmi.runtime import LocalRuntime, Rows, Runtime
 
+_WEIGHTLESS = 1e-30  # so far below rounding that no fit can learn from such rows
+
 
 def read_table(
     X: Any,
@@ -164,12 +166,11 @@ def _class_weights(class_weight: Any, tally: dict[Any, float]) -> dict[Any, floa
             f"class_weight names {listing(unknown)}, but y's classes are {listing(list(tally))}."
         )
     factors = {label: given.get(label, 1.0) for label in tally}
-    if sum(factor > 0 for factor in factors.values()) < 2:
-        zeros = [label for label, factor in factors.items() if factor == 0]
-        raise ValueError(
-            f"class_weight is 0 for {listing(zeros)}, which leaves fewer than the two classes that a "
-            "classifier needs. Use a small positive weight."
-        )
+    weighty = [label for label, factor in factors.items() if factor > 0]
+    if not weighty:
+        raise ValueError("class_weight is 0 for every class. Give at least one a positive weight.")
+    if len(weighty) == 1:  # a classifier needs two classes, so the others stay, with next to no weight
+        return {label: 1.0 if label in weighty else _WEIGHTLESS for label in tally}
     return factors
 
 

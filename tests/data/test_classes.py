@@ -173,7 +173,7 @@ def test_a_class_of_weight_zero_is_dropped_with_its_rows(is_lazy, dropped, weigh
 
 
 @pytest.mark.parametrize(
-    "class_weight", ["even", {"elm": -1}, {"elm": 0, "oak": 0}, {"Elm": 0}, {"Elm": 2}, [1, 2, 3]]
+    "class_weight", ["even", {"elm": -1}, dict.fromkeys(NAMES, 0), {"Elm": 0}, {"Elm": 2}, [1, 2, 3]]
 )
 def test_bad_class_weights_are_refused(class_weight):
     with pytest.raises(ValueError, match="class_weight"):

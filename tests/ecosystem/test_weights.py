@@ -5,8 +5,10 @@ from functools import partial
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression
 
 import dmmi
+from dmmi.exceptions import EmptyModelWarning
 from tests.ecosystem.kinds import KINDS, numeric_table
 
 X, y = numeric_table()
@@ -47,3 +49,16 @@ def test_a_class_of_weight_zero_is_left_out(make):
     model = make(class_weight={0: 0}).fit(X, labels)
     assert_allclose(answers(model), answers(make().fit(X[labels > 0], labels[labels > 0])))
     assert model.classes_.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("classifier", [dmmi.AdditiveClassifier, dmmi.MMIClassifier])
+@pytest.mark.parametrize(("weightless", "noise"), [(0, 0), (0, 1), (1, 0), (1, 1)])
+def test_of_two_classes_one_of_weight_zero_is_never_predicted(classifier, weightless, noise):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 2))
+    labels = (X[:, 0] + noise * rng.normal(size=200) > 1).astype(int)
+    with pytest.warns(EmptyModelWarning, match="One class has all the weight"):
+        model = classifier(class_weight={weightless: 0}).fit(X, labels)
+    expected = LogisticRegression(class_weight={weightless: 0}).fit(X, labels)
+    np.testing.assert_array_equal(model.classes_, expected.classes_)
+    np.testing.assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-3)
