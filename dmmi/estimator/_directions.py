@@ -2,8 +2,12 @@
 
 A feature is cut into bins, and every range of bins is compared with every range that starts where it ends.
 The data oppose the direction where the residuals fall from one to the next by more than the model rises.
+
+Directions that were meant for the other of two classes may leave no trace in the residuals: the model drops
+those features, and free ones stand in for them. So there the features are also compared with a constant.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from itertools import combinations
 from typing import Any
@@ -11,8 +15,9 @@ from typing import Any
 import numpy as np
 
 from dmmi._types import Bools, Floats, Ints
-from dmmi.data.table import Chunk, Table
+from dmmi.data.table import Chunk, Feature, Table
 from dmmi.exceptions import ConstraintWarning, warn
+from dmmi.losses import Loss
 from dmmi.terms import spread_knots, tally
 
 _BINS = 24
@@ -29,23 +34,20 @@ def warn_of_opposed_directions(table: Table, model: Any, directions: Ints, folds
     if not directions.any():
         return
     rows = table.sample(int(np.clip(_SAMPLE_CELLS // len(directions), 2000, 200_000)))
-    residuals = _Residuals(model, rows, table.weights_are_counts, folds_are_blocks)
+    residuals_of = partial(_Residuals, rows, table.weights_are_counts, folds_are_blocks, model.loss)
     needed = np.sqrt(_CLEAR + 2 * np.log(np.count_nonzero(directions)))
-    found = []
-    for position in np.flatnonzero(directions).tolist():
-        feature = table.features[position]
-        direction = int(directions[position])
-        errors, *ranges = residuals.clearest_reversal(position, direction)
-        if errors > needed:
-            before, after = (" to ".join(dict.fromkeys(map(feature.text, ends))) for ends in ranges)
-            way = "lower" if direction > 0 else "higher"
-            place = f"{feature.label!r} ({direction:+d}): {way} at {after} than at {before}"
-            found.append((-errors, place))
+    reversals = partial(_reversals, table.features, needed)
+    found = reversals(residuals_of(model), directions)
+    classes = table.target.levels
+    if classes and not found:
+        of_constant = residuals_of(None)
+        dropped = reversals(of_constant, directions * (model.feature_importances == 0))
+        # One feature may be confounded. Several, with no direction borne out, point to the class.
+        if len(dropped) > 1 and not reversals(of_constant, -directions):
+            found = dropped
     if not found:
         return
-    places = [place for _, place in sorted(found)[:_NAMES_SHOWN]]
-    places += [f"and {len(found) - _NAMES_SHOWN} more"] * (len(found) > _NAMES_SHOWN)
-    classes = table.target.levels
+    places = found[:_NAMES_SHOWN] + [f"and {len(found) - _NAMES_SHOWN} more"] * (len(found) > _NAMES_SHOWN)
     subject = f"the probability of class {classes[1]!r}, not of {classes[0]!r}" if classes else "y"
     warn(
         f"The data clearly oppose the direction given for {'; '.join(places)}. Directions refer to "
@@ -55,15 +57,36 @@ def warn_of_opposed_directions(table: Table, model: Any, directions: Ints, folds
     )
 
 
+def _reversals(
+    features: Sequence[Feature], needed: float, residuals: "_Residuals", directions: Ints
+) -> list[str]:
+    """In words, each feature's clearest reversal of over `needed` standard errors. The clearest is first."""
+    found = []
+    for position in np.flatnonzero(directions).tolist():
+        feature = features[position]
+        direction = int(directions[position])
+        errors, *ranges = residuals.clearest_reversal(position, direction)
+        if errors > needed:
+            before, after = (" to ".join(dict.fromkeys(map(feature.text, ends))) for ends in ranges)
+            way = "lower" if direction > 0 else "higher"
+            place = f"{feature.label!r} ({direction:+d}): {way} at {after} than at {before}"
+            found.append((-errors, place))
+    return [place for _, place in sorted(found)]
+
+
 class _Residuals:
     """On the link's scale, a set of rows has the mean residual Σ`pull` / Σ`mass`."""
 
-    def __init__(self, model: Any, rows: Chunk, are_counts: bool, folds_are_blocks: bool) -> None:
+    def __init__(self, rows: Chunk, are_counts: bool, folds_are_blocks: bool, loss: Loss, model: Any) -> None:
+        """Without a `model`, they are the residuals of the best constant."""
         self.model = model
         self.X = rows.X
-        link = model.predict_link(rows.X)
         offset = 0.0 if rows.offset is None else rows.offset
-        gradient, curvature = model.loss.derivatives(rows.y, link + offset)
+        if model is None:
+            link = loss.start(rows.y, rows.weight, offset).repeat(len(rows.y))
+        else:
+            link = model.predict_link(rows.X)
+        gradient, curvature = loss.derivatives(rows.y, link + offset)
         # In units of the largest residual, so that no square overflows.
         self.unit = np.abs(gradient).max() / curvature.mean() or 1.0
         self.pull = -rows.weight * (gradient / curvature.mean() / self.unit)
@@ -119,7 +142,7 @@ class _Residuals:
 
     def _profile(self, position: int, values: Floats) -> Floats:
         """The mean prediction for some rows, with one feature set to each of these values."""
-        if not self.model.feature_importances[position]:
+        if self.model is None or not self.model.feature_importances[position]:
             return np.zeros(len(values))
         some = self.X[:: -(-len(self.X) // _PROFILE_ROWS)]
         X = np.tile(some, (len(values), 1))

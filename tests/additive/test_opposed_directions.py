@@ -41,6 +41,21 @@ def test_directions_meant_for_the_other_class_name_the_class(estimator):
 
 
 @pytest.mark.parametrize("estimator", [AdditiveClassifier, MMIClassifier])
+def test_directions_meant_for_the_other_class_are_found_behind_a_free_feature(estimator):
+    rng = np.random.default_rng(0)
+    grade = rng.integers(5, size=2000)
+    noise = 0.7 * rng.normal(size=(3, 2000))
+    X = pd.DataFrame({"grade": grade.astype(str), "rate": grade + noise[0], "debt": grade + noise[1]})
+    X["income"] = noise[2] - grade
+    y = np.where(rng.random(2000) < expit(0.7 * grade - 3), "bad", "good")
+    assert "class 'good', not of 'bad'" in opposition(estimator, {"rate": 1, "debt": 1, "income": -1}, X, y)
+    assert not opposition(estimator, {"rate": -1, "debt": -1, "income": 1}, X, y)
+    # Here the grade may simply confound the features.
+    assert not opposition(estimator, {"rate": 1}, X, y)
+    assert not opposition(estimator, {"rate": 1, "debt": 1, "income": 1}, X, y)
+
+
+@pytest.mark.parametrize("estimator", [AdditiveClassifier, MMIClassifier])
 def test_a_code_that_goes_against_a_true_trend_is_named(estimator):
     rng = np.random.default_rng(0)
     X, risk = loans(rng, 5000)
