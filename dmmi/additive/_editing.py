@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import zip_longest
 from typing import Any, Self
 
@@ -13,12 +12,12 @@ from dmmi._types import Floats
 from dmmi.additive.model.fitted import AdditiveModel, Edit, TermNotes
 from dmmi.additive.monotone.guarantee import is_monotone
 from dmmi.data.names import term_names
-from dmmi.data.table import Feature
 from dmmi.estimator import Estimator
 from dmmi.exceptions import IntervalWarning, warn
 from dmmi.terms import Term, TermSum, share_among_features
 
 _ROUNDING = 1e-12  # of a term's largest value
+_STRAIGHT = 1e-6  # likewise; values may have passed through single precision
 
 
 class EditingMixin(Estimator):
@@ -52,19 +51,18 @@ class EditingMixin(Estimator):
         values : DataArray or array
             On the link's scale and the term's own knots, as `effect(term)["value"]` is. A DataArray, Series
             or DataFrame is matched by its labels. A feature that had gaps in training may have one more
-            entry, for a gap: the last in an array, or else one whose label is missing.
+            entry, for a gap: the last in an array, or else one whose label is missing. A straight line must
+            stay straight, and may be given by its two ends alone.
         """
         model = self._model
         number, order = self._find_term(term, "with_effect")
         has_gaps = [self._fitted.schema.features[feature].missing > 0 for feature in order]
-        table = _as_table(values, self.effect(term)["value"], has_gaps)
+        n_knots = {axis.feature: len(axis.knots) for axis in model.sums[0].terms[number].axes}
+        table = _as_table(values, self.effect(term)["value"], [n_knots[j] for j in order], has_gaps)
         # From the user's order of features to the model's, with any classes first.
         sides = [order.index(feature) for feature in model.terms[number]]
         tables = table.reshape(*table.shape[: len(order)], -1).transpose(-1, *sides) / model.within_group
-        edited = _with_tables(model, number, tables)
-        for before, after in zip(model.sums, edited.sums, strict=True):
-            _refuse_bent_lines(before.terms[number], after.terms[number], self._fitted.schema.features)
-        return self._edited(edited, [Edit("replaced", model.terms[number])])
+        return self._edited(_with_tables(model, number, tables), [Edit("replaced", model.terms[number])])
 
     def _find_term(self, term: Any, method: str) -> tuple[int, tuple[int, ...]]:
         """A term's number in the model, and its features in the order given."""
@@ -105,17 +103,21 @@ class EditingMixin(Estimator):
         return bounds
 
 
-def _as_table(values: Any, effect: Any, has_gaps: Sequence[bool]) -> Floats:
-    """The user's values in the order of `effect`, the present DataArray, with any gaps' values last."""
+def _as_table(values: Any, effect: Any, n_knots: Sequence[int], has_gaps: Sequence[bool]) -> Floats:
+    """The user's values on the knots, in the order of the present `effect`, with any gaps' values last."""
     import xarray as xr
 
     if isinstance(values, xr.Dataset):
         raise TypeError(
             'values must be a DataArray or an array, such as effect(term)["value"]; got a Dataset.'
         )
-    if isinstance(values, xr.DataArray | pd.Series | pd.DataFrame):
-        values = _by_label(xr.DataArray(values), effect)
-    table = np.array(values, dtype=np.float64)
+    is_labelled = isinstance(values, xr.DataArray | pd.Series | pd.DataFrame)
+    values = _by_dimension(xr.DataArray(values), effect) if is_labelled else values
+    # Only a line has more points than knots, and it may be given by its ends.
+    for dim, size, knots in zip(effect.dims, np.shape(values), n_knots, strict=False):
+        if knots <= size <= knots + 1 and size < effect.sizes[dim]:
+            effect = effect.isel({dim: [0, -1]})
+    table = np.array(_by_label(values, effect) if is_labelled else values, dtype=np.float64)
     sides = zip_longest(table.shape, effect.shape, has_gaps, fillvalue=0)
     if not all(knots <= size <= knots + gap for size, knots, gap in sides):
         raise ValueError(
@@ -124,14 +126,32 @@ def _as_table(values: Any, effect: Any, has_gaps: Sequence[bool]) -> Floats:
         )
     if not np.isfinite(table).all():
         raise ValueError("values must be finite, but hold NaN or infinity.")
+    for side, knots in enumerate(n_knots):
+        if effect.shape[side] > knots:
+            table = _ends_of_line(table, side, effect.shape[side], effect.dims[side])
     return table
 
 
-def _by_label(values: Any, effect: Any) -> Any:
+def _ends_of_line(table: Floats, side: int, n_points: int, name: str) -> Floats:
+    bends = np.diff(table.take(range(n_points), side), 2, side)
+    if np.abs(bends).max() > _STRAIGHT * np.abs(table).max():
+        raise ValueError(
+            f"The term is a straight line in {name!r}, and this edit would bend it. To cap the effect, clip "
+            'that column of X, or fit without the shape "linear" and edit the curve. To change the slope, '
+            "multiply the effect by a number, or give only the values at its two ends."
+        )
+    return np.delete(table, range(1, n_points - 1), side)
+
+
+def _by_dimension(values: Any, effect: Any) -> Any:
     if values.ndim == effect.ndim == 1:
         values = values.rename({values.dims[0]: effect.dims[0]}) if values.dims != effect.dims else values
     if set(values.dims) != set(effect.dims):
         raise ValueError(f"values must have the dimensions {effect.dims} of effect(term); got {values.dims}.")
+    return values.transpose(*effect.dims)
+
+
+def _by_label(values: Any, effect: Any) -> Any:
     for dim in set(values.dims) & set(values.indexes):
         given, knots = values.indexes[dim], effect.indexes[dim]
         if given.equals(knots):
@@ -143,7 +163,7 @@ def _by_label(values: Any, effect: Any) -> Any:
                 "others. Start from effect(term), or interpolate onto its knots."
             )
         values = values.isel({dim: places})
-    return values.transpose(*effect.dims)
+    return values
 
 
 def _take(model: AdditiveModel, numbers: list[int]) -> AdditiveModel:
@@ -195,29 +215,6 @@ def _with_table(term: Term, table: Floats) -> Term:
     old, new = (np.diff(table[: len(knots)])[ends] for table in (term.values, values))
     slopes = np.where(np.abs(new - old) > rounding, new / np.diff(knots)[ends], term.edge_slopes)
     return Term(term.axes, values, (float(slopes[0]), float(slopes[1])))
-
-
-def _refuse_bent_lines(before: Term, after: Term, features: Sequence[Feature]) -> None:
-    """A line has knots only at its ends, so a cap, or a change at one end, would tilt all of it."""
-    for side, axis in enumerate(before.axes):
-        feature = features[axis.feature]
-        has_two_values = np.isclose(
-            feature.sd**2, (feature.mean - feature.low) * (feature.high - feature.mean), atol=0
-        )
-        if axis.discrete or len(axis.knots) != 2 or has_two_values:
-            continue
-        old, new = (np.moveaxis(term.on_knots, side, 0).reshape(2, -1) for term in (before, after))
-        is_close = partial(np.isclose, rtol=0, atol=_ROUNDING * np.abs(old).max())
-        is_multiple = is_close(new, old * (np.vdot(old, new) / (np.vdot(old, old) or 1.0))).all()
-        is_capped = is_close(new, old.clip(new.min(), new.max())).all()
-        moved_ends = np.sum(~is_close(new, old), axis=0)
-        is_tilted = ~is_close(*new) & (moved_ends > 0 if is_capped else moved_ends == 1)
-        if is_tilted.any() and not is_multiple:
-            raise ValueError(
-                f"The term is a straight line in {feature.label!r}, with knots only at its ends, so this "
-                "edit would tilt all of it. To cap the effect, clip that column of X, or fit without the "
-                'shape "linear" and edit the curve. To change the slope, multiply the effect by a number.'
-            )
 
 
 def _spread(terms: Sequence[Term], masses: Floats) -> float:

@@ -24,6 +24,7 @@ from dmmi.terms import Axis, Term, TermSum
 # A move against a curve's direction that is within this share of its range does not count.
 _WIGGLE = 0.05
 _TAIL = 0.005
+_LINE_POINTS = 5  # on its ends alone, a line that was clipped looks like one that was scaled
 
 
 class TermNotes(Protocol):
@@ -86,11 +87,16 @@ class EffectView(TermView):
     def term(self, part: int) -> Term:
         return self.model.sums[0].terms[part]
 
-    def knots_of(self, axis: Axis) -> Floats:
-        """As values of the feature."""
-        return (
-            unwrap(self.schema.features[axis.feature], axis.cycle, axis.knots) if axis.cycle else axis.knots
-        )
+    def points_of(self, axis: Axis) -> Floats:
+        """The knots, as values of the feature. A line also has evenly spaced points between its two."""
+        feature = self.schema.features[axis.feature]
+        if axis.cycle:
+            return unwrap(feature, axis.cycle, axis.knots)
+        widest_variance = (feature.mean - feature.low) * (feature.high - feature.mean)
+        has_two_values = np.isclose(feature.sd**2, widest_variance, atol=0)
+        if axis.discrete or len(axis.knots) != 2 or feature.has_levels or has_two_values:
+            return axis.knots
+        return np.linspace(axis.knots[0], axis.knots[1], _LINE_POINTS)
 
     def scale(self, feature: int) -> Scale:
         scale = super().scale(feature)

@@ -27,7 +27,7 @@ def effect_dataset(view: EffectView, term: Any, at: Any, reference: Any, coverag
     part, order = _find_term(view, term)
     features = view.parts[part]
     given = _by_feature(view, order, at, "at")
-    axes = {axis.feature: view.knots_of(axis) for axis in view.term(part).axes}
+    axes = {axis.feature: view.points_of(axis) for axis in view.term(part).axes}
     axes |= {feature: _encode(view, feature, values) for feature, values in given.items()}
     rows = combinations_of([axes[feature] for feature in features])
     references = _by_feature(view, order, reference, "reference")

@@ -253,9 +253,9 @@ class EffectsMixin(ReportMixin):
         ----------
         term : feature, tuple of features, or a name from `summary()`
         at : optional
-            The values of the feature at which to give the effect; by default the term's own knots. None or
-            NaN among them is the missing value. For several features, a dict of values by feature, or a tuple
-            in the order of `term`: the result has every combination.
+            The values of the feature at which to give the effect; by default the term's own knots, and five
+            points of a straight line. None or NaN among them is the missing value. For several features, a
+            dict of values by feature, or a tuple in the order of `term`: the result has every combination.
         reference : optional
             One value of the feature. The result is then the difference from the effect there, such as a
             treatment effect, a log odds ratio or a log relativity. For several features, a dict or a tuple

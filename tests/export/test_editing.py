@@ -205,6 +205,7 @@ def with_lines():
         lambda line: line.clip(max=line.max() / 2),
         lambda line: line.clip(line.min() / 3, line.max() / 2).to_numpy(),
         lambda line: line.where(line["age"] < 0.5, 0),
+        lambda line: line.clip(line.min() / 2, line.max() / 2),  # at the ends, the same as line / 2
     ],
 )
 def test_an_edit_that_would_bend_a_line_is_refused(term, edit):
@@ -227,3 +228,32 @@ def test_a_line_can_be_scaled_or_shifted_and_two_values_capped(term, edit):
     rows = X.assign(smoker=np.arange(800) % 2)
     expected = edit(model.predict_terms(rows)[term].to_numpy())
     np.testing.assert_allclose(edited.predict_terms(rows)[term], expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        np.arange(800.0) % 11,
+        pd.Timestamp("2020") + pd.to_timedelta(np.arange(800) % 11, "D"),
+    ],
+    ids=["number", "date"],
+)
+def test_a_line_takes_its_points_or_its_ends_with_or_without_a_gap(column):
+    rows = pd.DataFrame({"dose": column}).mask(pd.DataFrame({"dose": np.arange(800) >= 792}))
+    model = dmmi.AdditiveRegressor(shapes={"dose": "linear"}, keep=["dose"]).fit(rows, y)
+    effect = model.effect("dose")["value"]
+    line = effect.copy(data=np.linspace(-1, 1, effect.size))
+    probe = rows.iloc[[0, 2, 10, 799]]
+    at_gap = model.predict_terms(probe)["dose"].iloc[-1]
+    for values, gap in [
+        (line, at_gap),
+        (line[::-1], at_gap),
+        (line[[-1, 0]], at_gap),
+        ([-1, 1], at_gap),
+        ([-1, 1, 7], 7),
+        ([*line.to_numpy(), 7], 7),
+    ]:
+        found = model.with_effect("dose", values).predict_terms(probe)["dose"]
+        np.testing.assert_allclose(found, [-1, -0.6, 1, gap], atol=1e-12)
+    with pytest.raises(ValueError, match="would bend"):
+        model.with_effect("dose", line.clip(-0.2, 0.2))
