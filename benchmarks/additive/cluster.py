@@ -141,6 +141,7 @@ def _random_chunk(seed: int, n_rows: int, tables: Tables, sizes: list[int]) -> L
         y=rng.integers(0, 2, n_rows).astype(float),
         weight=ones,
         repeats=ones,
+        scale=ones,
         offset=np.zeros(n_rows),
         train=no_columns,
         test=no_columns,

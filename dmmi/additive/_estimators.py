@@ -122,7 +122,7 @@ class _Additive(EffectsMixin, OffsetEstimator):
             )
 
     def _recipe(self) -> Recipe:
-        return Recipe(self._model.sums, self._model.loss.link)
+        return Recipe(self._model.sums, self._model.loss.link, self._model.loss.bounds)
 
     def _empty_advice(self) -> str:
         return "No term's evidence paid its charge. To estimate an effect regardless, name it in keep."

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+from dmmi.additive._quantiles import constant_at_mass, follow_scales
 from dmmi.additive._settings import Settings
 from dmmi.additive.joint.estimate import Estimate
 from dmmi.additive.joint.mode import Joint
@@ -14,6 +15,7 @@ from dmmi.additive.model.level import levelled
 from dmmi.additive.model.validation import validate
 from dmmi.additive.monotone.mode import constrain
 from dmmi.additive.rows.problem import Problem
+from dmmi.additive.rows.scales import LocalScale
 from dmmi.additive.search.all_rows import search_all_rows
 from dmmi.additive.search.steps import add_interactions, fit_main_effects, start
 from dmmi.data.table import HeldOut, Table
@@ -22,7 +24,8 @@ from dmmi.data.table import HeldOut, Table
 def fit_additive(table: Table, settings: Settings) -> tuple[AdditiveModel, HeldOut | None]:
     """The model, and the predictions out of sample on which its intervals are calibrated."""
     problem = Problem.of(table, settings)
-    estimate = table.remember("additive-terms", problem.settings, partial(_search, problem))
+    estimate, scales = table.remember("additive-terms", problem.settings, partial(_search, problem))
+    problem = problem.on_scales(scales)
     with table.rows.runtime.progress("Fitting the terms jointly") as bar:
         joint = Joint(problem.rows, table.n_rows, problem.units, estimate, bar)
         mode = finish_jointly(joint, estimate, problem.settings)
@@ -33,9 +36,14 @@ def fit_additive(table: Table, settings: Settings) -> tuple[AdditiveModel, HeldO
     return replace(model, score=score, dispersion=model.dispersion / table.weight_scale), held_out
 
 
-def _search(problem: Problem) -> Estimate:
+def _search(problem: Problem) -> tuple[Estimate, tuple[LocalScale, ...]]:
     with problem.table.rows.runtime.local.progress("Choosing terms") as bar:
         search = start(problem)
         fit_main_effects(search)
         add_interactions(search, bar)
-    return search_all_rows(search, problem) if problem.is_tall else search.estimate
+        estimate, problem = follow_scales(search.estimate, problem)
+    if constant := constant_at_mass(estimate, problem.sample):
+        estimate = constant
+    elif problem.is_tall:
+        estimate = search_all_rows(search, estimate, problem)
+    return estimate, problem.units.scales

@@ -3,7 +3,7 @@
 from dmmi._parameters import check_choice, is_number, refuse
 from dmmi.losses._base import Loss, weighted_quantile, weighted_quantiles
 from dmmi.losses._classes import Logistic, Softmax, class_loss
-from dmmi.losses._location import Huber, Quantile, SquaredError, robust_spread
+from dmmi.losses._location import Huber, Quantile, SquaredError, is_mass, robust_spread
 from dmmi.losses._log_link import Gamma, NegativeBinomial, Poisson, Tweedie
 
 REGRESSION_LOSSES = ("squared_error", "huber", "quantile", "poisson", "negative_binomial", "gamma", "tweedie")
@@ -41,6 +41,7 @@ __all__ = [
     "SquaredError",
     "Tweedie",
     "class_loss",
+    "is_mass",
     "named_loss",
     "robust_spread",
     "weighted_quantile",

@@ -43,6 +43,11 @@ class Loss(ABC):
         """Whether some rows, such as a level with no events, can pull `eta` towards infinity."""
         return self.link != "identity"
 
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        """The range onto which `mean` projects, if there is one."""
+        return None
+
     @abstractmethod
     def mean(self, eta: Floats) -> Floats:
         """The inverse of the link. For two classes, the probability of the second."""
@@ -96,6 +101,17 @@ class Loss(ABC):
 
         `n_rows` is the number of observations, where weights count repeated rows.
         """
+        return self
+
+    def within(self, low: float, high: float, y: Floats, weight: Floats, extends: bool = False) -> Self:
+        """The loss for a y of this range, of which these rows are a sample. Weights are numbers of rows.
+
+        `extends` says that the model may follow a trend past the range.
+        """
+        return self
+
+    def on_scales(self, scales: Floats) -> Self:
+        """The loss for particular rows, whose residuals are so many times as large as it was fitted to."""
         return self
 
     def rescaled(self, factor: float) -> Self:

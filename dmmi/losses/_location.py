@@ -1,18 +1,20 @@
 """Losses of the residual, on y's own scale."""
 
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit, ndtri
 
 from dmmi._records import record
-from dmmi._types import Floats
+from dmmi._types import Floats, Ints
 from dmmi.losses._base import Loss, weighted_quantile
 
 _NORMAL_MAD = 0.6745
 _LEAST_SPREAD = 1e-6  # of a standardised y
 _HUBER_SPREADS = 1.345  # 95% as efficient as least squares under normal noise
+_LEAST_MASS_ROWS, _LEAST_MASS_SHARE = 4.5, 0.01
+_ALONG_STRETCH = (np.arange(16) + 0.5) / 16
 
 
 class _Location(Loss):
@@ -86,13 +88,23 @@ class Huber(_Location):
 class Quantile(_Location):
     """The pinball loss, with its corner rounded over `smoothing`.
 
-    Its curvature is the residuals' `density` at the quantile, the same for every row. The gradient's variance
-    is the same for every row too, so the evidence is fair wherever the noise is large or small.
+    Its curvature is the residuals' `density` at the quantile. The gradient's variance is the same for
+    every row.
+
+    A *mass* of equal values at an end of y's range, such as costs of zero, has no density. So its rows count
+    as spread evenly over a stretch past that end. This moves no quantile within the range, and puts those
+    that lie in the mass outside it, from where `mean` brings them back.
     """
 
     quantile: float = 0.5
     smoothing: float = 1.0
     density: float = 1.0
+    low: float = -np.inf
+    high: float = np.inf
+    """The range of the predictions."""
+    below: float = 0.0
+    above: float = 0.0
+    """The lengths of the stretches past `low` and `high`. Zero where that end has no mass."""
 
     name = "quantile"
     score_name = "pinball loss"
@@ -100,27 +112,70 @@ class Quantile(_Location):
     dispersion = "sandwich"
     is_robust = True
 
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        return None if np.isinf([self.low, self.high]).all() else (self.low, self.high)
+
+    def mean(self, eta: Floats) -> Floats:
+        return np.clip(eta, self.low, self.high)
+
+    def _stretches(self, y: Floats) -> tuple[Ints, Floats, Floats]:
+        """The rows that lie in a mass, and the start and the length of each one's stretch."""
+        below, above = self.below * (y <= self.low), self.above * (y >= self.high)
+        rows = np.flatnonzero(below + above)
+        return rows, y[rows] - below[rows], below[rows] + above[rows]
+
     def deviance(self, y: Floats, eta: Floats) -> Floats:
-        return 2 * (self.quantile * (y - eta) + self.smoothing * np.logaddexp(0, (eta - y) / self.smoothing))
+        half = self.quantile * (y - eta) + self.smoothing * np.logaddexp(0, (eta - y) / self.smoothing)
+        rows, start, length = self._stretches(y)
+        past = eta[rows] - start
+        inside = past.clip(0, length)
+        half[rows] = inside * (past - inside / 2) / length - self.quantile * (past - length / 2)
+        return 2 * half
 
     def derivatives(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
-        return expit((eta - y) / self.smoothing) - self.quantile, np.full(len(y), self.density)
+        share_below = expit((eta - y) / self.smoothing)
+        rows, start, length = self._stretches(y)
+        share_below[rows] = np.clip((eta[rows] - start) / length, 0, 1)
+        return share_below - self.quantile, np.full(len(y), self.density)
 
     def start(self, y: Floats, weight: Floats, offset: Floats | float = 0.0) -> Floats:
         return np.array([weighted_quantile(y - offset, weight, self.quantile)])
 
+    def _residuals(self, y: Floats, eta: Floats, weight: Floats) -> tuple[Floats, Floats]:
+        """With their weights. A row of a mass has several, along its stretch."""
+        rows, start, length = self._stretches(y)
+        spread = (start - eta[rows] + np.outer(_ALONG_STRETCH, length)).ravel()
+        shares = np.tile(weight[rows] / len(_ALONG_STRETCH), len(_ALONG_STRETCH))
+        return np.append(np.delete(y - eta, rows), spread), np.append(np.delete(weight, rows), shares)
+
+    def distances(self, y: Floats, eta: Floats) -> Floats:
+        """The size of each residual: in a mass, its root mean square over the stretch."""
+        sizes = np.abs(y - eta)
+        rows, start, length = self._stretches(y)
+        sizes[rows] = np.hypot(start + length / 2 - eta[rows], length / np.sqrt(12))
+        return sizes
+
     def over_groups(
         self, y: Floats, eta: Floats, weight: Floats, offset: Floats, variance: float
     ) -> tuple[float, float]:
-        return float(self.start(y, weight, eta + offset)[0]), 1.0
+        return weighted_quantile(*self._residuals(y, eta + offset, weight), self.quantile), 1.0
 
     def error(self, y: Floats, eta: Floats) -> Floats:
-        return np.maximum(self.quantile * (y - eta), (1 - self.quantile) * (eta - y))
+        residual = y - self.mean(eta)
+        return np.maximum(self.quantile * residual, (self.quantile - 1) * residual)
+
+    def within(self, low: float, high: float, y: Floats, weight: Floats, extends: bool = False) -> Self:
+        below, above = (_stretch(np.abs(y - end), weight) for end in (low, high))
+        low = -np.inf if extends and not below else low
+        high = np.inf if extends and not above else high
+        return replace(self, low=low, high=high, below=below, above=above)
 
     def refitted(
         self, y: Floats, eta: Floats, weight: Floats, dof: float = 0.0, n_rows: float | None = None
     ) -> Self:
-        residual, reach = y - eta, 0.6 * min(self.quantile, 1 - self.quantile)
+        residual, weight = self._residuals(y, eta, weight)
+        reach = 0.6 * min(self.quantile, 1 - self.quantile)
         shares = np.array([self.quantile - reach, self.quantile + reach])
         low, high = (weighted_quantile(residual, weight, share) for share in shares)
         # A close fit piles its own rows up at the quantile, and must not take that for a high density.
@@ -130,5 +185,22 @@ class Quantile(_Location):
         share = float(np.clip(0.6 * ((dof + 5) / (n_rows or len(y))) ** 0.35, 0.04, 0.3))
         return replace(self, smoothing=width * share, density=2 * reach / width)
 
+    def on_scales(self, scales: Any) -> Self:
+        lengths = {name: getattr(self, name) * scales for name in ("smoothing", "below", "above")}
+        return replace(self, density=self.density / scales, **lengths)
+
     def rescaled(self, factor: float) -> Self:
-        return replace(self, smoothing=self.smoothing * factor, density=self.density / factor)
+        return replace(self.on_scales(factor), low=self.low * factor, high=self.high * factor)
+
+
+def _stretch(distances: Floats, weight: Floats) -> float:
+    """For a mass at distance zero, the other values' median distance. Zero if there is no mass."""
+    is_tied = distances == 0
+    if is_tied.all() or not is_mass(weight[is_tied].sum(), weight.sum()):
+        return 0.0
+    return weighted_quantile(distances[~is_tied], weight[~is_tied], 0.5)
+
+
+def is_mass(n_tied: float, n_rows: float) -> bool:
+    """Whether so many equal values are more than rounding or chance would give."""
+    return n_tied > max(_LEAST_MASS_ROWS, _LEAST_MASS_SHARE * n_rows)

@@ -109,7 +109,15 @@ class Fit:
     def __init__(self, loss=None, y=Y, weight=WEIGHT, indicators=False):
         loss, no_folds = loss or SquaredError(), np.zeros((N_ROWS, 0), bool)
         self.rows = Observed(
-            X, y, weight, np.ones(N_ROWS), np.zeros(N_ROWS), no_folds, no_folds, np.arange(N_ROWS)
+            X,
+            y,
+            weight,
+            np.ones(N_ROWS),
+            np.zeros(N_ROWS),
+            no_folds,
+            no_folds,
+            np.arange(N_ROWS),
+            np.ones(N_ROWS),
         )
         bases = {term: basis_of(term) for term in RATIOS}
         if indicators:

@@ -73,7 +73,9 @@ def test_packed_rows_are_smaller_and_come_back_exactly():
     rng, no_folds = np.random.default_rng(0), np.zeros((1000, 0), bool)
     X = np.where(rng.random((1000, 4)) < 0.1, np.nan, rng.normal(size=(1000, 4)).astype(np.float32))
     y, weight, ones = rng.integers(0, 300, 1000).astype(float), 1e200 * rng.random(1000), np.ones(1000)
-    rows = Observed(X.astype(float), y, weight, ones, 0 * ones, no_folds, no_folds, np.arange(1000) + 2**40)
+    rows = Observed(
+        X.astype(float), y, weight, ones, 0 * ones, no_folds, no_folds, np.arange(1000) + 2**40, ones
+    )
     packed = _pack(rows)
     for name, values in vars(_unpack(packed)).items():
         assert_array_equal(values, getattr(rows, name), strict=True)

@@ -24,7 +24,7 @@ MAY_IMPORT = {
     "report": BELOW,
     "export": BELOW,
     "estimator": BELOW | {"report", "store", "intervals", "export"},
-    "additive": BELOW | {"report", "export", "estimator"},
+    "additive": BELOW | {"report", "export", "estimator", "intervals"},
     "ssam": BELOW | {"report", "export", "estimator"},
     "mmi": BELOW | {"report", "export", "estimator", "isotonic"},
 }

@@ -43,6 +43,12 @@ class Component:
         """(outputs, cells)."""
         return self.basis.values(self.coef)
 
+    def with_ratios_times(self, factor: float) -> "Component":
+        """Those of its fixed functions too."""
+        basis = self.basis
+        variances = basis.variances * np.where(np.arange(len(basis)) < basis.n_fixed, factor, 1.0)
+        return replace(self, basis=replace(basis, variances=variances), ratio=self.ratio * factor)
+
     def take(self, functions: np.ndarray) -> "Component":
         assert isinstance(self.basis, Basis)
         return replace(self, basis=self.basis.take(functions), coef=self.coef[:, functions])

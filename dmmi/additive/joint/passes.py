@@ -110,6 +110,7 @@ def _place(rows: Observed, axes: Axes) -> Placed:
 def linearise(chunk: Placed, loss: Loss, tables: Tables) -> Linearised:
     eta = tables.total(chunk.places)
     eta += chunk.rows.offset
+    loss = loss.on_scales(chunk.rows.scale)
     return Linearised(chunk.rows, chunk.places, loss, eta, *derivatives(loss, chunk.rows.y, eta))
 
 

@@ -39,7 +39,7 @@ def assemble(mode: Mode, settings: Settings) -> AdditiveModel:
     features = [term.features for term in sums[0].terms]
     posterior = _posterior(mode, shown)
     return AdditiveModel(
-        loss=estimate.loss.rescaled(units.scale),
+        loss=units.restored(estimate.loss),
         sums=tuple(sums),
         term_importances=importances,
         feature_importances=share_among_features(features, importances, [True] * len(settings.monotone)),

@@ -16,7 +16,10 @@ from dmmi.terms import TermSum
 
 def over_new_groups(estimate: Estimate, rows: Observed, eta: Floats) -> tuple[float, float]:
     """What to add to a prediction within a group, and then divide it by, to average over new groups."""
-    return estimate.loss.over_groups(rows.y, by_row(eta), rows.weight, rows.offset, estimate.group_variance)
+    loss = estimate.loss.on_scales(rows.scale)
+    return loss.over_groups(
+        rows.y, by_row(eta), rows.weight * rows.scale, rows.offset, estimate.group_variance
+    )
 
 
 def levelled(model: AdditiveModel, point: Point, problem: Problem) -> AdditiveModel:

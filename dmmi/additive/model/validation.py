@@ -50,7 +50,7 @@ def validate(mode: Mode, problem: Problem) -> tuple[Score | None, HeldOut | None
     if scored.sum() < 2:
         return None, None
     held = chunk.take(scored)
-    loss = estimate.loss.rescaled(units.scale)
+    loss = units.restored(estimate.loss)
     constant = estimate.loss.start(rows.y, rows.weight, rows.offset)[:, None] + rows.offset
     links = [by_row(units.centre + units.scale * link[:, scored]) for link in (eta, constant)]
     with np.errstate(over="ignore"):

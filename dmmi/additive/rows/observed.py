@@ -1,16 +1,18 @@
 """Rows as the additive fit sees them, and the sums over them from which the dispersion follows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
 from dmmi._types import Bools, Floats, Ints
+from dmmi.additive._settings import Settings
+from dmmi.additive.rows.scales import LocalScale
 from dmmi.additive.tuning import TUNING
 from dmmi.data.table import Chunk, Table, is_whole
-from dmmi.losses import Loss, robust_spread
+from dmmi.losses import Loss, Quantile, robust_spread
 from dmmi.runtime import Resident, Rows, Runtime
 
 
@@ -29,11 +31,19 @@ class Observed(Resident):
     """(rows, folds), like `train`."""
     rank: Ints
     """How many of the table's rows come before each."""
+    scale: Floats
+    """The size of each row's noise beside the others', for a loss that needs it. Otherwise 1."""
 
     @property
     def fold(self) -> Ints:
         """The first fold that holds each row out, or the number of folds if none does."""
         return np.where(self.test.any(axis=1), self.test.argmax(axis=1), self.test.shape[1])
+
+    def refitted(self, loss: Loss, eta: Floats, dof: float, n_rows: float) -> Loss:
+        """The loss with its own parameter estimated at these predictions, for a row of scale 1."""
+        if (self.scale != 1).any():
+            eta = self.y + (eta - self.y) / self.scale
+        return loss.refitted(self.y, by_row(eta), self.weight * self.scale, dof, n_rows)
 
     def take(self, rows: slice | Ints | Bools) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
@@ -84,32 +94,58 @@ class Units:
     """The dispersion of Poisson counts whose exposures are the user's weights, if that is what y holds."""
     whole_y: bool
     group_column: bool
+    scales: tuple[LocalScale, ...] = ()
+    """A row's scale is the product of these."""
+    y_range: tuple[float, float] = (-np.inf, np.inf)
+    """In the user's units."""
 
     @staticmethod
-    def of(table: Table, sample: Chunk, loss: Loss, group_column: bool) -> tuple["Units", Loss]:
+    def of(table: Table, sample: Chunk, settings: Settings, group_column: bool) -> tuple["Units", Loss]:
         """The units, and the loss with a first estimate of its own parameter."""
+        loss = settings.loss
         centre, scale = _location(table, sample, loss) if loss.link == "identity" else (0.0, 1.0)
         y = (sample.y - centre) / scale
         offset = 0.0 if sample.offset is None else sample.offset / scale
         claim = table.claim_size(sample) if loss.dispersion == "at least one" else None
         counts = table.weights_are_counts and claim is None
         n_rows = sample.weight.sum() if counts else len(y)
+        y_range = table.target.low, table.target.high
+        if sample.offset is None:
+            low, high = ((end - centre) / scale for end in y_range)
+            extends = settings.extrapolate or "linear" in settings.shapes
+            loss = loss.within(low, high, y, sample.weight * (n_rows / sample.weight.sum()), extends)
         eta = loss.start(y, sample.weight, offset)[:, None] + offset + np.zeros(len(y))
         loss = loss.refitted(y, by_row(eta), sample.weight, 0.0, n_rows)
         factor = n_rows / float(np.mean(derivatives(loss, y, eta)[1] @ sample.weight))
-        return Units(centre, scale, factor, counts, claim and factor * claim, is_whole(y), group_column), loss
+        dispersion = claim and factor * claim
+        return Units(centre, scale, factor, counts, dispersion, is_whole(y), group_column, (), y_range), loss
+
+    def restored(self, loss: Loss) -> Loss:
+        """The loss in the user's units."""
+        loss = loss.rescaled(self.scale)
+        if not isinstance(loss, Quantile) or loss.bounds is None:
+            return loss
+        low, high = np.where(np.isinf(loss.bounds), loss.bounds, self.y_range).tolist()
+        return replace(loss, low=low, high=high)
 
     def observe(self, chunk: Chunk) -> Observed:
         n_rows = len(chunk.y)
+        X: Floats = np.column_stack([chunk.X, chunk.group]) if self.group_column else chunk.X  # type: ignore[list-item]
+        offset = np.zeros(n_rows) if chunk.offset is None else chunk.offset / self.scale
+        scale = np.ones(n_rows)
+        for factor in self.scales:
+            scale *= factor.at(X, offset)
         return Observed(
-            np.column_stack([chunk.X, chunk.group]) if self.group_column else chunk.X,  # type: ignore[list-item]
+            X,
             (chunk.y - self.centre) / self.scale,
-            chunk.weight * self.weight_factor,
+            # So the gradient's variance over the curvature is the same on every scale.
+            chunk.weight * self.weight_factor / scale,
             np.array(chunk.weight) if self.counts else np.ones(n_rows),
-            np.zeros(n_rows) if chunk.offset is None else chunk.offset / self.scale,
+            offset,
             chunk.train.T,
             chunk.test.T,
             np.arange(chunk.first, chunk.first + n_rows),
+            scale,
         )
 
     def dispersion(self, loss: Loss, sums: Floats, dof: float) -> float:

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from dmmi.additive._settings import Settings
 from dmmi.additive.rows.groups import with_groups
 from dmmi.additive.rows.observed import Observed, Units, in_chunks
 from dmmi.additive.rows.packing import observed_rows
 from dmmi.additive.rows.sample import search_sample
+from dmmi.additive.rows.scales import LocalScale
 from dmmi.data.table import Chunk, Feature, Table
 from dmmi.runtime import Rows
 
@@ -29,11 +32,27 @@ class Problem:
     def of(table: Table, settings: Settings) -> "Problem":
         chunk = search_sample(table)
         features, settings = with_groups(table, chunk, settings)
-        units, loss = Units.of(table, chunk, settings.loss, len(features) > len(table.features))
+        units, loss = Units.of(table, chunk, settings, len(features) > len(table.features))
+        return Problem._in_units(table, features, replace(settings, loss=loss), units, chunk)
+
+    def on_scales(self, scales: tuple[LocalScale, ...]) -> "Problem":
+        """The same problem, with these scales for its rows."""
+        if len(scales) == len(self.units.scales):
+            return self
+        units = replace(self.units, scales=scales)
+        sample = units.observe(self.chunk)
+        mass = np.sum(self.sample.weight / self.sample.scale) / np.sum(sample.weight / sample.scale)
+        units = replace(units, weight_factor=units.weight_factor * float(mass))
+        return Problem._in_units(self.table, self.features, self.settings, units, self.chunk)
+
+    @staticmethod
+    def _in_units(
+        table: Table, features: tuple[Feature, ...], settings: Settings, units: Units, chunk: Chunk
+    ) -> "Problem":
         sample = units.observe(chunk)
         is_tall = len(chunk.y) < table.n_rows
         rows = observed_rows(table, units) if is_tall else in_chunks(sample, table.rows.runtime.local)
-        return Problem(table, features, replace(settings, loss=loss), units, chunk, sample, rows)
+        return Problem(table, features, settings, units, chunk, sample, rows)
 
     @property
     def is_tall(self) -> bool:

@@ -28,13 +28,13 @@ from dmmi.runtime import Rows
 from dmmi.terms import Axes, Layout
 
 
-def search_all_rows(found: Search, problem: Problem) -> Estimate:
+def search_all_rows(found: Search, estimate: Estimate, problem: Problem) -> Estimate:
     """Rounds of a joint fit, after which every term chooses anew from what that fit leaves.
 
     They find the weak terms and the fine detail that the sample could not show.
     """
     search = AllRows(found)
-    estimate = found.estimate
+    search.loss = estimate.loss
     table = problem.table
     settings = replace(problem.settings, max_terms=None)
     with table.rows.runtime.progress(f"Choosing terms on all rows ({describe_cost(table, settings)})") as bar:
