@@ -169,8 +169,9 @@ def _class_weights(class_weight: Any, tally: dict[Any, float]) -> dict[Any, floa
     weighty = [label for label, factor in factors.items() if factor > 0]
     if not weighty:
         raise ValueError("class_weight is 0 for every class. Give at least one a positive weight.")
-    if len(weighty) == 1:  # a classifier needs two classes, so the others stay, with next to no weight
-        return {label: 1.0 if label in weighty else _WEIGHTLESS for label in tally}
+    if len(weighty) == 1:  # a classifier needs two classes, so one more stays, with next to no weight
+        other = min(tally.keys() - weighty, key=sort_key)
+        return factors | {weighty[0]: 1.0, other: _WEIGHTLESS}
     return factors
 
 

@@ -62,3 +62,11 @@ def test_of_two_classes_one_of_weight_zero_is_never_predicted(classifier, weight
     expected = LogisticRegression(class_weight={weightless: 0}).fit(X, labels)
     np.testing.assert_array_equal(model.classes_, expected.classes_)
     np.testing.assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-3)
+
+
+def test_of_three_classes_the_only_one_with_weight_is_always_predicted():
+    labels = np.digitize(y, np.quantile(y, [0.3, 0.6]))
+    with pytest.warns(EmptyModelWarning, match="One class has all the weight"):
+        model = dmmi.AdditiveClassifier(class_weight={0: 0, 1: 0}).fit(X, labels)
+    assert (model.predict(X) == 2).all()
+    assert_allclose(model.predict_proba(X)[:, -1], 1)
