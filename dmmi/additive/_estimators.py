@@ -64,6 +64,9 @@ _SHARED_PARAMETERS = """order : 1, 2 or 3
     term_importances_ : array
         Each term's standard deviation over the training rows, on the link's scale.
     intercept_ : float, or an array for three or more classes
+    held_out_score_ : float or None
+        The share of the loss that the model explains out of sample, as `print` shows it: R² under squared
+        error. It is None after an edit.
     selected_features_ : list
     feature_importances_ : array
         The terms' importances, shared evenly among their features and scaled to sum to 1."""
@@ -102,6 +105,7 @@ class _Additive(EffectsMixin, OffsetEstimator):
         self.terms_ = [tuple(self._labels[feature] for feature in term) for term in model.terms]
         self.term_importances_ = model.term_importances.copy()
         self.intercept_ = model.intercept
+        self.held_out_score_ = model.score and model.score.share_explained
 
     def _given_directions(self, table: Table) -> Ints:
         return settings_of(self, table, self._loss_for(table)).monotone

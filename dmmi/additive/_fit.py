@@ -3,15 +3,17 @@
 from dataclasses import replace
 from functools import partial
 
+from dmmi._types import Bools
 from dmmi.additive._quantiles import constant_at_mass, follow_scales
 from dmmi.additive._settings import Settings
 from dmmi.additive.joint.estimate import Estimate
 from dmmi.additive.joint.mode import Joint
-from dmmi.additive.joint.selection import finish_jointly
+from dmmi.additive.joint.selection import finish_jointly, tune_jointly
 from dmmi.additive.model.assembly import assemble
 from dmmi.additive.model.copies import with_declared_copies
 from dmmi.additive.model.fitted import AdditiveModel
 from dmmi.additive.model.level import levelled
+from dmmi.additive.model.noise import covariance_of
 from dmmi.additive.model.validation import validate
 from dmmi.additive.monotone.mode import constrain
 from dmmi.additive.rows.problem import Problem
@@ -23,17 +25,26 @@ from dmmi.data.table import HeldOut, Table
 
 def fit_additive(table: Table, settings: Settings) -> tuple[AdditiveModel, HeldOut | None]:
     """The model, and the predictions out of sample on which its intervals are calibrated."""
-    problem = Problem.of(table, settings)
-    estimate, scales = table.remember("additive-terms", problem.settings, partial(_search, problem))
-    problem = problem.on_scales(scales)
+    unscaled = Problem.of(table, settings)
+    estimate, scales = table.remember("additive-terms", unscaled.settings, partial(_search, unscaled))
+    problem = unscaled.on_scales(scales)
     with table.rows.runtime.progress("Fitting the terms jointly") as bar:
         joint = Joint(problem.rows, table.n_rows, problem.units, estimate, bar)
         mode = finish_jointly(joint, estimate, problem.settings)
         mode = constrain(mode, settings.monotone)
-        model = levelled(assemble(mode, problem.settings), mode.point, problem)
-    model = with_declared_copies(model, mode, problem)
-    score, held_out = validate(mode, problem)
+        model = assemble(mode, covariance_of(mode, problem), problem.settings)
+        model = with_declared_copies(levelled(model, mode.point, problem), mode, problem)
+    score, held_out = validate(mode, problem, partial(_search_without, unscaled))
     return replace(model, score=score, dispersion=model.dispersion / table.weight_scale), held_out
+
+
+def _search_without(problem: Problem, train: Bools) -> tuple[Problem, Estimate]:
+    """The terms and variances that some rows choose, and the whole problem on the scales that they find."""
+    part = problem.on(train)
+    estimate, scales = _search(part)
+    part = part.on_scales(scales)
+    joint = Joint(part.rows, part.table.n_rows, part.units, estimate)
+    return problem.on_scales(scales), tune_jointly(joint, estimate, part.settings)[0]
 
 
 def _search(problem: Problem) -> tuple[Estimate, tuple[LocalScale, ...]]:
@@ -41,7 +52,7 @@ def _search(problem: Problem) -> tuple[Estimate, tuple[LocalScale, ...]]:
         search = start(problem)
         fit_main_effects(search)
         add_interactions(search, bar)
-        estimate, problem = follow_scales(search.estimate, problem)
+        estimate, problem = follow_scales(search.conclude(), problem)
     if constant := constant_at_mass(estimate, problem.sample):
         estimate = constant
     elif problem.is_tall:

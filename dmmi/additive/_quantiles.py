@@ -13,7 +13,7 @@ from dmmi._types import Floats, Ints
 from dmmi.additive.joint.estimate import Component, Estimate
 from dmmi.additive.joint.mode import Joint, Mode
 from dmmi.additive.joint.selection import select_jointly
-from dmmi.additive.model.validation import leave_one_out
+from dmmi.additive.model.leave_one_out import leave_one_out
 from dmmi.additive.prior.basis import Basis
 from dmmi.additive.rows.observed import Observed, in_chunks
 from dmmi.additive.rows.problem import Problem
@@ -133,7 +133,8 @@ def _widened(component: Component, estimate: Estimate, rows: Observed) -> Compon
     values, which say most, would keep it too stiff for the large ones.
     """
     basis = component.basis
-    if not isinstance(basis, Basis) or (len(basis.axes) == 1 and basis.shape in ("linear", "levels")):
+    is_plain = component.role == "minor" or (len(basis.axes) == 1 and basis.shape in ("linear", "levels"))
+    if is_plain or not isinstance(basis, Basis):
         return component
     assert isinstance(estimate.loss, Quantile)
     count = _MAIN_FUNCTIONS if len(basis.axes) == 1 else _INTERACTION_FUNCTIONS

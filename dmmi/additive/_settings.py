@@ -10,8 +10,9 @@ from dmmi.terms import Cycle
 Features = tuple[int, ...]
 """A term's features, as ascending positions."""
 
-Role = Literal["ordinary", "kept", "random"]
-"""An ordinary term must pay its charge. One that the user keeps, or a grouping's intercepts, always stays."""
+Role = Literal["ordinary", "minor", "kept", "random"]
+"""An ordinary term pays its charge, and minor ones pay one together. One that the user keeps, or a grouping's
+intercepts, always stays."""
 
 
 @record("additive.settings")

@@ -53,29 +53,50 @@ class Tuning:
     curve_weight: float = 0.5
     """The weight of a feature's fitted curve in the kernel that it brings to interactions."""
 
-    # Charges. Triples of numbers are for a main effect, a pair and a triple.
+    # Charges.
     prior_count: float = 0.25
     """Added to the number of like terms in the model. Under 1, the first of its kind pays more."""
     least_charge: tuple[float, float, float] = (0.5, 0.5, 2.0)
+    """For a main effect, a pair and a triple, however many like it have proved real."""
     detail_charge: float = 5.0
-    """For each step, bend or lone value that a curve adds to its kernel."""
+    """For each step, bend or lone value that a curve adds to its kernel: it is the best of about e⁵."""
     discount_charge: float = 2.0
     """For a discounted term, or one on traits of the groups: their noise is only roughly known."""
-    lenient_charge: float = -1.0
-    """Unless the table is wide, main effects pay only this until their first joint fit."""
+    slack: float = 3.0
+    """A term that is this far under its charge is real one time in twenty. It gets into the first sweep, and
+    if it is left out, bands allow for it."""
+    clear_evidence: float = 3.0
+    """Odds of twenty to one."""
+
+    # Minor terms.
+    minor_charge: float = 0.5
+    minor_slope: float = 0.7
+    """Together they pay the first, plus the second times the log of their number. A sparse truth then has
+    under one false main effect on average."""
+    major_charge: float = 2.0
+    """The least charge of a main effect that could be a minor term instead."""
 
     # The prior on a term's variance.
     plausible: tuple[float, float] = (1.0, 0.3)
+    """Of a main effect and of an interaction, for a standardised y or on a log or logit scale."""
     caution: float = 2.0
-    """Above the plausible variance of a main effect or an interaction, its log meets this precision."""
+    """The precision of a prior on the log of any excess over that."""
+    peak_variance: float = 6.0
+    """No value's prior variance is more than this many times its term's, as a rare flag's would be."""
     variance_step: float = 10.0
     """The most that one update multiplies or divides a variance by."""
     largest_variance: float = 1e4
-    """On a log or logit scale."""
+    """On a log or logit scale. It keeps separated classes finite."""
     flat_ratio: float = 1e4
-    """Of an effect that is not shrunk. It stays finite even if it separates the classes."""
+    """Of an effect that is not shrunk."""
+    wide_variance: float = 4.0
+    """Takes its place where the rows set no bound. A level of zeros then has about the exact upper limit."""
     least_dispersion: float = 1e-7
     """Of a standardised y. Below it, the error of interpolating between knots would pass for signal."""
+    zeros_dispersion: float = 0.02
+    """The same for amounts with exact zeros. Under a log link, those would pull an effect far down."""
+    fade_reach: float = 0.6
+    """How far from a row an interaction holds, in standard deviations of its features."""
 
     # The search.
     rounds: int = 6
@@ -87,12 +108,12 @@ class Tuning:
     """How far under its charge a candidate's screening score may be."""
     beaten: float = 15.0
     """An interaction's kernel that is this far behind the best one is not tried again."""
-    left_out_slack: float = 1.0
-    """How far a term's leave-one-out log likelihood may be under a plainer one's, or under none's."""
-    left_out_scatter: float = 1.5
-    """How many standard errors of uneven noise are first taken off it."""
-    saturated: float = 0.45
-    """No interaction is added or refined once the degrees of freedom pass this share of the distinct rows."""
+    overfit_slack: float = 1.0
+    """How far under its charge the check for overfits may put a term, since the check has noise too."""
+    kurtosis: float = 3.0
+    """That of a real term's values, as of normal ones, which the check allows for."""
+    checks: int = 3
+    """A curve may fail the check as rough, and then again as smooth."""
     sweeps: int = 6
     settled: float = 0.03
     """Sweeps stop when one moves the fit by under so many squared standard errors a degree of freedom."""
@@ -113,6 +134,11 @@ class Tuning:
     """The mode is reached when a further step would be under this many squared standard errors."""
     exact_work: float = 3e6
     """A fit with fewer rows × functions than this is solved to rounding."""
+
+    # The score.
+    search_rows: int = 2500
+    search_share: float = 0.02
+    """On at most so many rows, folds search again if luck could flatter the score by this share."""
 
 
 TUNING = Tuning()

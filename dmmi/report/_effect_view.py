@@ -35,7 +35,7 @@ class TermNotes(Protocol):
 
 class Score(Protocol):
     error: float
-    constant_error: float
+    share_explained: float | None
     method: str
 
 
@@ -157,9 +157,9 @@ class EffectView(TermView):
                 "none, since the model was edited" if self.model.edits else "none: no row could be held out"
             )
         text = f"{self.loss.score_name} {number(score.error)} out of sample ({score.method})"
-        if not score.constant_error > 0:
+        if score.share_explained is None:
             return text
-        return f"{text}; {1 - score.error / score.constant_error:.1%} explained"
+        return f"{text}; {score.share_explained:.1%} explained"
 
     def _effect(self, part: int, order: Sequence[int]) -> Shape:
         """A term within a group, with its band."""

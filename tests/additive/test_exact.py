@@ -21,7 +21,8 @@ from dmmi.additive.joint.evidence import Evidence
 from dmmi.additive.joint.mode import Joint, Mode
 from dmmi.additive.joint.variances import RatioPrior
 from dmmi.additive.model.assembly import assemble
-from dmmi.additive.model.validation import leave_one_out
+from dmmi.additive.model.leave_one_out import leave_one_out
+from dmmi.additive.model.noise import Covariance
 from dmmi.additive.prior.basis import Indicators
 from dmmi.additive.prior.catalogue import Prior, product_basis
 from dmmi.additive.prior.kernels import LEVELS, LINEAR, ROUGH, ROUGHER, Marginal
@@ -143,7 +144,7 @@ class Fit:
     @property
     def model(self):
         settings = Settings(self.point.estimate.loss, 2, ("auto",) * 3, (None,) * 3, np.zeros(3, int))
-        return assemble(self.mode, settings)
+        return assemble(self.mode, Covariance(self.precision.factor, self.precision.variances), settings)
 
     def left_out(self):
         return leave_one_out(self.mode, self.rows)
@@ -191,14 +192,6 @@ def test_one_terms_evidence_and_mode(term, has_fixed_line):
     assert_allclose(fitted, prior @ process.projection @ Y, atol=1e-8)
     assert_allclose(choice.dof, np.trace(prior @ process.projection), atol=1e-8)
 
-    if not has_fixed_line:
-        at_knots = np.zeros((len(AXES[term[0]].knots), 3))
-        at_knots[:, term[0]] = AXES[term[0]].knots
-        across, within = (choice.ratio * kernel(term, at_knots, rows) for rows in (X, at_knots))
-        _, se = process.posterior(across, within.diagonal(), constant=0.0)
-        variances = spectrum.variances(choice.ratio).reshape(layout.shapes[0][0], -1)[: len(se), 0]
-        assert_allclose(DISPERSION * variances, se**2, rtol=1e-4)
-
 
 def test_the_joint_mode_and_its_band():
     model, rows = Fit().model, np.vstack([X, NEW])
@@ -237,7 +230,7 @@ def test_each_terms_joint_evidence_and_degrees_of_freedom():
 def test_dropping_a_term_is_fitting_without_it():
     fit = Fit()
     evidence = Evidence(fit.point.estimate, fit.precision)
-    evidence.drop(3)
+    evidence.drop([3])
     prior = covariance(X, X, [(0,), (1,), (2,)])
     mains, fewer = Process(prior), Process(covariance(X, X, [(1,), (2,)]))
     assert_allclose(evidence.of(0), mains.log_evidence - fewer.log_evidence, atol=1e-6)

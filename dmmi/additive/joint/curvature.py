@@ -5,7 +5,7 @@ groups', is *absorbed*: its own block is diagonal, so it is eliminated exactly. 
 the dispersion, and vectors are (outputs, 1 + all functions).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -41,16 +41,19 @@ class Curvature:
         diagonal = design.squared().project(rows.sum(mass_sums, design.layout))
         joint = _joint_functions(estimate, diagonal, n_rows)
         absorbed = np.arange(0)
-        levels = None
         sizes = [len(basis) * isinstance(basis, Indicators) for basis in design.bases]
         if len(diagonal) == 1 and 0 < max(sizes, default=0) * len(joint) < _MOST_ABSORBED_CELLS:
-            term = int(np.argmax(sizes))
-            absorbed = np.arange(*design.starts[term : term + 2])
-            levels = (design.layout.terms[term][0], len(absorbed) + 1)
-        gram, cross = rows.sum(gram_sums, columns_of(design, joint), levels)
+            absorbed = np.arange(*design.starts[np.argmax(sizes) + np.arange(2)])
+        gram, cross = _exact_parts(rows, design, joint, absorbed)
         diagonal[:, joint] = gram.diagonal().reshape(len(diagonal), -1)
         distinct = _distinct(estimate, diagonal, np.append(joint, absorbed))
-        return Curvature(diagonal, joint, gram, absorbed, cross[: len(absorbed)], distinct)
+        return Curvature(diagonal, joint, gram, absorbed, cross, distinct)
+
+    def on(self, rows: Rows[Linearised], design: Design) -> "Curvature":
+        """That of other rows, in the same form."""
+        gram, cross = _exact_parts(rows, design, self.joint, self.absorbed)
+        diagonal = design.squared().project(rows.sum(mass_sums, design.layout))
+        return replace(self, diagonal=diagonal, gram=gram, cross=cross)
 
     @cached_property
     def is_exact(self) -> Bools:
@@ -75,6 +78,14 @@ class Curvature:
             self.cross[np.ix_(absorbed, joint)],
             self.distinct[kept],
         )
+
+
+def _exact_parts(
+    rows: Rows[Linearised], design: Design, joint: Ints, absorbed: Ints
+) -> tuple[Floats, Floats]:
+    levels = (design.axis_of(absorbed[0]), len(absorbed) + 1) if len(absorbed) else None
+    gram, cross = rows.sum(gram_sums, columns_of(design, joint), levels)
+    return gram, cross[: len(absorbed)]
 
 
 def _distinct(estimate: Estimate, diagonal: Floats, exact: Ints) -> Floats:
@@ -135,17 +146,32 @@ class Precision:
 
     @cached_property
     def variances(self) -> Floats:
-        variances = 1 / self._diagonal
-        of_joint = np.einsum("ij,ij->i", self.factor, self.factor)
+        return self._with_joint(1 / self._diagonal, self.factor)
+
+    def _with_joint(self, variances: Floats, factor: Floats) -> Floats:
+        of_joint = np.einsum("ij,ij->i", factor, factor)
         variances[:, self.curvature.joint] = of_joint.reshape(len(variances), -1)
         if len(self.curvature.absorbed):
-            variances[0, self.curvature.absorbed] += np.sum((self._regression @ self.factor) ** 2, axis=1)
+            variances[0, self.curvature.absorbed] += np.sum((self._regression @ factor) ** 2, axis=1)
         return variances
 
     @cached_property
     def dof(self) -> Floats:
         """Each function's degrees of freedom, summed over the outputs."""
         return np.maximum(1 - self.prior * self.variances, 0).sum(axis=0) * self.curvature.distinct
+
+    def sandwich(self, scatter: Curvature) -> tuple[Floats, Floats]:
+        """The `factor` and the `variances` if the scores' variance is `scatter`, and not the curvature."""
+        curvature = self.curvature
+        regression = self._regression
+        excess = (scatter.diagonal - curvature.diagonal)[0, curvature.absorbed, None] * regression / 2
+        cross = (
+            regression.T @ (scatter.cross - curvature.cross - excess) if len(regression) else np.zeros((1, 1))
+        )
+        middle = self.factor.T @ (scatter.gram - curvature.gram - cross - cross.T) @ self.factor
+        noise, vectors = np.linalg.eigh(middle + np.eye(len(middle)))
+        factor = self.factor @ (vectors * np.sqrt(np.maximum(noise, 0.0)))
+        return factor, self._with_joint((scatter.diagonal + self.prior) / self._diagonal**2, factor)
 
     def is_exact(self, span: slice) -> bool:
         """Whether nearly all of a term's degrees of freedom are in joint or absorbed functions."""
@@ -163,7 +189,7 @@ class Precision:
         """Rows' joint columns, less the part that their absorbed level would take up."""
         if not len(self.curvature.absorbed):
             return columns
-        (axis,) = design.layout.terms[design.starts.searchsorted(self.curvature.absorbed[0])]
+        axis = design.axis_of(self.curvature.absorbed[0])
         return columns - self._regression.take(places[axis].astype(np.intp), axis=0, mode="clip").T
 
     def moved(self, vector: Floats, change: Floats) -> Floats:

@@ -4,11 +4,13 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import expit
 
 from dmmi._records import record
 from dmmi._types import Floats
 from dmmi.additive._settings import Features, Role
 from dmmi.additive.prior.basis import Basis, Indicators
+from dmmi.additive.tuning import TUNING
 from dmmi.losses import Loss
 
 
@@ -28,10 +30,18 @@ class Component:
     dof: float = np.inf
     evidence: float = np.nan
     """Both as the search found them, with the other terms held still. The kernel's charge is paid."""
+    kernel_doubt: float = 0.0
+    """The term's expected squared error from having taken the wrong kernel, in squared standard errors."""
 
     @property
     def features(self) -> Features:
         return tuple(axis.feature for axis in self.basis.axes)
+
+    @property
+    def may_be_minor(self) -> bool:
+        """Whether this is a main effect with one variance and not very many levels, which need not stay."""
+        is_plain = isinstance(self.basis, Basis) and len(self.features) == 1 and not self.basis.n_fixed
+        return is_plain and self.role in ("ordinary", "minor")
 
     @property
     def precisions(self) -> Floats:
@@ -49,6 +59,13 @@ class Component:
         variances = basis.variances * np.where(np.arange(len(basis)) < basis.n_fixed, factor, 1.0)
         return replace(self, basis=replace(basis, variances=variances), ratio=self.ratio * factor)
 
+    def omission(self, margin: float) -> float:
+        """What the term adds to `Estimate.omitted` if it is left out, with this margin over its charge."""
+        if margin < -TUNING.slack:
+            return 0.0
+        size = 2 * (max(self.evidence, 0.0) + self.dof)  # about its fit and its variance
+        return float(expit(min(margin, 0.0)) * size * self.discount)
+
     def take(self, functions: np.ndarray) -> "Component":
         assert isinstance(self.basis, Basis)
         return replace(self, basis=self.basis.take(functions), coef=self.coef[:, functions])
@@ -63,6 +80,8 @@ class Estimate:
     """(outputs,)."""
     components: tuple[Component, ...]
     dispersion: float
+    omitted: float = 0.0
+    """The expected sum of squares of the terms that were left out, in squared standard errors."""
 
     @cached_property
     def coef(self) -> Floats:
@@ -84,6 +103,11 @@ class Estimate:
     @property
     def terms(self) -> list[tuple[Component, slice]]:
         return list(zip(self.components, self.spans, strict=True))
+
+    @property
+    def major(self) -> list[Features]:
+        """The terms that are not minor."""
+        return [component.features for component in self.components if component.role != "minor"]
 
     @property
     def group_variance(self) -> float:

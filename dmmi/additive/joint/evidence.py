@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dmmi._types import Floats
+from dmmi._types import Floats, Ints
 from dmmi.additive.joint.curvature import Precision
 from dmmi.additive.joint.estimate import Estimate
 
@@ -25,27 +25,28 @@ class Evidence:
         firsts = len(curvature.joint) * np.arange(len(self.coef))[:, None]
         self._blocks = [(firsts + curvature.joint_rows(span)).ravel() for span in estimate.spans]
 
-    def _joint_part(self, term: int) -> tuple[Floats, Floats]:
-        block = self._blocks[term]
+    def _joint_part(self, block: Ints) -> tuple[Floats, Floats]:
         mean = self.coef[:, self._precision.curvature.joint].ravel()[block]
         return mean, self._covariance[np.ix_(block, block)]
 
     def of(self, term: int) -> float:
-        """NaN for a term that is not ordinary: a flat prior has no evidence."""
+        """NaN for a term that always stays: a flat prior has no evidence."""
         estimate = self._estimate
         component = estimate.components[term]
-        if component.role != "ordinary":
+        if component.role in ("kept", "random"):
             return np.nan
-        mean, covariance = self._joint_part(term)
+        mean, covariance = self._joint_part(self._blocks[term])
         distance, logdet = self._rest[term]
         distance += mean @ np.linalg.solve(covariance, mean)
         logdet += np.linalg.slogdet(covariance)[1]
         return float(distance / (estimate.dispersion * component.discount) + logdet) / 2
 
-    def drop(self, term: int) -> None:
-        """The others move by their regression on the term."""
-        mean, covariance = self._joint_part(term)
-        regression = np.linalg.solve(covariance, self._covariance[self._blocks[term]])
+    def drop(self, terms: list[int]) -> None:
+        """The others move by their regression on these."""
+        block = np.concatenate([self._blocks[term] for term in terms])
+        mean, covariance = self._joint_part(block)
+        regression = np.linalg.solve(covariance, self._covariance[block])
         self.coef = self._precision.moved(self.coef, -mean @ regression)
-        self.coef[:, self._estimate.spans[term]] = 0.0
-        self._covariance -= self._covariance[self._blocks[term]].T @ regression
+        for term in terms:
+            self.coef[:, self._estimate.spans[term]] = 0.0
+        self._covariance -= self._covariance[block].T @ regression

@@ -86,12 +86,12 @@ class Joint:
 
     def curvature(self, point: Point) -> Curvature:
         self.sketch = sketch(point.rows, self.n_rows, point.design, point.estimate)
-        return Curvature.of(self._hessian_rows(point), point.design, point.estimate, self.n_rows)
+        return Curvature.of(self.hessian_rows(point), point.design, point.estimate, self.n_rows)
 
     def precision(self, point: Point) -> Precision:
         return Precision(self.curvature(point), point.estimate.precisions)
 
-    def _hessian_rows(self, point: Point) -> Rows[Linearised]:
+    def hessian_rows(self, point: Point) -> Rows[Linearised]:
         if self.sketch is None:
             return point.rows
         return self.sketch.derive(linearise, point.estimate.loss, point.design.tables(point.estimate.coef))
@@ -117,7 +117,7 @@ class Joint:
             if step_of is not None:
                 step = step_of(point)
             elif self.sketch is not None and number < _SKETCHED_STEPS:
-                step = _newton_step(point, self._hessian_rows(point), precision, least, 1e-3)
+                step = _newton_step(point, self.hessian_rows(point), precision, least, 1e-3)
             else:
                 accuracy = 1e-6 if point.estimate.loss.is_quadratic else 1e-2
                 step = _newton_step(point, point.rows, precision, least, accuracy)
@@ -142,7 +142,7 @@ class Mode:
     point: Point
     precision: Precision
     evidence: Floats
-    """For each term. NaN for one that is not ordinary, which was never judged."""
+    """For each term. NaN for one that always stays."""
     tolerance: float
     converged: bool = True
 

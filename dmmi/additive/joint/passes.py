@@ -79,6 +79,10 @@ class Design:
         ]
         return Tables(self.layout, coef[:, 0], np.hstack([np.empty((len(coef), 0)), *parts]))
 
+    def axis_of(self, column: int) -> int:
+        """The number of the axis of the main effect whose functions start at this column."""
+        return self.layout.terms[self.starts.searchsorted(column)][0]
+
     def squared(self) -> "Design":
         """Near enough, the design whose entries are the squares of this one's."""
         squared = copy(self)

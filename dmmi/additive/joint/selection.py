@@ -8,8 +8,9 @@ from dmmi.additive._settings import Settings
 from dmmi.additive.joint.curvature import Precision
 from dmmi.additive.joint.estimate import Estimate
 from dmmi.additive.joint.evidence import Evidence
+from dmmi.additive.joint.minor import Verdict, judge_together
 from dmmi.additive.joint.mode import Joint, Mode, Point
-from dmmi.additive.joint.variances import retune
+from dmmi.additive.joint.variances import retune, with_separation_bounded
 from dmmi.additive.prior.charges import Charges
 from dmmi.additive.tuning import TUNING
 
@@ -20,8 +21,11 @@ def finish_jointly(joint: Joint, estimate: Estimate, settings: Settings) -> Mode
     is_cheap = joint.n_rows * len(precision.prior) < TUNING.exact_work
     tolerance = 1e-9 if is_cheap else TUNING.tolerance
     point, converged = joint.mode(point, precision, tolerance)
-    if is_cheap and not estimate.loss.is_quadratic:
+    may_run_away = estimate.loss.may_separate and bool(settings.keep)
+    if may_run_away or (is_cheap and not estimate.loss.is_quadratic):
         precision = joint.precision(point)
+    if may_run_away and (bounded := with_separation_bounded(point.estimate, precision.curvature)):
+        return finish_jointly(joint, bounded, settings)
     point = joint.with_dispersion(point, precision)
     evidence = Evidence(point.estimate, precision)
     of_terms = np.array([evidence.of(term) for term in range(len(point.estimate.components))])
@@ -44,44 +48,64 @@ def tune_jointly(joint: Joint, estimate: Estimate, settings: Settings) -> tuple[
     if not estimate.loss.is_quadratic and moved > precision.dof.sum():  # the curvature has moved too
         precision = joint.precision(point)
     estimate = joint.with_dispersion(point, precision).estimate
+    minor = [n for n, component in enumerate(estimate.components) if component.role == "minor"]
+    verdict = judge_together(estimate, precision, settings) if minor else Verdict(0.0)
+    if minor and not verdict.ratio:
+        evidence = Evidence(estimate, precision)
+        evidence.drop(minor)
+        estimate = replace(estimate.with_coef(evidence.coef), omitted=max(estimate.omitted, verdict.omitted))
+        estimate, precision = without(estimate, precision, minor)
     for update in range(TUNING.variance_updates):
-        estimate, precision = retune(estimate, precision)
+        estimate, precision = retune(estimate, precision, verdict.ratio)
         if update % 2:
-            estimate, precision = prune(estimate, precision, settings)
+            estimate, precision = prune(estimate, precision, settings, verdict.ratio > 0)
     return estimate, precision
 
 
-def prune(estimate: Estimate, precision: Precision, settings: Settings) -> tuple[Estimate, Precision]:
-    """Drop terms one at a time, the weakest first, until all pay their charge and `max_terms` holds."""
+def prune(
+    estimate: Estimate, precision: Precision, settings: Settings, has_minor: bool
+) -> tuple[Estimate, Precision]:
+    """Drop terms one at a time, the weakest first, until all pay their charge and `max_terms` holds.
+
+    In a model that has minor terms, a main effect that does not pay joins them.
+    """
     evidence = Evidence(estimate, precision)
-    components = estimate.components
+    components = list(estimate.components)
+    shown = {n: c.features for n, c in enumerate(components) if not settings.is_hidden(c.features)}
+    most = settings.max_terms or len(shown)
 
     def judged(term: int) -> float:
         # A term with many functions outside the joint ones was weighed better on its whole Gram matrix.
-        if precision.is_exact(estimate.spans[term]):
+        if precision.is_exact(estimate.spans[term]) or components[term].role == "minor":
             return evidence.of(term) - components[term].kernel_charge
         return components[term].evidence
 
-    shown = {n: c.features for n, c in enumerate(components) if not settings.is_hidden(c.features)}
-    free = {n: judged(n) for n, component in enumerate(components) if component.role == "ordinary"}
+    roles = ("ordinary", "minor") if len(shown) > most else ("ordinary",)
+    free = {n: judged(n) for n, component in enumerate(components) if component.role in roles}
+    omitted = estimate.omitted
     dropped: list[int] = []
     while free:
-        charges = Charges(shown.values(), settings)
+        charges = Charges(
+            [term for n, term in shown.items() if components[n].role != "minor"], settings, has_minor
+        )
         margin = {n: charges.margin(shown[n], free[n]) for n in free}
         weakest = min(margin, key=lambda n: (np.float32(margin[n]), -n))
         # Dropping others may have changed it.
         if not np.isclose(fresh := judged(weakest), free[weakest], equal_nan=True):
             free[weakest] = fresh
             continue
-        is_too_many = settings.max_terms is not None and len(shown) > settings.max_terms
-        if margin[weakest] > 0 and not is_too_many:
+        if margin[weakest] > 0 and len(shown) <= most:
             break
-        evidence.drop(weakest)
-        dropped.append(weakest)
-        del shown[weakest], free[weakest]
-    return (
-        without(estimate.with_coef(evidence.coef), precision, dropped) if dropped else (estimate, precision)
-    )
+        if has_minor and len(shown) <= most and len(shown[weakest]) == 1 and components[weakest].may_be_minor:
+            components[weakest] = replace(components[weakest], role="minor")
+        else:
+            omitted += replace(components[weakest], evidence=fresh).omission(margin[weakest])
+            evidence.drop([weakest])
+            dropped.append(weakest)
+            del shown[weakest]
+        del free[weakest]
+    estimate = replace(estimate, components=tuple(components), omitted=omitted).with_coef(evidence.coef)
+    return without(estimate, precision, dropped) if dropped else (estimate, precision)
 
 
 def without(estimate: Estimate, precision: Precision, terms: list[int]) -> tuple[Estimate, Precision]:

@@ -40,7 +40,8 @@ def _drawn(chunk: Linearised, chances: Tables, even_chance: float) -> Placed:
     # Multiples of the golden ratio spread evenly over [0, 1), and do not depend on the chunks.
     kept = np.flatnonzero(chunk.rows.rank * _GOLDEN_RATIO % 1 < chance)
     rows = chunk.rows.take(kept)
-    return Placed(replace(rows, weight=rows.weight / chance[kept]), chunk.places.take(kept, axis=1))
+    rows = replace(rows, weight=rows.weight / chance[kept], repeats=rows.repeats / chance[kept])
+    return Placed(rows, chunk.places.take(kept, axis=1))
 
 
 def _joined(*parts: Placed) -> Placed:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dmmi._types import Floats
-from dmmi.additive.joint.curvature import Precision
+from dmmi.additive.joint.curvature import Curvature, Precision
 from dmmi.additive.joint.estimate import Component, Estimate
 from dmmi.additive.tuning import TUNING
 from dmmi.losses import Loss
@@ -37,8 +37,36 @@ def ratio_prior(loss: Loss, dispersion: float, order: int, present: Component | 
     return RatioPrior(np.log(min(reach, TUNING.largest_variance / dispersion)), np.log(plausible))
 
 
-def retune(estimate: Estimate, precision: Precision) -> tuple[Estimate, Precision]:
-    """One update of each variance ratio, by Fellner and Schall's rule, and the mode that goes with them."""
+def with_separation_bounded(estimate: Estimate, curvature: Curvature) -> Estimate | None:
+    """A kept term's flat prior gives way to a wide one where the rows set no bound, as on a level of zeros.
+
+    None if they bound every term.
+    """
+    outputs, size = len(estimate.intercept), len(curvature.joint)
+    grams = np.einsum("oioj->oij", curvature.gram.reshape(outputs, size, outputs, size))
+    wide = TUNING.wide_variance / estimate.dispersion
+    components = list(estimate.components)
+    for number, (component, span) in enumerate(estimate.terms):
+        variances = component.basis.variances
+        is_flat = variances == TUNING.flat_ratio
+        rows = curvature.joint_rows(span)
+        rows = rows[is_flat[curvature.joint[rows] - span.start]]
+        if not len(rows):
+            continue
+        level = grams[:, rows, :1]
+        information = np.linalg.eigvalsh(grams[:, rows[:, None], rows] - level * level.mT / grams[:, :1, :1])
+        if information.min() < 1 / wide:
+            basis = replace(component.basis, variances=np.where(is_flat, wide / len(rows), variances))
+            components[number] = replace(component, basis=basis)
+    is_changed = any(new is not old for new, old in zip(components, estimate.components, strict=True))
+    return replace(estimate, components=tuple(components)) if is_changed else None
+
+
+def retune(estimate: Estimate, precision: Precision, minor_ratio: float = 0.0) -> tuple[Estimate, Precision]:
+    """One update of each variance ratio, by Fellner and Schall's rule, and the mode that goes with them.
+
+    Minor terms take `minor_ratio`.
+    """
     coef = estimate.coef
     dof = precision.dof
     # Outside the joint functions, degrees of freedom are too rough to learn from. They only add inertia.
@@ -46,7 +74,9 @@ def retune(estimate: Estimate, precision: Precision) -> tuple[Estimate, Precisio
     squares = np.where(precision.curvature.is_exact, squares, dof)
     components = []
     for component, span in estimate.terms:
-        if precision.is_exact(span):
+        if component.role == "minor":
+            component = replace(component, ratio=minor_ratio / component.discount)
+        elif precision.is_exact(span):
             shrunk = slice(span.start + component.basis.n_fixed, span.stop)
             factor = (squares[shrunk].sum() / component.discount + 1e-3) / (dof[shrunk].sum() + 1e-3)
             factor = np.clip(factor, 1 / TUNING.variance_step, TUNING.variance_step)

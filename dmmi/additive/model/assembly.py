@@ -12,6 +12,7 @@ from dmmi.additive.joint.estimate import Component
 from dmmi.additive.joint.mode import Mode
 from dmmi.additive.model.fitted import AdditiveModel, TermNotes
 from dmmi.additive.model.footprint import Footprint, footprints
+from dmmi.additive.model.noise import Covariance
 from dmmi.additive.model.posterior import Posterior, TermPosterior
 from dmmi.additive.monotone.guarantee import repaired
 from dmmi.additive.prior.basis import Basis, Indicators
@@ -20,7 +21,7 @@ from dmmi.terms import Term, TermSum, share_among_features
 _NEGLIGIBLE_VARIANCE = 1e-3  # the share of a term's that a saved model may leave out
 
 
-def assemble(mode: Mode, settings: Settings) -> AdditiveModel:
+def assemble(mode: Mode, covariance: Covariance, settings: Settings) -> AdditiveModel:
     """Any groups' intercepts are left out, and `levelled` makes up for them afterwards."""
     estimate = mode.point.estimate
     units = mode.joint.units
@@ -30,14 +31,15 @@ def assemble(mode: Mode, settings: Settings) -> AdditiveModel:
         terms = []
         for number, footprint in shown.items():
             component = estimate.components[number]
-            mean = 0.0 if footprint.thinned else footprint.mean[output]
+            values = footprint.values[output]
+            mean = 0.0 if footprint.thinned else values @ footprint.share.ravel()
             intercept += mean
-            terms.append(_term(component, units.scale * (component.values[output] - mean), footprint.edges))
+            terms.append(_term(component, units.scale * (values - mean), footprint.edges))
         intercept = float(units.centre + units.scale * intercept)
         sums.append(TermSum(intercept, tuple(repaired(terms, settings.monotone))))
     importances = units.scale * np.array([footprint.spread for footprint in shown.values()])
     features = [term.features for term in sums[0].terms]
-    posterior = _posterior(mode, shown)
+    posterior = _posterior(mode, covariance, shown)
     return AdditiveModel(
         loss=units.restored(estimate.loss),
         sums=tuple(sums),
@@ -75,7 +77,8 @@ def _notes(mode: Mode, number: int) -> TermNotes:
     dof = mode.precision.dof[span]
     # A kept curve whose bend has been shrunk away is a line.
     is_line = basis.shape == "smooth" and basis.n_fixed and dof[basis.n_fixed :].sum() < 0.1
-    return TermNotes("linear" if is_line else basis.shape, float(dof.sum()), float(mode.evidence[number]))
+    shape = "linear" if is_line else basis.shape
+    return TermNotes(shape, float(dof.sum()), float(mode.evidence[number]), component.role == "minor")
 
 
 def _mass(component: Component, share: Floats, final: Term) -> Floats:
@@ -89,31 +92,36 @@ def _mass(component: Component, share: Floats, final: Term) -> Floats:
     return mass
 
 
-def _posterior(mode: Mode, shown: dict[int, Footprint]) -> Posterior:
+def _posterior(mode: Mode, covariance: Covariance, shown: dict[int, Footprint]) -> Posterior:
     """The covariance of the shown terms in their order, with the centred terms' intercept."""
     estimate = mode.point.estimate
     curvature = mode.precision.curvature
     terms, rows = [], [0]
     for number, footprint in shown.items():
-        terms.append(_term_posterior(mode, number, footprint, first=len(rows)))
+        terms.append(_term_posterior(mode, covariance, number, footprint, first=len(rows)))
         rows.extend(curvature.joint_rows(estimate.spans[number]))
     outputs = len(estimate.intercept)
-    factor = mode.precision.factor.reshape(outputs, len(curvature.joint), -1)[:, rows]
+    factor = covariance.factor.reshape(outputs, len(curvature.joint), -1)[:, rows]
     for term in terms:
         factor[:, 0] += term.means[: len(term.joint)] @ factor[:, term.joint]
     factor[:, 0] *= np.sqrt(max((component.discount for component in estimate.components), default=1.0))
     factor = factor.reshape(-1, factor.shape[-1])
     upper = rq(factor, mode="r", check_finite=False)[:, -len(factor) :]
     scale = float(mode.joint.units.scale * np.sqrt(estimate.dispersion))
-    return Posterior(tuple(terms), upper[np.triu_indices(len(upper))].astype(np.float32), outputs, scale)
+    omitted = float(estimate.omitted / curvature.diagonal[:, 0].sum())
+    return Posterior(
+        tuple(terms), upper[np.triu_indices(len(upper))].astype(np.float32), outputs, scale, omitted
+    )
 
 
-def _term_posterior(mode: Mode, number: int, footprint: Footprint, first: int) -> TermPosterior:
+def _term_posterior(
+    mode: Mode, covariance: Covariance, number: int, footprint: Footprint, first: int
+) -> TermPosterior:
     """The term's joint functions start at the row `first` of the stored factor."""
     component, span = mode.point.estimate.terms[number]
     curvature = mode.precision.curvature
     basis = component.basis
-    variances = mode.precision.variances[:, span]
+    variances = covariance.variances[:, span]
     widening = float(np.sqrt(component.discount))
     unseen = footprint.spread**2 / mode.point.estimate.dispersion
     joint = curvature.joint[curvature.joint_rows(span)] - span.start
@@ -127,7 +135,11 @@ def _term_posterior(mode: Mode, number: int, footprint: Footprint, first: int) -
     slopes = None if footprint.edges is None else basis.curves @ footprint.edges
     means = basis.project(footprint.share.reshape(1, -1))[0] * (not footprint.thinned)
     rows = first + np.arange(len(joint))
-    return TermPosterior(_compact(basis), rows, variances[:, rest], means, slopes, widening, unseen)
+    # What fading took away is as uncertain as it was large.
+    lost = np.mean((component.values - footprint.values) ** 2, axis=0) / mode.point.estimate.dispersion
+    doubt = np.sqrt(lost + component.kernel_doubt / curvature.diagonal[:, 0].sum())
+    doubts = doubt.astype(np.float32) if doubt.any() else None
+    return TermPosterior(_compact(basis), rows, variances[:, rest], means, slopes, widening, unseen, doubts)
 
 
 def _compact(basis: Basis) -> Basis:

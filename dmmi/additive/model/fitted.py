@@ -24,6 +24,8 @@ class TermNotes:
     dof: float
     evidence: float
     """The log of the Bayes factor for the term, given all others. NaN for a kept or an edited one."""
+    is_minor: bool = False
+    """Whether the term is too weak to stay by itself, and stays as one of many."""
 
 
 @record("additive.score")
@@ -36,6 +38,10 @@ class Score:
     """The same for a model with no terms."""
     method: str
     """Such as "leave-one-out"."""
+
+    @property
+    def share_explained(self) -> float | None:
+        return 1 - self.error / self.constant_error if self.constant_error > 0 else None
 
 
 @record("additive.edit")
@@ -138,6 +144,7 @@ class AdditiveModel:
         bands = []
         for rows in _tiles(len(X)):
             covariance = self.posterior.covariance(self.posterior.design(X[rows]), self.loss)
+            covariance += self.posterior.omitted_variance * np.eye(len(self.sums))
             bands.append(self.loss.band(eta[rows], covariance, sides))
         return np.concatenate(bands)
 

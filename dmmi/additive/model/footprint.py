@@ -6,8 +6,11 @@ import numpy as np
 
 from dmmi._types import Floats
 from dmmi.additive._settings import Settings
+from dmmi.additive.joint.estimate import Component
 from dmmi.additive.joint.mode import Mode
 from dmmi.additive.joint.passes import Placed, Tables, sum_rows
+from dmmi.additive.prior.kernels import Marginal
+from dmmi.additive.tuning import TUNING
 
 _TILE_ROWS = 16_384
 _EDGE_SHARE = 0.1  # a curve goes on with its mean slope over this share of the rows at that end
@@ -20,8 +23,8 @@ class Footprint:
 
     share: Floats
     """Of the weight, on each cell."""
-    mean: Floats
-    """For each output."""
+    values: Floats
+    """(outputs, cells): the term, faded where no rows lie."""
     spread: float
     thinned: set[int]
     """The features whose rare levels share the unseen slot. That stays zero, so the term is not centred."""
@@ -39,7 +42,10 @@ def footprints(mode: Mode, settings: Settings) -> dict[int, Footprint]:
     for n, (component, cells) in enumerate(zip(estimate.components, design.cells(sums), strict=True)):
         mean = component.values @ cells[0] / total
         spread = float(np.sqrt(np.maximum(squares[:, n] / total - mean**2, 0).mean()))
-        is_flat = spread <= _FLAT * np.sqrt(estimate.dispersion / total) and component.role == "ordinary"
+        is_flat = spread <= _FLAT * np.sqrt(estimate.dispersion / total) and component.role in (
+            "ordinary",
+            "minor",
+        )
         if is_flat or settings.is_hidden(component.features):
             continue
         share = cells[0].reshape(design.layout.shapes[n]) / total
@@ -48,8 +54,24 @@ def footprints(mode: Mode, settings: Settings) -> dict[int, Footprint]:
         goes_on = settings.extrapolate or settings.shapes[axes[0].feature] == "linear"
         goes_on &= len(axes) == 1 and len(axes[0].knots) > 1 and not (axes[0].discrete or axes[0].cycle)
         edges = _edge_weights(axes[0].knots, share) if goes_on else None
-        found[n] = Footprint(share, mean, spread, thinned, edges)
+        values = component.values * _support(component, share * mode.joint.n_rows, settings)
+        found[n] = Footprint(share, values, spread, thinned, edges)
     return dict(sorted(found.items(), key=lambda item: -np.float32(item[1].spread)))
+
+
+def _support(component: Component, rows: Floats, settings: Settings) -> Floats | float:
+    """(cells,): from 1 near a row to 0 far from all. An interaction cannot be checked in a combination that
+    training lacks, and its prior is widest just there. One that the user has shaped stays as it is.
+    """
+    term = component.features
+    is_shaped = term in settings.surfaces or any(settings.shapes[j] == "linear" for j in term)
+    if len(term) == 1 or component.role != "ordinary" or is_shaped or settings.monotone[list(term)].any():
+        return 1.0
+    near = rows
+    for side, axis in enumerate(component.basis.axes):
+        along = np.moveaxis(rows, side, 0).reshape(axis.size, -1).sum(axis=1)
+        near = np.tensordot(near, Marginal(axis, along, has_missing=True).nearness(TUNING.fade_reach), (0, 0))
+    return np.minimum(2 * near.ravel(), 1.0)  # a row between two knots gives each a half
 
 
 def _moments(chunk: Placed, tables: Tables) -> tuple[Floats, Floats]:

@@ -16,6 +16,7 @@ from dmmi._records import record
 from dmmi._types import Floats, Ints
 from dmmi.additive.prior.basis import Basis, Indicators
 from dmmi.losses import Loss
+from dmmi.terms import Layout
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Combinations:
 
     intercept: Floats
     terms: Mapping[int, Floats | csr_array]
-    """By the term's number: a row for each of its functions, and a last one for an unseen level."""
+    """By term: a row for each function, and a last one, of variance 1, for what those cannot show."""
 
     def __matmul__(self, mixing: Floats | csr_array) -> "Combinations":
         """New combinations of these, such as their mean or their differences."""
@@ -52,22 +53,28 @@ class TermPosterior:
     """What dependent rows multiply the standard errors by."""
     unseen_variance: float = 0.0
     """How far a level that the term has not seen may lie from zero: the term's mean square."""
+    doubts: Floats | None = None
+    """(cells,): one more standard error, for a curve's choice of kernel or an interaction's fading."""
 
     def design(self, columns: Floats, with_unseen: bool) -> Floats | csr_array:
         """The term's part of `Combinations`, at rows of its features."""
         axes = self.basis.axes
         places = [axis.places(x) for axis, x in zip(axes, columns.T, strict=True)]
         is_unseen = np.any([at == axis.unseen for axis, at in zip(axes, places, strict=True)], axis=0)
+        beyond = np.sqrt(self.unseen_variance) * is_unseen * with_unseen
         if isinstance(self.basis, Indicators):
             entries = places[0].astype(np.intp), np.arange(len(columns))
             return csr_array(
-                (np.where(is_unseen, with_unseen, self.widening), entries), (axes[0].size, len(columns))
+                (np.where(is_unseen, beyond, self.widening), entries), (axes[0].size, len(columns))
             )
         values = (self.basis.at(places) - self.means[:, None]) * ~is_unseen
         if self.edge_slopes is not None:
             past = columns[:, 0] - axes[0].knots[[0, -1], None]
             values += self.edge_slopes @ np.array([np.fmin(past[0], 0), np.fmax(past[1], 0)])
-        return np.vstack([self.widening * values, is_unseen * with_unseen])
+        if self.doubts is not None:
+            layout = Layout([range(len(axes))], [axis.size for axis in axes])
+            beyond += layout.total(np.array(places), self.doubts.astype(np.float64))
+        return np.vstack([self.widening * values, beyond])
 
 
 @record("additive.posterior")
@@ -82,6 +89,8 @@ class Posterior:
     n_outputs: int
     scale: float = 1.0
     """The unit of all these variances' square roots, on the link's scale."""
+    omitted_variance: float = 0.0
+    """What the terms that were left out may add to any one row's prediction, for each output."""
 
     @cached_property
     def factor(self) -> Floats:
@@ -116,7 +125,7 @@ class Posterior:
             if len(term.joint):
                 rows.append(term.joint)
                 joint.append(part[: len(term.joint)])
-            variances = np.column_stack([term.variances, np.full(self.n_outputs, term.unseen_variance)])
+            variances = np.column_stack([term.variances, np.ones(self.n_outputs)])
             rest += variances @ part[len(term.joint) :] ** 2
         factor = loss.identified(self.factor[:, np.concatenate(rows)])
         if 2 * factor[:, :, 0].size < factor.shape[2]:  # few functions need few columns

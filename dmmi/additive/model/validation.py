@@ -1,51 +1,57 @@
-"""Predictions for rows that the fit did not see. The terms and their variances stay as they are."""
+"""The score, from predictions for rows that the fit did not see.
 
+Leaving a row out at fixed terms cannot see a search that has fitted the noise. So where the search's choices
+could matter, each row is scored under terms that a search without it has chosen.
+"""
+
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from dmmi._types import Bools, Floats
-from dmmi.additive._settings import Settings
-from dmmi.additive.joint.curvature import Precision, columns_of
 from dmmi.additive.joint.estimate import Estimate
-from dmmi.additive.joint.mode import Joint, Mode, Point
-from dmmi.additive.joint.passes import Placed, linearise
+from dmmi.additive.joint.mode import Joint, Mode
 from dmmi.additive.model.fitted import Score
+from dmmi.additive.model.leave_one_out import leave_one_out
 from dmmi.additive.model.level import over_new_groups
-from dmmi.additive.rows.observed import Observed, Units, by_output, by_row
+from dmmi.additive.monotone.mode import constrain
+from dmmi.additive.prior.charges import Charges
+from dmmi.additive.rows.observed import Observed, by_row
 from dmmi.additive.rows.problem import Problem
+from dmmi.additive.tuning import TUNING
 from dmmi.data.table import HeldOut
-from dmmi.runtime import Rows, Runtime
+from dmmi.runtime import Rows
 from dmmi.terms import Axes
 
-_MOST_LEVERAGE = 0.95
+Searcher = Callable[[Bools], tuple[Problem, Estimate]]
+"""Searches again, on these rows alone."""
+
 _FOLD_ROWS = 100_000
-# Leaving a row out costs the square of the joint functions' number.
-_LEFT_OUT_ROWS, _LEFT_OUT_WORK = (2000, 50_000), 2e9
+_LEFT_OUT_ROWS = (2000, 50_000)
+_LEFT_OUT_WORK = 2e9  # a row costs the square of the joint functions' number
+_GROUP_FOLDS = 5
+_SEARCH_FOLDS = (3, 5)  # three cost less; on a tiny table they would choose much worse terms than all rows do
+_TINY_ROWS = 200
 
 
-def validate(mode: Mode, problem: Problem) -> tuple[Score | None, HeldOut | None]:
+def validate(mode: Mode, problem: Problem, search: Searcher) -> tuple[Score | None, HeldOut | None]:
     """The out-of-sample score, and the predictions behind it, for a bounded part of the rows."""
     units = problem.units
-    settings = problem.settings
     chunk = problem.chunk
     estimate = mode.point.estimate
-    has_folds = bool(len(chunk.test) or settings.groupings)
-    most = (
-        _FOLD_ROWS
-        if has_folds
-        else int(np.clip(_LEFT_OUT_WORK / mode.precision.factor.size, *_LEFT_OUT_ROWS))
-    )
-    if len(chunk.y) > most:
-        chunk = chunk.take(np.sort(np.random.default_rng(0).choice(len(chunk.y), most, replace=False)))
+    has_folds = bool(len(chunk.test) or problem.settings.groupings)
+    searches_again = _may_flatter(mode, problem)
+    most = _FOLD_ROWS if has_folds else np.clip(_LEFT_OUT_WORK / mode.precision.factor.size, *_LEFT_OUT_ROWS)
+    if len(chunk.y) > most and not searches_again:
+        chunk = chunk.take(np.sort(np.random.default_rng(0).choice(len(chunk.y), int(most), replace=False)))
     rows = units.observe(chunk)
     if has_folds:
         method = "cross-validation" if len(chunk.test) else "held-out groups"
-        folded = rows if len(chunk.test) else _with_group_folds(rows, settings)
-        eta = _refit_folds(folded, units, estimate, settings, problem.table.rows.runtime.local)
+        eta = _refit_folds(rows, problem, estimate, search if searches_again else None)
     else:
         method = "leave-one-out"
-        eta = leave_one_out(mode, rows)
+        eta = _leave_out_of_search(mode, problem, search) if searches_again else leave_one_out(mode, rows)
     scored = ~np.isnan(eta[0])
     if scored.sum() < 2:
         return None, None
@@ -54,93 +60,89 @@ def validate(mode: Mode, problem: Problem) -> tuple[Score | None, HeldOut | None
     constant = estimate.loss.start(rows.y, rows.weight, rows.offset)[:, None] + rows.offset
     links = [by_row(units.centre + units.scale * link[:, scored]) for link in (eta, constant)]
     with np.errstate(over="ignore"):
-        error, constant_error = (
-            float(np.average(loss.error(held.y, link), weights=held.weight)) for link in links
-        )
-    return Score(error, constant_error, method), HeldOut(held, loss.mean(links[0]))
+        errors = [float(np.average(loss.error(held.y, link), weights=held.weight)) for link in links]
+    return Score(errors[0], errors[1], method), HeldOut(held, loss.mean(links[0]))
 
 
-def leave_one_out(mode: Mode, rows: Observed) -> Floats:
-    """(outputs, rows): one Newton step away from each row, which is exact for squared error."""
+def _may_flatter(mode: Mode, problem: Problem) -> bool:
+    """Whether the rows are few beside what chance could have given the terms and kernels that were chosen."""
     estimate = mode.point.estimate
-    places = Axes(mode.joint.axes).places(rows.X)
-    fitted = linearise(Placed(rows, places), estimate.loss, mode.point.design.tables(estimate.coef))
-    weight = rows.weight / np.maximum(rows.repeats, 1)
-    outputs = len(fitted.eta)
-    covariance = (
-        _link_covariance(mode.point, mode.precision, places, (weight * fitted.curvature).T)
-        * weight[:, None, None]
+    charges = Charges(estimate.major, problem.settings)
+    luck = 0.0
+    for component, evidence in zip(estimate.components, mode.evidence, strict=True):
+        if component.role == "ordinary":
+            is_doubtful = charges.margin(component.features, evidence) < 3 * TUNING.clear_evidence
+            luck += (
+                1 + max(component.kernel_charge, 0.0) - is_doubtful * charges.margin(component.features, 0.0)
+            )
+    weight = problem.sample.weight / problem.sample.repeats
+    n_rows = problem.sample.weight.sum() ** 2 / (problem.sample.weight @ weight)  # Kish's effective number
+    return problem.table.n_rows <= TUNING.search_rows and 2 * luck > TUNING.search_share * n_rows
+
+
+def _searched(
+    problem: Problem, train: Bools, search: Searcher | None, estimate: Estimate
+) -> tuple[Problem, Estimate]:
+    """Under half of the table, or rows of one y, would choose too badly, and keep the whole fit's terms."""
+    if search is None or train.mean() < 0.5 or np.ptp(problem.sample.y[train]) == 0:
+        return problem, estimate
+    return search(train)
+
+
+def _mode_on(rows: Observed, problem: Problem, estimate: Estimate) -> Mode:
+    """At fixed terms and variances."""
+    joint = Joint(Rows.of(rows), len(rows.y), problem.units, estimate)
+    point = joint.at(estimate)
+    precision = joint.precision(point)
+    point, _ = joint.mode(point, precision, TUNING.tolerance)
+    return Mode(joint, point, precision, np.zeros(len(estimate.components)), TUNING.tolerance)
+
+
+def _leave_out_of_search(mode: Mode, problem: Problem, search: Searcher) -> Floats:
+    """(outputs, rows). A fold chooses the terms, and all other rows then fit them."""
+    rows = problem.sample
+    eta = mode.point.design.tables(mode.point.estimate.coef).total(Axes(mode.joint.axes).places(rows.X))
+    # Each fold gets its share of every y, in an order that is not the table's.
+    folds = (
+        np.argsort(np.lexsort((eta[0].astype(np.float32), rows.y))) % _SEARCH_FOLDS[len(rows.y) < _TINY_ROWS]
     )
-    curvature, eta = by_row(fitted.curvature), by_row(fitted.eta)
-    units = [by_row(np.broadcast_to(unit[:, None], fitted.eta.shape)) for unit in np.eye(outputs)]
-    hessian = np.array([by_output(estimate.loss.curvature_times(curvature, eta, unit)) for unit in units]).T
-    leverage = covariance @ hessian
-    excess = np.maximum(np.einsum("nii->n", leverage) / _MOST_LEVERAGE, 1)[:, None, None]
-    change = np.linalg.solve(
-        np.eye(outputs) - leverage / excess, covariance / excess @ fitted.gradient.T[:, :, None]
-    )
-    return fitted.eta + change[:, :, 0].T
+    for fold in np.unique(folds):
+        whole, estimate = _searched(problem, folds != fold, search, mode.point.estimate)
+        refit = _mode_on(whole.sample, whole, estimate)
+        if not estimate.loss.is_quadratic:
+            refit = replace(refit, precision=refit.joint.precision(refit.point))
+        refit = constrain(refit, problem.settings.monotone)
+        eta[:, folds == fold] = leave_one_out(refit, whole.sample.take(folds == fold))
+    return eta
 
 
-def _link_covariance(point: Point, precision: Precision, places: Floats, weight: Floats) -> Floats:
-    """(rows, outputs, outputs), over the dispersion. `weight` is the working weight, (rows, outputs)."""
-    design = point.design
-    curvature = precision.curvature
-    columns = columns_of(design, curvature.joint)
-    outputs = len(curvature.diagonal)
-    factor = precision.factor.reshape(outputs, len(columns), -1)
-
-    def of_joint_functions(tile: slice) -> Floats:
-        spread = precision.regressed(columns.at(places, tile), design, places[:, tile]).T @ factor
-        return np.einsum("inj,knj->nik", spread, spread)
-
-    calls = [(of_joint_functions, tile) for tile in columns.tiles(places.shape[1])]
-    covariance = np.concatenate(point.rows.runtime.local.run(calls))
-    alone = curvature.distinct / (curvature.diagonal + precision.prior)
-    diagonal = (slice(None), np.arange(outputs), np.arange(outputs))
-    alone[:, curvature.joint] = 0.0
-    is_absorbed = np.isin(np.arange(alone.shape[1]), curvature.absorbed)
-    if is_absorbed.any():
-        covariance[diagonal] += design.tables(alone * is_absorbed).total(places).T
-    # The other functions overlap the joint ones and each other, so their leverages do not simply add up.
-    rest = design.squared().tables(alone * ~is_absorbed).total(places).T
-    covariance[diagonal] += rest * np.maximum(1 - weight * covariance[diagonal], 0) / (1 + weight * rest)
-    return covariance
-
-
-def _refit_folds(
-    rows: Observed, units: Units, estimate: Estimate, settings: Settings, runtime: Runtime
-) -> Floats:
+def _refit_folds(rows: Observed, problem: Problem, estimate: Estimate, search: Searcher | None) -> Floats:
     """(outputs, rows): each row's prediction, for a new group, by the last fold that holds it out, or NaN."""
+    trains, tests = rows.train, rows.test
+    if not tests.shape[1]:  # the groups are dealt out in the order of their labels
+        groups = np.unique(rows.X[:, problem.settings.groupings[0]], return_inverse=True)[1]
+        tests = groups[:, None] % _GROUP_FOLDS == np.arange(_GROUP_FOLDS)
+        trains = ~tests
+    folds = [
+        (train, test) for train, test in zip(trains.T, tests.T, strict=True) if train.any() and test.any()
+    ]
+    calls = []
+    for train, test in folds:
+        whole, found = _searched(problem, train, search, estimate)
+        calls.append((_refit, whole.sample if search else rows, train, test, whole, found))
     eta = np.full((len(estimate.intercept), len(rows.y)), np.nan)
-    folds = list(zip(rows.train.T, rows.test.T, strict=True))
-    calls = [(_refit, rows, train, test, units, estimate, settings) for train, test in folds]
-    for (_, test), predicted in zip(folds, runtime.run(calls), strict=True):
+    for (_, test), predicted in zip(folds, problem.table.rows.runtime.local.run(calls), strict=True):
         eta[:, test] = predicted
     return eta
 
 
-def _refit(
-    rows: Observed, train: Bools, test: Bools, units: Units, estimate: Estimate, settings: Settings
-) -> Floats:
-    if not train.any() or not test.any():
-        return np.full((len(estimate.intercept), test.sum()), np.nan)
-    joint = Joint(Rows.of(rows.take(train)), int(train.sum()), units, estimate)
-    point = joint.at(estimate)
-    point, _ = joint.mode(point, joint.precision(point), tolerance=0.5)
-    coef = point.estimate.coef.copy()
+def _refit(rows: Observed, train: Bools, test: Bools, problem: Problem, estimate: Estimate) -> Floats:
+    mode = _mode_on(rows.take(train), problem, estimate)
+    coef = mode.point.estimate.coef.copy()
     for component, span in estimate.terms:
-        coef[:, span] *= not settings.is_hidden(component.features)
-    eta = point.design.tables(coef).total(Axes(joint.axes).places(rows.X))
-    if any(settings.is_hidden(component.features) for component in estimate.components):
+        coef[:, span] *= not problem.settings.is_hidden(component.features)
+    eta = mode.point.design.tables(coef).total(Axes(mode.joint.axes).places(rows.X))
+    if problem.units.group_column:
         shift, attenuation = over_new_groups(estimate, rows.take(train), eta[:, train])
         eta = (eta + shift) / attenuation
     return (eta + rows.offset)[:, test]
-
-
-def _with_group_folds(rows: Observed, settings: Settings, count: int = 5) -> Observed:
-    """Where no splitter was given, the groups are dealt out in the order of their labels."""
-    test = np.unique(rows.X[:, settings.groupings[0]], return_inverse=True)[1][:, None] % count == np.arange(
-        count
-    )
-    return replace(rows, train=~test, test=test)

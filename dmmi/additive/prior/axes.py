@@ -14,6 +14,7 @@ from dmmi.runtime import Rows
 from dmmi.terms import Axes, Axis, Layout, spread_knots, tally
 
 RECURRENCE = 3  # rows with one value, from which a number may be a label
+_MOST_LEVELS_A_ROW = 0.9  # past it a feature is an identifier, whose effects no fit can tell from noise
 _GAP_PARTS = 12  # no segment is longer than this part of the range
 _KNOTS_SQUARED = 1.5e6  # summed over the features, since each kernel is a matrix on the knots
 
@@ -77,6 +78,7 @@ class SampleAxes:
         self.sample = problem.sample
         self.features = problem.features
         self._settings = problem.settings
+        self._n_rows = problem.table.effective_rows
         self.marginals: list[Marginal] = []
         # Room for each feature's finer and coarser axes. Rows that are never written take no memory.
         self.places = np.empty((4 * len(self.features), len(self.sample.y)))
@@ -87,7 +89,8 @@ class SampleAxes:
         main = [_main_axis(problem, position) for position in range(len(self.features))]
         self._spreads = _spreads(problem.rows, main) if problem.is_tall else {}
         self.main = [self.number(axis) for axis in main]
-        self.varying = [position for position in range(len(main)) if self._varies(position)]
+        self.varying = sorted(filter(self._varies, range(len(main))), key=self._weakness)
+        """The features that may have terms, in an order that is not the columns'."""
 
     def number(self, axis: Axis) -> int:
         """The axis's row in `places`. A new axis is added."""
@@ -133,7 +136,21 @@ class SampleAxes:
     def _varies(self, position: int) -> bool:
         feature = self.features[position]
         axis = self.marginal(position).axis
+        is_named = (
+            any(position in term for term in self._settings.keep) or position in self._settings.groupings
+        )
+        if axis.discrete and len(axis.knots) > _MOST_LEVELS_A_ROW * self._n_rows and not is_named:
+            return False
         return (len(axis.knots) > 1 + (axis.cycle is not None) or feature.missing > 0) and feature.missing < 1
+
+    def _weakness(self, position: int) -> np.float32:
+        """Minus how much y varies with the feature, by a rough measure."""
+        marginal = self.marginal(position)
+        weight = self.sample.weight
+        y = self.sample.y - self.sample.offset
+        amounts = weight * (y - np.average(y, weights=weight))
+        sums = self.layout([[self.main[position]]]).sum_rows(self.places, amounts)
+        return np.float32(-np.sum(sums**2 / (marginal.rows + 1)) / len(sums) ** 0.5)
 
     def add_knots(self, position: int, knots: Floats) -> None:
         axis = self.marginal(position).axis

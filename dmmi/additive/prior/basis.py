@@ -1,17 +1,14 @@
 """A term as a sum of functions with independent Gaussian coefficients."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from dmmi._records import record
 from dmmi._types import Floats, Ints
 from dmmi.terms import Axis, write_functions
-
-_TILE_TABLES = 64
 
 
 @record("additive.basis")
@@ -76,16 +73,6 @@ class Basis:
         for factors in self.factors:  # each product sums out the first axis, and appends its slots
             table = table.reshape(len(factors), -1).T @ factors
         return table.reshape(len(coef), -1)
-
-    def sum_of_squares(self, coef: Floats) -> Floats:
-        """(cells,): of `values` over many tables, in single precision and a few tables at a time."""
-        factors: Any = tuple(side.astype(np.float32) for side in self.factors)
-        single = replace(self, factors=factors)
-        total = np.zeros(math.prod(axis.size for axis in self.axes))
-        for first in range(0, len(coef), _TILE_TABLES):
-            tables = single.values(coef[first : first + _TILE_TABLES].astype(np.float32))
-            total += np.einsum("tc,tc->c", tables, tables)
-        return total
 
     def project(self, sums: Floats) -> Floats:
         """(many, cells) to (many, functions): the transpose of `values`."""

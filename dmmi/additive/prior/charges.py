@@ -15,9 +15,12 @@ class Charges:
     and the same number of features with a main effect.
     """
 
-    def __init__(self, active: Collection[Features], settings: Settings, is_lenient: bool = False) -> None:
+    def __init__(self, active: Collection[Features], settings: Settings, among_minor: bool = False) -> None:
+        """`among_minor` says that the model has minor terms, which are not among the `active` ones."""
+        self._least = (
+            TUNING.least_charge if not among_minor else (TUNING.major_charge, *TUNING.least_charge[1:])
+        )
         self._settings = settings
-        self._is_lenient = is_lenient
         self._active = {term for term in active if not settings.is_hidden(term)}
         self._mains = {term[0] for term in self._active if len(term) == 1}.union(*settings.surfaces)
         self._found = Counter(map(self._kind, self._active))
@@ -40,9 +43,7 @@ class Charges:
         return comb(len(self._mains), with_main) * comb(without_main, order - with_main)
 
     def _charge(self, term: Features) -> float:
-        if len(term) == 1 and self._is_lenient:
-            return TUNING.lenient_charge
         kind = self._kind(term)
         others = self._found[kind] - (term in self._active)
         log_odds = log(max(self._possible(*kind) - others, 1) / (others + TUNING.prior_count))
-        return max(log_odds, TUNING.least_charge[len(term) - 1])
+        return max(log_odds, self._least[len(term) - 1])

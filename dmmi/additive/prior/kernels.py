@@ -8,6 +8,7 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator
 
 from dmmi._types import Floats
+from dmmi.additive.tuning import TUNING
 from dmmi.terms import Axis
 
 
@@ -114,6 +115,14 @@ class Marginal:
         angle = np.pi * (self.axis.knots - self.axis.cycle.start) / self.axis.cycle.period
         return 2 * np.abs(np.sin(angle[:, None] - angle))  # chords of the unit circle
 
+    def nearness(self, reach: float) -> Floats:
+        """(slots, slots): 1 for a slot and itself, falling over `reach` standard deviations of a number."""
+        nearness = np.eye(self.axis.size)
+        if not self.axis.discrete:
+            distances = self._distances((self.tamed + self.smooth_ranks) / 2)
+            nearness[: len(distances), : len(distances)] = np.exp(-((distances / reach) ** 2) / 2)
+        return nearness
+
     def _part(self, name: str) -> Floats:
         z = self.tamed
         ranks = self.smooth_ranks
@@ -134,7 +143,7 @@ class Marginal:
         return np.exp(-self._distances(self.ranks) / {"rough": 1.5, "rougher": 0.4}[name])
 
     def factors(self, kernel: Kernel, shape: Floats | None = None) -> Factors:
-        """The kernel's eigenfunctions, with mean 0 and variance 1 over the rows. Their variances sum to 1.
+        """The kernel's eigenfunctions, with mean 0 and variance 1 over the rows, and their prior variances.
 
         A `shape`, given at the knots, is added to the kernel as one more likely function.
         """
@@ -164,8 +173,13 @@ class Marginal:
 
 
 def _centred(covariance: Floats, share: Floats) -> Floats:
-    """The covariance of a function less its mean, scaled to a mean variance of 1."""
+    """The covariance of a function less its mean, scaled to a mean variance of 1.
+
+    It is scaled down further where a rare value would get a variance that its few rows cannot correct.
+    """
     means = covariance @ share
     centred = covariance - means - means[:, None] + share @ means
     variance = centred.diagonal() @ share
-    return centred / variance if variance > 1e-13 else np.zeros_like(centred)
+    if variance <= 1e-13:
+        return np.zeros_like(centred)
+    return centred / max(variance, centred.diagonal().max() / TUNING.peak_variance)

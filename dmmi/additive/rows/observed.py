@@ -98,6 +98,7 @@ class Units:
     """A row's scale is the product of these."""
     y_range: tuple[float, float] = (-np.inf, np.inf)
     """In the user's units."""
+    least_dispersion: float = TUNING.least_dispersion
 
     @staticmethod
     def of(table: Table, sample: Chunk, settings: Settings, group_column: bool) -> tuple["Units", Loss]:
@@ -118,7 +119,14 @@ class Units:
         loss = loss.refitted(y, by_row(eta), sample.weight, 0.0, n_rows)
         factor = n_rows / float(np.mean(derivatives(loss, y, eta)[1] @ sample.weight))
         dispersion = claim and factor * claim
-        return Units(centre, scale, factor, counts, dispersion, is_whole(y), group_column, (), y_range), loss
+        least = TUNING.least_dispersion
+        if loss.may_separate and table.target.low == loss.lowest:
+            are_counts = loss.dispersion == "at least one" and (claim or is_whole(y))
+            least = min(TUNING.zeros_dispersion, (dispersion or factor) if are_counts else np.inf)
+        units = Units(
+            centre, scale, factor, counts, dispersion, is_whole(y), group_column, (), y_range, least
+        )
+        return units, loss
 
     def restored(self, loss: Loss) -> Loss:
         """The loss in the user's units."""
@@ -167,7 +175,7 @@ class Units:
             unit = self.count_dispersion or expected / curvature
             if estimate < unit * (1 + 3 * np.sqrt(2 / left)):
                 return unit
-        return max(estimate, TUNING.least_dispersion)
+        return max(estimate, self.least_dispersion)
 
 
 def dispersion_sums(weight: Floats, repeats: Floats, gradient: Floats, curvature: Floats) -> Floats:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dmmi._types import Bools
 from dmmi.additive._settings import Settings
 from dmmi.additive.rows.groups import with_groups
 from dmmi.additive.rows.observed import Observed, Units, in_chunks
@@ -53,6 +54,13 @@ class Problem:
         is_tall = len(chunk.y) < table.n_rows
         rows = observed_rows(table, units) if is_tall else in_chunks(sample, table.rows.runtime.local)
         return Problem(table, features, settings, units, chunk, sample, rows)
+
+    def on(self, rows: Bools) -> "Problem":
+        """The same for some rows of a table that is not tall."""
+        sample = self.sample.take(rows)
+        table = replace(self.table, n_rows=len(sample.y), effective_rows=float(sample.repeats.sum()))
+        chunks = in_chunks(sample, table.rows.runtime.local)
+        return replace(self, table=table, chunk=self.chunk.take(rows), sample=sample, rows=chunks)
 
     @property
     def is_tall(self) -> bool:

@@ -1,6 +1,6 @@
 """The search on a table that is taller than its sample. One pass over the rows serves all terms at once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -10,15 +10,15 @@ import numpy as np
 from dmmi._types import Floats
 from dmmi.additive._limits import describe_cost
 from dmmi.additive._settings import Features, Settings
-from dmmi.additive.joint.estimate import Component, Estimate
+from dmmi.additive.joint.estimate import Estimate
 from dmmi.additive.joint.mode import Joint
 from dmmi.additive.joint.passes import Linearised
 from dmmi.additive.joint.selection import tune_jointly
-from dmmi.additive.prior.catalogue import Prior
 from dmmi.additive.rows.problem import Problem
 from dmmi.additive.search.candidate import Candidate
-from dmmi.additive.search.gram import CellGram
+from dmmi.additive.search.gram import CellGram, scatter_moments
 from dmmi.additive.search.interactions import Screen
+from dmmi.additive.search.overfits import undo_overfits
 from dmmi.additive.search.refinement import refine
 from dmmi.additive.search.screening import Probes, screening_sums
 from dmmi.additive.search.state import Search
@@ -33,7 +33,7 @@ def search_all_rows(found: Search, estimate: Estimate, problem: Problem) -> Esti
 
     They find the weak terms and the fine detail that the sample could not show.
     """
-    search = AllRows(found)
+    search = AllRows(found, problem.table.effective_rows)
     search.loss = estimate.loss
     table = problem.table
     settings = replace(problem.settings, max_terms=None)
@@ -47,14 +47,23 @@ def search_all_rows(found: Search, estimate: Estimate, problem: Problem) -> Esti
             search.adopt(tuned, rows)
             search.set_discounts(discounts_on_all_rows(search, rows, table.n_rows))
             search.drop_idle_interactions()
-            before = {candidate.features: candidate.prior for candidate in search.active}
+            before = set(tuned.major)
             for term in Screen(search).promising():
                 search.add(search.catalogue.offer(term))
             refine(search, search.everything)
-            estimate = search.propose(before)
-            if len(estimate.components) == len(before) and search.dof < 1.2 * found.dof:
+            search.propose()
+            if undo_overfits(search):
+                search.propose()
+            estimate = _from_zero(search.conclude(), before)
+            if set(estimate.major) == before and search.dof < 1.2 * found.dof:
                 break
     return estimate
+
+
+def _from_zero(estimate: Estimate, old: set[Features]) -> Estimate:
+    """New terms chose at once, and would overshoot together."""
+    components = (c if c.features in old else replace(c, coef=0 * c.coef) for c in estimate.components)
+    return replace(estimate, components=tuple(components))
 
 
 def _tuned(joint: Joint, estimate: Estimate, settings: Settings) -> Estimate:
@@ -64,9 +73,10 @@ def _tuned(joint: Joint, estimate: Estimate, settings: Settings) -> Estimate:
 class AllRows(Search):
     """The search on rows that stay where they are. It goes on from the sample's, and `adopt` comes first."""
 
-    def __init__(self, found: Search) -> None:
+    def __init__(self, found: Search, n_rows: float) -> None:
         vars(self).update(vars(found))
         self.candidates = {term: copy(candidate) for term, candidate in found.candidates.items()}
+        self.n_rows = n_rows
         self._sums: dict[tuple[int, ...], Floats] = {}
         """By a candidate's axes: the residual's sums and those of its square."""
 
@@ -86,34 +96,23 @@ class AllRows(Search):
                 component, kernel_charge=charge, discount=self.discount(term)
             )
 
-    def propose(self, before: dict[Features, Prior | None]) -> Estimate:
-        """Let every candidate choose at once, for a joint fit to settle. Only that fit drops a term.
-
-        `before` holds the priors of the terms that are in the model.
-        """
+    def propose(self) -> None:
+        """Let every candidate choose at once, for a joint fit to settle. Only that fit drops a term."""
         self.prepare(self.everything)
         expected = self.expectations()
-        for term, candidate in self.candidates.items():
-            candidate.prior, fit = self.choose(
-                candidate, self.residual_sums(candidate), expected, candidate.priors
-            )
-            if term not in before:
-                if expected.charges.margin(term, fit.evidence / self._local_noise(candidate, fit)) > 0:
-                    candidate.component = replace(fit, coef=np.zeros_like(fit.coef))
-            elif candidate.prior is not before[term]:
+        for candidate in self.everything:
+            prior, fit = self.choose(candidate, self.residual_sums(candidate), expected, candidate.priors)
+            if not candidate.is_major:
+                self.admit(candidate, fit, expected.charges)
+            elif prior is not candidate.prior:
                 candidate.component = fit
-        return self.estimate
+            candidate.prior = prior
 
-    def _local_noise(self, candidate: Candidate, fit: Component) -> float:
-        """The noise where a new term would act, over the dispersion, or its square.
-
-        Rows cannot be left out here, and uneven noise inflates both the size and the number of false effects.
-        But the square would also hide a main effect on rare events, which look like noise where they gather.
-        """
-        reach = fit.values**2
-        expected = np.vdot(reach, candidate.cells.mass) * self.dispersion
-        noise = max(1.0, float(np.vdot(reach, self.square_sums(candidate)) / (expected or 1.0)))
-        return noise if candidate.is_main and self.loss.may_separate else noise**2
+    def scatters(self, changes: Sequence[tuple[Candidate, Floats]]) -> list[CellGram]:
+        axes, terms = self._placing(candidate.offer.axes for candidate, _ in changes)
+        layouts = [Layout([term], axes.sizes) for term in terms]
+        tables = [candidate.cells.centred(change) for candidate, change in changes]
+        return list(map(CellGram, self._rows.sum(_scatter_sums, axes, layouts, tables))) if changes else []
 
     def _placing(self, terms: Iterable[Iterable[int]]) -> tuple[Axes, list[list[int]]]:
         """Only the axes of these terms, and each term's numbers among them."""
@@ -154,6 +153,13 @@ def _cell_sums(chunk: Linearised, axes: Axes, layout: Layout) -> tuple[Floats, t
     sums = [[layout.sum_rows(places, amount) for amount in outputs] for outputs in amounts]
     moments = (np.array([layout.moments(term, places, w) for w in weights]) for term in range(len(layout)))
     return np.array(sums), tuple(moments)
+
+
+def _scatter_sums(
+    chunk: Linearised, axes: Axes, layouts: list[Layout], changes: list[Floats]
+) -> tuple[Floats, ...]:
+    rows = (axes.places(chunk.rows.X), chunk.residual, chunk.weight, chunk.rows.repeats)
+    return tuple(scatter_moments(*term, *rows) for term in zip(layouts, changes, strict=True))
 
 
 def _screening_sums(chunk: Linearised, axes: Axes, leaders: Probes, partners: Probes) -> Floats:

@@ -6,20 +6,18 @@ until they have drifted, since new ones mean diagonalising every term again.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from operator import attrgetter
 
 import numpy as np
 
 from dmmi._types import Floats
-from dmmi.additive.joint.estimate import Component, Estimate
+from dmmi.additive.joint.estimate import Estimate
 from dmmi.additive.joint.passes import Linearised
-from dmmi.additive.prior.catalogue import Prior
 from dmmi.additive.prior.details import sharpest_step
 from dmmi.additive.rows.observed import by_row, derivatives, dispersion_sums, row_parts
 from dmmi.additive.rows.problem import Problem
 from dmmi.additive.search.candidate import Candidate
-from dmmi.additive.search.gram import CellGram
+from dmmi.additive.search.gram import CellGram, scatter_moments
 from dmmi.additive.search.groups import RandomIntercepts
 from dmmi.additive.search.screening import Probes, screening_sums
 from dmmi.additive.search.state import Search
@@ -47,17 +45,6 @@ class Backfit(Search):
     def random(self) -> Candidate | None:
         """The groups' intercepts. Visits can integrate out those of only one grouping."""
         return next((self.candidates.get((column,)) for column in self.settings.groupings), None)
-
-    @cached_property
-    def _distinct_rows(self) -> int:
-        return len(np.unique(np.vstack([self.axes.places[self.axes.main], self.sample.y]), axis=1).T)
-
-    @property
-    def is_saturated(self) -> bool:
-        """Rows that are repeated, y and all, look free of noise, and the evidence would interpolate them."""
-        dof = self.dof / len(self.eta)
-        # Counting the distinct rows of a large table takes a while.
-        return len(self.sample.y) < 20 * dof and dof > TUNING.saturated * self._distinct_rows
 
     def _linearise(self) -> None:
         sample = self.sample
@@ -131,20 +118,10 @@ class Backfit(Search):
         call = (screening_sums, leaders, partners, self.axes.places, self.residual, self.weight)
         return np.sum(self.runtime.run([(*call, rows) for rows in row_parts(len(self.sample.y))]), axis=0)
 
-    def left_out_gains(self, candidate: Candidate, prior: Prior, fit: Component) -> Floats:
-        """What the term, so fitted, adds to each row's log likelihood if it is left out, others held."""
-        weight = self.weight
-        variances = candidate.spectrum(prior).variances(fit.ratio)
-        leverage = weight / self.sample.repeats * self._total(candidate, variances)
-        leverage *= fit.dof / np.sum(leverage * self.sample.repeats)  # it is less between knots than at them
-
-        def centred(values: Floats) -> Floats:
-            fitted = weight * self._total(candidate, values)
-            return fitted - weight * (fitted.sum(axis=1) / weight.sum(axis=1))[:, None]
-
-        without = self.residual + centred(candidate.values)
-        left_out = (without - centred(fit.values)) / (1 - np.minimum(leverage, 0.9))
-        return np.sum((without**2 - left_out**2) / weight, axis=0) / (2 * self.dispersion)
+    def scatters(self, changes: Sequence[tuple[Candidate, Floats]]) -> list[CellGram]:
+        rows = (self.axes.places, self.residual, self.weight, self.sample.repeats)
+        calls = [(scatter_moments, c.layout, c.cells.centred(change), *rows) for c, change in changes]
+        return [CellGram(moments) for moments in self.runtime.run(calls)]
 
     def sharpen(self, candidate: Candidate, steps: Iterable[int]) -> Floats:
         (number,) = candidate.offer.axes
@@ -161,19 +138,20 @@ class Backfit(Search):
             knots.extend(sharpest_step(x[near], weight[near], partial[near]))
         return np.setdiff1d(knots, axis.knots)
 
-    def settle(self, candidates: Iterable[Candidate]) -> None:
-        """Let these candidates choose anew, and then bring the model's terms to rest."""
+    def settle(self, candidates: Iterable[Candidate], slack: float = 0.0) -> None:
+        """Let these candidates choose anew, with this slack on their charges, and then bring all to rest."""
         visited = list(dict.fromkeys(candidates))
         for sweep in range(TUNING.sweeps * (1 if self.loss.is_quadratic else 2)):
             # A discount is relative to the dispersion, and must be right before any term can exploit it.
             if self.measure_discounts and (sweep < 2 or self.dispersion < 0.9 * self._discounted_at):
                 self.discounts = self.measure_discounts()
                 self._discounted_at = self.dispersion
-            if self._sweep(visited, every_kernel=sweep % 2 == 0) < 1 + TUNING.settled * self.dof:
+            moved = self._sweep(visited, every_kernel=sweep % 2 == 0, slack=slack if sweep == 0 else 0.0)
+            if moved < 1 + TUNING.settled * self.dof:
                 return
-            visited = self.active
+            visited = [c for c in self.active if c.is_major]
 
-    def _sweep(self, candidates: Sequence[Candidate], every_kernel: bool) -> float:
+    def _sweep(self, candidates: Sequence[Candidate], every_kernel: bool, slack: float) -> float:
         """Returns how far the fit moved, in squared standard errors."""
         self._eliminate_groups()
         self.prepare(candidates)
@@ -191,8 +169,9 @@ class Backfit(Search):
             if not every_kernel and candidate.prior in priors:
                 priors = [candidate.prior]
             candidate.prior, fit = self.choose(candidate, sums, expected, priors)
-            evidence = max(fit.evidence, self._gain_on_rows(candidate))
-            candidate.component = fit if expected.charges.margin(candidate.features, evidence) > 0 else None
+            if (gain := self._gain_on_rows(candidate)) > fit.evidence:
+                fit = replace(fit, evidence=gain)
+            self.admit(candidate, fit, expected.charges, slack)
             self._update(candidate, sums)
         change = (residual - self.residual) / self.weight
         if (step := self._safe_step(change, residual)) < 1:

@@ -29,8 +29,8 @@ class Candidate:
     """Under the present weights. None until the candidate is prepared."""
     spectra: dict[Prior, Spectrum] = field(default_factory=dict)
     """The priors that have been diagonalised with `gram`."""
-    is_checked: bool = False
-    """Whether leaving rows out has borne the term out."""
+    checked: Prior | None = None
+    """The prior with which the term was last checked for overfitting."""
     beaten: set[Prior] = field(default_factory=set)
     """Priors that have lost so clearly that they are not tried again."""
 
@@ -41,6 +41,11 @@ class Candidate:
     @property
     def is_main(self) -> bool:
         return len(self.features) == 1
+
+    @property
+    def is_major(self) -> bool:
+        """Whether it is in the model, and not as a minor term."""
+        return self.component is not None and self.component.role != "minor"
 
     @property
     def may_bend(self) -> bool:

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from dmmi._jit import compiled
 from dmmi._types import Floats, Ints
 from dmmi.additive.prior.basis import Basis
+from dmmi.terms import Layout
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,11 @@ class CellGram:
         stencil = self._stencil[0]
         return stencil[:, :, stencil.shape[2] // 2]
 
+    def centred(self, values: Floats) -> Floats:
+        return values - np.sum(self.mass * values, axis=1, keepdims=True) / self.mass.sum(
+            axis=1, keepdims=True
+        )
+
     def of_functions(self, functions: Floats) -> Floats:
         """(outputs, functions, functions), for a term of one axis."""
         return self._less_absorbed(_first_axis(functions, self.moments), functions)
@@ -81,6 +87,17 @@ class CellGram:
             taken = cross @ functions.T
             gram -= taken.T @ taken
         return grams
+
+
+def scatter_moments(
+    layout: Layout, change: Floats, places: Floats, residual: Floats, weight: Floats, repeats: Floats
+) -> Floats:
+    """One term's moments under the squares of the residuals that it would leave if it lost `change`."""
+    moments = []
+    for output, values in enumerate(change):
+        left = residual[output] + weight[output] * layout.total(places, values)
+        moments.append(layout.moments(0, places, left**2 / repeats))
+    return np.array(moments)
 
 
 @lru_cache(maxsize=64)

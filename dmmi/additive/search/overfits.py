@@ -1,79 +1,124 @@
-"""A check on the evidence, by leaving each row out of one term's fit.
+"""A check of each term's evidence against the noise that its rows really have.
 
-The evidence takes the noise to be even. Where it is not, a flexible term gains much from fitting the noisiest
-rows one by one, and predicts nothing.
+The evidence takes the scatter of a term's score to be the dispersion times its Gram matrix. Where the noise
+is uneven or heavy-tailed it is more, and a flexible term gains much from fitting a few rows. Here the scatter
+is measured as a sandwich estimator does, from the residuals that a plainer fit leaves. A gain that k rows
+carry then counts for at most about k, however far out they lie.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from dmmi._types import Floats
-from dmmi.additive.search.backfit import Backfit
+from dmmi.additive.prior.basis import Indicators
 from dmmi.additive.search.candidate import Candidate
+from dmmi.additive.search.gram import CellGram
+from dmmi.additive.search.state import Expectations, Search
 from dmmi.additive.tuning import TUNING
-from dmmi.losses import weighted_quantile
-
-_BULK = 0.99
-_CLEAR = 3.0  # standard errors
 
 
-def undo_overfits(search: Backfit) -> None:
-    """Make the curves that fail the check plainer, and ban the interactions that fail."""
-    for _ in range(3):
-        doubted = [c for c in search.active if not c.is_checked and (c.may_bend or _is_removable(search, c))]
-        search.prepare(doubted)
-        are_sound = search.runtime.run([(_check, search, candidate) for candidate in doubted])
-        if all(are_sound):
-            return
-        for candidate, is_sound in zip(doubted, are_sound, strict=True):
-            if not (is_sound or candidate.is_main):
-                search.remove(candidate)
-                search.banned.add(candidate.features)
-        search.settle(search.active)
+@dataclass(frozen=True)
+class _Claim:
+    """That a candidate's fit is better than a plainer one."""
+
+    candidate: Candidate
+    plainer: Floats
+    """That fit's values."""
+    margin: float
+    """By how much the evidence prefers the candidate's fit."""
+    charge: float
+    """What that margin has paid for the term or for its kernel."""
+    loses: int
+    """If the claim fails, the candidate's priors are beaten from this one on. With 0 the term is banned."""
 
 
-def _is_removable(search: Backfit, candidate: Candidate) -> bool:
-    """A surface holds two main effects too, which must not go with it."""
-    return not candidate.is_main and candidate.features not in (
-        *search.settings.keep,
-        *search.settings.surfaces,
+def undo_overfits(search: Search) -> bool:
+    """Make the curves that fail the check plainer, and ban the terms that fail. Returns whether any did."""
+    doubted = [candidate for candidate in search.active if _is_in_doubt(search, candidate)]
+    search.prepare(doubted)
+    expected = search.expectations()
+    claims = [claim for candidate in doubted for claim in _claims(search, candidate, expected)]
+    scatters = search.scatters(
+        [(claim.candidate, claim.candidate.values - claim.plainer) for claim in claims]
     )
+    holds = search.runtime.run([(_holds, search, *both) for both in zip(claims, scatters, strict=True)])
+    for candidate in doubted:
+        candidate.checked = candidate.prior
+    for claim, is_sound in zip(claims, holds, strict=True):
+        if not is_sound and claim.loses:
+            claim.candidate.beaten.update(claim.candidate.offer.priors[claim.loses :])
+        elif not is_sound:
+            search.ban(claim.candidate)
+    return not all(holds)
 
 
-def _check(search: Backfit, candidate: Candidate) -> bool:
-    """Whether the term is sound. A curve that is not loses its kernel, and all that are more flexible."""
-    prior, fit = candidate.prior, candidate.component
-    assert prior
+def _is_in_doubt(search: Search, candidate: Candidate) -> bool:
+    """A surface holds two main effects too, which must not go with it."""
+    fit = candidate.component
     assert fit
-    candidate.is_checked = True
-    priors = candidate.priors
-    if candidate.is_main and prior not in priors[1:]:
-        return True
-    gains = search.left_out_gains(candidate, prior, fit)
-    if not candidate.is_main:
-        return _is_borne_out(gains, fit.dof, search.sample.repeats)
-    plainer = priors[: priors.index(prior)]
-    smooth = [other for other in plainer if other.basis.shape == "smooth" != prior.basis.shape]
-    sums = search.residual_sums(candidate)
-    is_line_best = candidate.is_line_best
-    for rivals in filter(None, [priors[:1], smooth]):
-        rival = search.choose(candidate, sums, search.expectations(), rivals)
-        candidate.is_line_best = is_line_best
-        if not _is_borne_out(
-            gains - search.left_out_gains(candidate, *rival), fit.dof, search.sample.repeats
-        ):
-            candidate.beaten.update(priors[len(plainer) :])
-            candidate.is_checked = False
-            return False
-    return True
+    is_exempt = fit.role == "minor" or isinstance(fit.basis, Indicators)
+    is_exempt |= candidate.features in search.settings.surfaces
+    return candidate.checked is not candidate.prior and not is_exempt
 
 
-def _is_borne_out(gains: Floats, dof: float, repeats: Floats) -> bool:
-    """Whether the rows' gains add up to something, less any scatter that even noise would not give them."""
-    # A clear gain over the bulk of the rows settles it, whatever a few wild ones say.
-    limit = weighted_quantile(np.abs(gains) / repeats, repeats, _BULK)
-    bulk = np.clip(gains, -limit * repeats, limit * repeats)
-    if bulk.sum() > _CLEAR * np.sqrt(np.sum(bulk**2 / repeats)):
+def _claims(search: Search, candidate: Candidate, expected: Expectations) -> list[_Claim]:
+    """A term is set against nothing, a curve against a line too, and a jagged curve against smooth ones."""
+    fit = candidate.component
+    assert fit
+    claims = []
+    if fit.role == "ordinary":
+        margin = expected.charges.margin(candidate.features, fit.evidence)
+        claims.append(
+            _Claim(
+                candidate,
+                np.zeros_like(candidate.values),
+                margin,
+                fit.evidence - margin + fit.kernel_charge,
+                0,
+            )
+        )
+    priors = candidate.offer.priors
+    if candidate.may_bend and candidate.prior in priors[1:]:
+        place = priors.index(candidate.prior)
+        smooth = [prior for prior in priors[:place] if prior.basis.shape == "smooth" != fit.basis.shape]
+        sums = search.residual_sums(candidate)
+        for rivals in filter(None, [priors[:1], smooth]):
+            _, rival = search.choose(candidate, sums, expected, rivals)
+            if (margin := fit.evidence - rival.evidence) > TUNING.overfit_slack:
+                claims.append(
+                    _Claim(candidate, rival.values, margin, fit.kernel_charge - rival.kernel_charge, place)
+                )
+    return claims
+
+
+def _holds(search: Search, claim: _Claim, scatter: CellGram) -> bool:
+    candidate = claim.candidate
+    assert candidate.prior
+    assert candidate.component
+    sums = candidate.partial_sums(search.residual_sums(candidate)) - candidate.cells.times(claim.plainer)
+    dispersion = search.dispersion * search.discount(candidate.features)
+    excess = CellGram(scatter.moments / search.dispersion - candidate.cells.moments)
+    gain = cost = robust_gain = robust_cost = 0.0
+    spectrum = candidate.spectrum(candidate.prior)
+    for informed, z, covariance in spectrum.scores(
+        candidate.component.ratio, sums / np.sqrt(dispersion), excess
+    ):
+        fit = float(z**2 @ (informed / (1 + informed)))
+        # Even under even noise, a real term's part of the residuals adds to their scatter.
+        covariance /= min(1 + TUNING.kurtosis * fit / search.n_rows, TUNING.kurtosis)
+        # Quiet rows earn no credit, since the fit does not weight them up.
+        noise, vectors = np.linalg.eigh(covariance)
+        noise = np.maximum(noise, 1.0)
+        z = z @ vectors
+        total = np.diag(noise) + vectors.T * informed @ vectors
+        gain += fit / 2
+        cost += np.log1p(informed).sum() / 2
+        robust_gain += (z @ (z / noise) - z @ np.linalg.solve(total, z)).item() / 2
+        robust_cost += (np.linalg.slogdet(total)[1] - np.log(noise).sum()) / 2
+    if gain <= 0 or cost <= 0:
         return True
-    total = gains.sum()
-    scatter = np.sqrt(max(np.sum(gains**2 / repeats) - 4 * (abs(total) + dof), 0.0))
-    return bool(total - TUNING.left_out_scatter * scatter > -TUNING.left_out_slack)
+    # The margin is a gain in fit, less a charge and the cost of the freedom that the plainer fit lacks.
+    share = np.clip((gain - claim.margin - claim.charge) / cost, 0.0, 1.0)
+    claimed = claim.margin + claim.charge + share * cost
+    return bool(claimed * robust_gain / gain - share * robust_cost - claim.charge > -TUNING.overfit_slack)

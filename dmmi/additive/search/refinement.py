@@ -61,7 +61,7 @@ def _needs(search: Search, curve: Candidate) -> tuple[int, _Found]:
     """The resolution and the details that a curve should have."""
     strains = _strains(search, curve)
     resolution = curve.offer.resolution + int(strains and not curve.offer.is_finest)
-    may_have_details = (strains or curve.component) and search.catalogue.may_have_details(curve.features[0])
+    may_have_details = (strains or curve.is_major) and search.catalogue.may_have_details(curve.features[0])
     return resolution, _find_details(search, curve) if may_have_details else None
 
 

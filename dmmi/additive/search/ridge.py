@@ -11,13 +11,15 @@ from dmmi.additive.search.backfit import Backfit
 from dmmi.terms import read_functions
 
 _MOST_LINES = 1500  # the strongest; more would take seconds to diagonalise
+_ROWS_A_LINE = 4
 _MOST_CELLS = 4_000_000
 _LOG_RATIOS = np.arange(-16.0, 18.0, 0.5)
 
 
 def start_with_lines(search: Backfit) -> None:
     curves = [c for c in search.everything if not search.catalogue.is_unordered(c.features[0])]
-    if len(curves) < 2:
+    # With few rows for each line, the ridge would fit the noise too, and leave a dispersion near zero.
+    if not 1 < len(curves) <= search.n_rows / _ROWS_A_LINE:
         return
     rows = slice(None, None, max(1, len(search.sample.y) // max(5000, _MOST_CELLS // len(curves))))
     shapes = [search.catalogue.factors(curve.offer.axes[0], LINEAR).values[:1] for curve in curves]

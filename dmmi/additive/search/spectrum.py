@@ -9,6 +9,8 @@ The intercept and the basis's fixed functions are eliminated first. Each output 
 and all share ρ.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from dmmi._types import Floats
@@ -19,6 +21,7 @@ from dmmi.additive.prior.catalogue import Prior
 from dmmi.additive.search.gram import CellGram
 
 _LOG_RATIO_STEP = 0.5  # the joint fit tunes between these
+_LEAST_INFORMED = 0.1  # a direction with less has next to no part in the fit
 _LARGEST_LOG_RATIO = 19.0  # past it, rounding swamps the prior
 
 
@@ -27,29 +30,26 @@ class Spectrum:
 
     def __init__(self, prior: Prior, cells: CellGram) -> None:
         self._prior = prior
+        self._cells = cells
         basis = prior.basis
         fixed = basis.n_fixed
         totals = cells.mass.sum(axis=1, keepdims=True)
         self._means = basis.project(cells.mass) / totals
         self._directions = None
-        self._fixed_dof = fixed_logdet = 0.0
+        self._fixed_strength = np.ones((len(totals), 0))
         if isinstance(basis, Indicators):
             self._eigenvalues = basis.project(cells.diagonal)
             self._overlap = np.zeros(1)
         else:
             root = np.sqrt(basis.variances)
-            gram = cells.of_basis(basis)
-            gram -= totals[:, None] * self._means[:, None] * self._means[:, :, None]
-            gram *= root * root[:, None]
+            gram = self._centred(cells) * (root * root[:, None])
             directions = np.zeros_like(gram)
             if fixed:
                 strength, vectors = np.linalg.eigh(gram[:, :fixed, :fixed])
-                strength = 1 + np.maximum(strength, 0)
+                strength = self._fixed_strength = 1 + np.maximum(strength, 0)
                 whitening = directions[:, :fixed, :fixed] = vectors / np.sqrt(strength)[:, None]
                 overlap = whitening.mT @ gram[:, :fixed, fixed:]
                 gram[:, fixed:, fixed:] -= overlap.mT @ overlap
-                fixed_logdet = np.log(strength).sum()
-                self._fixed_dof = np.sum(1 - 1 / strength)
             self._eigenvalues, vectors = np.linalg.eigh(gram[:, fixed:, fixed:])
             directions[:, fixed:, fixed:] = vectors
             if fixed:
@@ -62,7 +62,7 @@ class Spectrum:
         ratios = np.exp(self._log_ratios)[:, None]
         growth = 1 + ratios * self._eigenvalues.ravel()
         self._gain = ratios / growth
-        self._cost = (np.log(growth).sum(axis=1) + fixed_logdet) / 2 + prior.charge
+        self._cost = (np.log(growth).sum(axis=1) + np.log(self._fixed_strength).sum()) / 2 + prior.charge
 
     def fit(self, sums: Floats, dispersion: float, expected: RatioPrior) -> Component:
         """The term at its best variance, from the weighted partial residual's sums, (outputs, cells)."""
@@ -80,15 +80,36 @@ class Spectrum:
             np.exp(self._log_ratios[best]),
             q if self._directions is None else (self._directions @ q[:, :, None])[:, :, 0],
             kernel_charge=self._prior.charge,
-            dof=self._gain[best] @ (self._eigenvalues - self._overlap).ravel() + self._fixed_dof,
+            dof=self._gain[best] @ (self._eigenvalues - self._overlap).ravel()
+            + np.sum(1 - 1 / self._fixed_strength),
             evidence=scores[best] + squares[:, :fixed].sum(),
         )
 
-    def variances(self, ratio: float) -> Floats:
-        """(outputs, cells): the term's posterior variance over the dispersion, if it has a dense basis."""
+    def scores(self, ratio: float, sums: Floats, excess: CellGram) -> Iterator[tuple[Floats, Floats, Floats]]:
+        """For each output, along the directions that the rows inform: ρe, the z-scores, and their covariance.
+
+        `sums` are over the dispersion's root. `excess` is their scatter over it, less the Gram matrix.
+        """
         basis = self._prior.basis
         assert isinstance(basis, Basis)
         assert self._directions is not None
-        gains = ratio / (1 + ratio * self._eigenvalues)
-        gains = np.column_stack([np.ones((len(gains), basis.n_fixed)), gains])
-        return np.array([basis.sum_of_squares(root.T) for root in self._directions * np.sqrt(gains)[:, None]])
+        informed = np.hstack([self._fixed_strength - 1, ratio * self._eigenvalues])
+        information = np.hstack([1 - 1 / self._fixed_strength, self._eigenvalues])
+        q = basis.project(sums) - self._means * sums.sum(axis=1, keepdims=True)
+        grams = self._centred(excess)
+        # The groups' intercepts take their part of the excess too, as they do of the Gram matrix.
+        whole = self._centred(CellGram(self._cells.moments)) if self._cells.absorbed else None
+        for output, used in enumerate(informed > _LEAST_INFORMED):
+            directions = self._directions[output][:, used] / np.sqrt(information[output, used])
+            z = q[output] @ directions
+            if whole is not None:
+                directions = directions / np.sqrt(np.sum(whole[output] @ directions * directions, axis=0))
+            yield informed[output, used], z, np.eye(len(z)) + directions.T @ grams[output] @ directions
+
+    def _centred(self, cells: CellGram) -> Floats:
+        """The Gram matrix of the functions less their means."""
+        basis = self._prior.basis
+        assert isinstance(basis, Basis)
+        half = basis.project(cells.mass) - self._means * cells.mass.sum(axis=1, keepdims=True) / 2
+        cross = self._means[:, :, None] * half[:, None]
+        return cells.of_basis(basis) - cross - cross.mT

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
+from scipy.special import softmax
 
 from dmmi._types import Floats
 from dmmi.additive._settings import Features
@@ -15,15 +16,15 @@ from dmmi.additive.joint.variances import ratio_prior
 from dmmi.additive.prior.axes import SampleAxes
 from dmmi.additive.prior.catalogue import Catalogue, Offer, Prior
 from dmmi.additive.prior.charges import Charges
-from dmmi.additive.prior.kernels import LINEAR
+from dmmi.additive.prior.kernels import GENTLE, LINEAR, SMOOTH
 from dmmi.additive.rows.problem import Problem
 from dmmi.additive.search.candidate import Candidate
+from dmmi.additive.search.gram import CellGram
 from dmmi.additive.search.screening import Probes
 from dmmi.additive.tuning import TUNING
 from dmmi.runtime import Rows
 from dmmi.terms import Layout
 
-_CLEAR_EVIDENCE = 3.0
 _EVEN_ODDS = 4  # imagined lines and curves, so that a few terms decide little
 
 
@@ -48,11 +49,12 @@ class Search(ABC):
         self.loss = self.settings.loss
         self.intercept = self.loss.start(sample.y, sample.weight, sample.offset)
         self.dispersion = 1.0
-        self.is_lenient = False
-        """Whether nearly all main effects are let in, for the joint evidence to judge."""
+        self.n_rows = sample.repeats.sum()
         self.candidates: dict[Features, Candidate] = {}
         self.banned: set[Features] = set()
-        """The interactions that were found only to fit noise."""
+        """The terms that were found only to fit noise."""
+        self.omissions: dict[Features, float] = {}
+        """For each term that was tried, what it adds to `Estimate.omitted` while it is out of the model."""
         self.discounts = np.ones(len(problem.features))
         """For each feature, how many rows count as one."""
         self.traits: set[int] = set()
@@ -73,6 +75,10 @@ class Search(ABC):
     @abstractmethod
     def screening_sums(self, leaders: Probes, partners: Probes) -> Floats:
         """As the function of this name, over all rows."""
+
+    @abstractmethod
+    def scatters(self, changes: Sequence[tuple[Candidate, Floats]]) -> list[CellGram]:
+        """Each candidate's Gram matrix under the squared residuals, were it to lose these values."""
 
     def set_values(self, candidate: Candidate, values: Floats) -> None:
         candidate.values = values
@@ -101,7 +107,66 @@ class Search(ABC):
 
     @property
     def estimate(self) -> Estimate:
-        return Estimate(self.loss, self.intercept.copy(), tuple(self.components.values()), self.dispersion)
+        """With every main effect that is not in the model as a minor term, for the joint fit to judge."""
+        components = self.components
+        omitted = sum(size for term, size in self.omissions.items() if term not in components)
+        idle = [c for c in self.everything if c.is_main and not c.component]
+        # Each needs a joint function for each output, or its evidence would ignore the others.
+        if len(idle) * len(self.intercept) < TUNING.joint_functions[1]:
+            components |= {c.features: fit for c in idle if (fit := self._as_minor(c)).may_be_minor}
+        return Estimate(
+            self.loss, self.intercept.copy(), tuple(components.values()), self.dispersion, omitted
+        )
+
+    def conclude(self) -> Estimate:
+        """The estimate, in which each curve knows how far the kernels that it did not take would move it."""
+        curves = [c for c in self.active if c.may_bend and self.components[c.features].role == "ordinary"]
+        self.prepare(curves)
+        for curve in curves:
+            assert curve.component
+            fits = self._fits(curve, self.residual_sums(curve), curve.priors)
+            # Roughness is charged to keep curves readable, and not because it is unlikely.
+            refunds = [prior.kernel.charge for prior in curve.priors]
+            chances = softmax(np.add([fit.evidence for fit in fits], refunds))
+            chosen = fits[curve.priors.index(curve.prior)] if curve.prior in curve.priors else curve.component
+            changes = [curve.cells.centred(fit.values - chosen.values) for fit in fits]
+            distances = np.array([np.vdot(change, curve.cells.times(change)) for change in changes])
+            freedoms = np.array([max(fit.dof - chosen.dof, 0.0) for fit in fits]) * chosen.discount
+            doubt = float(chances @ (distances / self.dispersion + freedoms))
+            curve.component = replace(curve.component, kernel_doubt=doubt)
+        return self.estimate
+
+    def _fits(self, candidate: Candidate, residual_sums: Floats, priors: Sequence[Prior]) -> list[Component]:
+        sums = candidate.partial_sums(residual_sums)
+        ratios = ratio_prior(self.loss, self.dispersion, len(candidate.features), candidate.component)
+        dispersion = self.dispersion * self.discount(candidate.features)
+        return [candidate.spectrum(prior).fit(sums, dispersion, ratios) for prior in priors]
+
+    def _as_minor(self, candidate: Candidate) -> Component:
+        """Its kernel is not chosen, since that would flatter the evidence of all together."""
+        priors = candidate.offer.priors
+        basis = next((prior for prior in priors if prior.kernel in (GENTLE, SMOOTH)), priors[0]).basis
+        discount = self.discount(candidate.features)
+        coef = np.zeros((len(self.intercept), len(basis)))
+        # Small enough that all together leave the dispersion as it is.
+        ratio = 1 / max(self.n_rows, 20 * len(self.candidates))
+        return Component(basis, ratio, coef, "minor", discount=discount, dof=1.0, evidence=0.0)
+
+    def admit(self, candidate: Candidate, fit: Component, charges: Charges, slack: float = 0.0) -> None:
+        """Put this fit in the model if it pays its charge. If not, only a minor term stays, as it was."""
+        term = candidate.features
+        margin = -np.inf if term in self.banned else charges.margin(term, fit.evidence)
+        self.omissions[term] = fit.omission(margin)
+        if margin > -slack:
+            candidate.component = fit
+        elif candidate.is_major:
+            candidate.component = None
+
+    def ban(self, candidate: Candidate) -> None:
+        self.banned.add(candidate.features)
+        self.omissions.pop(candidate.features, None)
+        self.set_values(candidate, np.zeros_like(candidate.values))
+        candidate.component = None
 
     def discount(self, features: Features) -> float:
         """A product of features is no more alike from row to row than the least alike of them."""
@@ -116,7 +181,7 @@ class Search(ABC):
         new = Candidate(offer, layout, np.zeros((len(self.intercept), layout.starts[-1])))
         old = self.candidates.get(offer.features)
         if old is not None and old.offer.axes == offer.axes:
-            new = replace(old, offer=offer, is_checked=False, beaten=set())
+            new = replace(old, offer=offer, beaten=set())
         elif old is not None:
             new = replace(new, prior=old.prior, component=old.component, is_line_best=old.is_line_best)
             self.set_values(new, self._moved(old, offer))
@@ -138,14 +203,10 @@ class Search(ABC):
         layout = Layout([range(len(slots))], old.layout.shapes[0])
         return np.array([layout.total(places, values) for values in old.values])
 
-    def remove(self, candidate: Candidate) -> None:
-        self.set_values(candidate, np.zeros_like(candidate.values))
-        del self.candidates[candidate.features]
-
     def drop_idle_interactions(self) -> None:
         for candidate in self.everything:
             if not (candidate.component or candidate.is_main or candidate.features in self.settings.surfaces):
-                self.remove(candidate)
+                del self.candidates[candidate.features]
 
     def adopt(self, estimate: Estimate, rows: Rows[Linearised]) -> None:
         """Go on from a joint fit of the same terms, or of fewer."""
@@ -161,10 +222,13 @@ class Search(ABC):
         is_line = [
             self.candidates[term].is_line_best
             for term, component in components.items()
-            if self.candidates[term].may_bend and component.evidence > _CLEAR_EVIDENCE
+            if self.candidates[term].may_bend and component.evidence > TUNING.clear_evidence
         ]
+        major = [term for term, component in components.items() if component.role != "minor"]
         odds = (is_line.count(True) + _EVEN_ODDS) / (is_line.count(False) + _EVEN_ODDS)
-        return Expectations(Charges(components, self.settings, self.is_lenient), max(0.0, np.log(odds)))
+        return Expectations(
+            Charges(major, self.settings, len(major) < len(components)), max(0.0, np.log(odds))
+        )
 
     def choose(
         self, candidate: Candidate, residual_sums: Floats, expected: Expectations, priors: Sequence[Prior]
@@ -177,9 +241,7 @@ class Search(ABC):
         if candidate.is_main and term[0] in self.traits:
             # A jagged curve of a trait would only take over the groups' intercepts.
             priors = [prior for prior in priors if not prior.kernel.is_jagged] or priors
-        sums = candidate.partial_sums(residual_sums)
-        ratios = ratio_prior(self.loss, self.dispersion, len(term), candidate.component)
-        fits = [candidate.spectrum(prior).fit(sums, self.dispersion * discount, ratios) for prior in priors]
+        fits = self._fits(candidate, residual_sums, priors)
         # Of equal kernels the first wins, by a margin that rounding cannot overturn.
         scores = np.array([fit.evidence for fit in fits]) - doubt - 1e-5 * np.arange(len(fits))
         if candidate.may_bend:
@@ -188,7 +250,8 @@ class Search(ABC):
         if candidate.is_main:
             fading = np.exp(-expected.curve_charge)  # among many lines, one more is no surprise
             chosen = int(np.argmax(scores + [fading * prior.kernel.lead for prior in priors]))
-            candidate.is_line_best = priors[best].kernel is LINEAR
+            if len(priors) == len(candidate.priors):
+                candidate.is_line_best = priors[best].kernel is LINEAR
         else:
             candidate.beaten.update(compress(priors, scores < scores[best] - TUNING.beaten))
         # Evidence that is given up for a smoother kernel still counts towards keeping the term.

@@ -35,41 +35,48 @@ def start(problem: Problem) -> Backfit:
 
 def fit_main_effects(search: Backfit) -> None:
     """Surfaces and kept interactions are fitted with them."""
-    search.is_lenient = not search.catalogue.is_wide
     if search.random:
         search.settle([search.random])
     if search.settings.groupings or search.sample.test.shape[1]:
         # Measured first on the lines, discounts fall as the fit improves. A close fit would hide them.
         search.measure_discounts = Discounts(search)
     finer = search.everything
-    search.settle(finer)
+    # Each effect is noise to the others until it is in the model, so at first they get in more easily.
+    search.settle(finer, slack=TUNING.slack)
     for _ in range(2):
         if finer := refine(search, finer):
             search.settle(search.everything)
-    undo_overfits(search)
+    _check(search)
     # Backfitting is slow among collinear features, and what it leaves would pass for interactions.
+    estimate = search.estimate
     rows = in_chunks(search.sample, search.runtime)
-    joint = Joint(rows, len(search.sample.y), search.units, search.estimate)
-    point, _ = select_jointly(joint, search.estimate, replace(search.settings, max_terms=None))
+    joint = Joint(rows, len(search.sample.y), search.units, estimate)
+    point, _ = select_jointly(joint, estimate, replace(search.settings, max_terms=None))
     search.adopt(point.estimate, point.rows)
-    search.is_lenient = False
 
 
 def add_interactions(search: Backfit, bar: tqdm) -> None:
     if search.settings.order == 1:
         return
     if len(search.intercept) == 1:  # several outputs have no one shape
-        mains = [candidate for candidate in search.active if candidate.is_main]
+        mains = [candidate for candidate in search.active if candidate.is_main and candidate.is_major]
         search.catalogue.set_curves(
             [Term((search.axes.marginal(*c.features).axis,), c.values[0]) for c in mains]
         )
     screen = Screen(search)
     for _ in range(TUNING.rounds):
         bar.update()
-        if search.is_saturated or not _try_interactions(search, screen):
+        if not _try_interactions(search, screen):
             break
     search.settle(search.everything)
-    undo_overfits(search)
+    _check(search)
+
+
+def _check(search: Backfit) -> None:
+    for _ in range(TUNING.checks):
+        if not undo_overfits(search):
+            return
+        search.settle(search.active)
 
 
 def _try_interactions(search: Backfit, screen: Screen) -> bool:
@@ -77,11 +84,9 @@ def _try_interactions(search: Backfit, screen: Screen) -> bool:
     before = set(search.components)
     if tried := [search.add(search.catalogue.offer(term)) for term in screen.promising()]:
         search.settle([*tried, *search.everything])
-    undo_overfits(search)
+    _check(search)
     search.drop_idle_interactions()
-    if search.is_saturated:
-        return False
     if finer := refine(search, [candidate for candidate in search.active if not candidate.is_main]):
         search.settle([*finer, *search.active])
-        undo_overfits(search)
-    return bool(finer or set(search.components) - before)
+        _check(search)
+    return bool(finer or any(len(term) > 1 for term in search.components.keys() - before))
