@@ -124,8 +124,10 @@ def _joint_functions(estimate: Estimate, diagonal: Floats, n_rows: int) -> Ints:
 class Precision:
     """The posterior's precision, factored: a curvature plus a prior's precisions."""
 
-    def __init__(self, curvature: Curvature, prior: Floats) -> None:
+    def __init__(self, curvature: Curvature, prior: Floats, restraint: Floats | None = None) -> None:
         self.curvature = curvature
+        self.restraint = restraint
+        """What directions add to the prior's precision, among the joint functions."""
         self.prior = prior
         self._diagonal = curvature.diagonal + prior
         self._regression = curvature.cross / self._diagonal[0, curvature.absorbed, None]
@@ -133,6 +135,8 @@ class Precision:
         """Of the joint functions, once the absorbed ones are eliminated."""
         if len(curvature.absorbed):
             self.matrix -= curvature.cross.T @ self._regression
+        if restraint is not None:
+            self.matrix += restraint
         # The last part outweighs the rounding of the sums, which could leave the matrix indefinite.
         added = np.tile(prior[curvature.joint], len(self._diagonal)) + 1e-12 * curvature.gram.diagonal()
         self.matrix[np.diag_indices_from(self.matrix)] += added
@@ -158,7 +162,10 @@ class Precision:
     @cached_property
     def dof(self) -> Floats:
         """Each function's degrees of freedom, summed over the outputs."""
-        return np.maximum(1 - self.prior * self.variances, 0).sum(axis=0) * self.curvature.distinct
+        dof = np.maximum(1 - self.prior * self.variances, 0).sum(axis=0) * self.curvature.distinct
+        if self.restraint is not None:
+            dof[self.curvature.joint] -= np.sum(self.covariance * self.restraint, axis=1)
+        return dof
 
     def sandwich(self, scatter: Curvature) -> tuple[Floats, Floats]:
         """The `factor` and the `variances` if the scores' variance is `scatter`, and not the curvature."""

@@ -10,6 +10,7 @@ from dmmi.additive.joint.curvature import Precision
 from dmmi.additive.joint.estimate import Component
 from dmmi.additive.joint.mode import Mode, Point
 from dmmi.additive.monotone.inequalities import LinearTerm
+from dmmi.additive.monotone.posterior import restrained
 from dmmi.additive.monotone.program import constrained_mode
 from dmmi.additive.prior.basis import Basis
 
@@ -50,6 +51,8 @@ def constrain(mode: Mode, directions: Ints) -> Mode:
     point, converged = (
         (point, True) if is_exact else joint.mode(point, precision, max(mode.tolerance, 1e-4), step)
     )
+    free = (point.estimate.coef + precision.solve(point.descent))[0, precision.curvature.joint]
+    precision = restrained(precision, free, estimate.dispersion, terms, directions)
     point = joint.with_dispersion(point, precision)
     # What a direction keeps the model from fitting is noise to it, and weakens all evidence.
     evidence = mode.evidence * min(1.0, estimate.dispersion / point.estimate.dispersion)
