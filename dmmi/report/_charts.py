@@ -69,6 +69,7 @@ class Shape:
     """Partial residuals, for each class if there are classes."""
     is_surface: bool = False
     """Whether its two scales are the coordinates of a map."""
+    is_minor: bool = False
 
     def on(self, *axes: Floats) -> Floats:
         """The function at every combination of these values of its leading arguments."""
@@ -117,6 +118,8 @@ class Importances:
     sizes: Floats
     noun: str
     """What a part is: a term or a feature."""
+    n_minor: int = 0
+    """How many of the parts are minor. They come last."""
 
 
 @dataclass(frozen=True)

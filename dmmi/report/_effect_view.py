@@ -31,6 +31,7 @@ class TermNotes(Protocol):
     shape: str
     dof: float
     evidence: float
+    is_minor: bool
 
 
 class Score(Protocol):
@@ -84,6 +85,10 @@ class EffectView(TermView):
     def _axes(self) -> dict[int, Axis]:
         return _finest_axes(self.model)
 
+    @cached_property
+    def minor_parts(self) -> list[int]:
+        return [part for part, note in enumerate(self.model.notes) if note.is_minor]
+
     def term(self, part: int) -> Term:
         return self.model.sums[0].terms[part]
 
@@ -115,6 +120,7 @@ class EffectView(TermView):
         summary["direction"] = np.array([self._direction(part) for part in range(len(notes))], dtype=object)
         summary["dof"] = np.array([note.dof for note in notes], dtype=float)
         summary["evidence"] = np.array([note.evidence for note in notes], dtype=float)
+        summary["minor"] = np.array([note.is_minor for note in notes], dtype=bool)
         summary.attrs = {heading.lower(): text for heading, text in self.notes().items()}
         return summary
 
@@ -178,7 +184,8 @@ class EffectView(TermView):
 
         has_se = self.model.effect(part, np.zeros((1, len(order))))[1] is not None
         band = Band(coverage, estimate(1, ndtri(0.5 + coverage / 2))) if coverage and has_se else None
-        return replace(shape, function=estimate(0, 1.0), band=band, is_surface=is_surface)
+        is_minor = self.model.notes[part].is_minor
+        return replace(shape, function=estimate(0, 1.0), band=band, is_surface=is_surface, is_minor=is_minor)
 
 
 def _as_continuous(scale: Scale) -> Scale:

@@ -79,7 +79,8 @@ class ReportMixin:
         -------
         DataFrame
             For an additive model, a row for each term, with its `features` and `importance`.
-            `AdditiveRegressor` and `AdditiveClassifier` add its `shape`, `direction`, `dof` and `evidence`.
+            `AdditiveRegressor` and `AdditiveClassifier` add its `shape`, `direction`, `dof` and `evidence`,
+            and whether it is `minor`: too weak to stay by itself, and in the model only as one of many.
             For a monotone model, a row for each feature in use, with its `direction`, its `importance`, its
             loading on each index and, if a free feature has levels, the `level_effects`.
         """

@@ -24,6 +24,10 @@ from dmmi.report._view import View
 # Small enough that the figures' text can still be read when a phone shrinks them.
 _FIGURE_INCHES = (4.8, 3.3)
 _SETTING_WIDTH = 2000
+_MINOR_GUIDE = (
+    "Each of these is too weak to stay in the model by itself. Together they have evidence, so they stay, "
+    "shrunk towards zero, and are part of every prediction. Any one of them may have no real effect."
+)
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _STYLE = """
 body { font: 16px/1.45 system-ui, sans-serif; color: #1c2126; background: white;
@@ -88,18 +92,29 @@ def _facts(view: View, validation: Validation | None = None) -> dict[str, str]:
 
 
 def _model_sections(view: View, validations: list[Validation]) -> Iterator[str]:
-    cells = summary_cells(view)
-    yield from (_tag("h2", "Summary"), _table(cells), _aside(view.summary_guide))
+    major = view.major_parts
+    minor = view.minor_parts
+    yield _tag("h2", "Summary")
+    if major:
+        yield _table(summary_cells(view, major))
+    yield _aside(view.summary_guide)
     charts = [view.importances(), *view.structure_charts(), *validations]
     yield _figures([f"<figure>{_svg(chart, 'The model as a whole')}</figure>" for chart in charts])
+    if major:
+        yield from (_tag("h2", f"{view.part_noun.capitalize()}s"), _part_figures(view, major))
+    if minor:
+        yield from (_tag("h2", "Minor terms"), _tag("p", _MINOR_GUIDE), _table(summary_cells(view, minor)))
+        yield f"<details><summary>A figure of each</summary>{_part_figures(view, minor)}</details>"
 
-    shapes = [view.part_chart(part) for part in range(len(view.parts))]
+
+def _part_figures(view: View, parts: list[int]) -> str:
+    shapes = [view.part_chart(part) for part in parts]
     guide = "Grey bars and percentages show where the training rows lie. Each figure has its own scale."
     if any(shape.occupied is not None for shape in shapes):
         guide += " A map is faded where no training row is near."
     if bands := [shape.band.name for shape in shapes if shape.band]:
         guide += f" Shading and whiskers are {bands[0]}s, point by point."
-    yield from (_tag("h2", f"{view.part_noun.capitalize()}s"), _aside(guide))
+    cells = summary_cells(view, parts)
     header = cells.rows[0]
     figures = []
     for shape, (name, *facts) in zip(shapes, cells.rows[1:], strict=True):
@@ -107,7 +122,7 @@ def _model_sections(view: View, validations: list[Validation]) -> Iterator[str]:
         line = " · ".join(f"{key} {fact}" if is_number else fact for key, fact, is_number in pairs if fact)
         caption = f"<figcaption>{_tag('h3', name)}{_aside(line)}</figcaption>"
         figures.append(f"<figure>{caption}{_svg(shape, name)}{_level_table(shape)}</figure>")
-    yield _figures(figures)
+    return f"{_aside(guide)}\n{_figures(figures)}"
 
 
 def _level_table(shape: Shape) -> str:

@@ -39,7 +39,7 @@ def overview(view: View, ax: Any) -> tuple[list[Chart], str]:
     """As many charts as there are axes, and their title."""
     limit = _MAX_PANELS if ax is None else np.size(ax)
     charts = [view.importances(), *view.structure_charts()][:limit]
-    parts = [view.part_chart(part) for part in range(min(len(view.parts), limit - len(charts)))]
+    parts = [view.part_chart(part) for part in [*view.major_parts, *view.minor_parts][: limit - len(charts)]]
     remarks = list({f"{shape.band.name}s" for shape in parts if shape.band})
     if left_out := len(view.parts) - len(parts):
         remarks.append(f"{left_out:,} not drawn")

@@ -13,6 +13,7 @@ from dmmi.report._view import View
 _TEXT_ROWS = 10
 _HTML_ROWS = 40
 _CELL_WIDTH = 48
+_MINOR_NAMES = 5
 # More decimals of these would mean nothing.
 _ONE_DECIMAL = ("dof", "evidence")
 
@@ -53,13 +54,13 @@ def _cell(column: str, value: str | float) -> str:
     return "n/a" if np.isnan(value) else f"{value:,.1f}" if column in _ONE_DECIMAL else number(value)
 
 
-def summary_cells(view: View, limit: int | None = None) -> Cells:
-    summary = view.summary().drop(columns=["features", "level_effects"], errors="ignore")
-    return Cells.of(summary.set_axis(pd.Index(view.part_names, name=view.part_noun)).iloc[:limit])
+def summary_cells(view: View, parts: list[int]) -> Cells:
+    summary = view.summary().drop(columns=["features", "level_effects", "minor"], errors="ignore")
+    return Cells.of(summary.set_axis(pd.Index(view.part_names, name=view.part_noun)).iloc[parts])
 
 
 def as_text(view: View, call: str) -> str:
-    table = summary_cells(view, _TEXT_ROWS).lines() if view.parts else []
+    table = summary_cells(view, view.major_parts[:_TEXT_ROWS]).lines() if view.major_parts else []
     headline = view.headline.replace("≈", "~")  # which Windows cannot write to a text file
     return printable("\n  ".join([call, headline, *_notes(view), *table, *_rest(view, _TEXT_ROWS)]))
 
@@ -69,7 +70,7 @@ def as_html(view: View, call: str) -> str:
         "".join(f"<p>{escape(line)}</p>" for line in lines)
         for lines in ([view.headline, *_notes(view)], _rest(view, _HTML_ROWS))
     )
-    table = summary_cells(view, _HTML_ROWS).html() if view.parts else ""
+    table = summary_cells(view, view.major_parts[:_HTML_ROWS]).html() if view.major_parts else ""
     # The classes stop MathJax 2 and 3 from reading a name such as $cost$ as mathematics.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><code>{escape(call)}</code>{above}{table}{below}</div>'
@@ -81,4 +82,12 @@ def _notes(view: View) -> list[str]:
 
 
 def _rest(view: View, limit: int) -> list[str]:
-    return [f"and {len(view.parts) - limit:,} more: see summary()"] if len(view.parts) > limit else []
+    """What a table of so many rows leaves out."""
+    lines = []
+    if len(view.major_parts) > limit:
+        lines.append(f"and {len(view.major_parts) - limit:,} more: see summary()")
+    if minor := view.minor_parts:
+        names = ", ".join(shorten(view.part_names[part], _CELL_WIDTH) for part in minor[:_MINOR_NAMES])
+        more = f" and {len(minor) - _MINOR_NAMES:,} more" if len(minor) > _MINOR_NAMES else ""
+        lines.append(f"Minor terms (weak alone, clear together): {names}{more}")
+    return lines

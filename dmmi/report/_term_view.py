@@ -61,7 +61,8 @@ class TermView(View):
     @property
     def formula(self) -> str:
         intercept = "intercept" if self.target.outputs else number(self.model.intercept)
-        return f"{intercept} + {counted(len(self.parts), 'term')}"
+        counts = {"term": len(self.major_parts), "minor term": len(self.minor_parts)}
+        return " + ".join([intercept, *(counted(count, noun) for noun, count in counts.items() if count)])
 
     def summary(self) -> pd.DataFrame:
         index = pd.Index(self.part_names, name="term", dtype=object)

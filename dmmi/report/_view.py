@@ -113,7 +113,16 @@ class View(ABC):
         """What a reader must know besides the summary, by its heading."""
         return {}
 
+    @property
+    def minor_parts(self) -> list[int]:
+        """Those that stay only as one of many. Reports show them apart, after the others."""
+        return []
+
     # What follows from those.
+
+    @property
+    def major_parts(self) -> list[int]:
+        return sorted(set(range(len(self.parts))) - set(self.minor_parts))
 
     @cached_property
     def names(self) -> list[str]:
@@ -167,8 +176,10 @@ class View(ABC):
     def importances(self) -> Importances | Constant:
         if not self.parts:
             return Constant(self.target.outcome(self.constant))
-        parts = [[self.names[feature] for feature in part] for part in self.parts]
-        return Importances(parts, self.summary()["importance"].to_numpy(), self.part_noun)
+        order = [*self.major_parts, *self.minor_parts]
+        parts = [[self.names[feature] for feature in self.parts[part]] for part in order]
+        sizes = self.summary()["importance"].to_numpy()[order]
+        return Importances(parts, sizes, self.part_noun, len(self.minor_parts))
 
     def break_down(self, row: Floats, offset: float | None) -> Breakdown:
         """Of three or more classes it explains the chosen one, or else the likeliest."""

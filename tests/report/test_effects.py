@@ -136,7 +136,15 @@ def test_grids_are_exact_for_a_skewed_feature_with_a_step():
 
 def test_the_summary_answers_a_reviewer(model):
     summary = model.summary()
-    assert summary.columns.tolist() == ["features", "importance", "shape", "direction", "dof", "evidence"]
+    assert summary.columns.tolist() == [
+        "features",
+        "importance",
+        "shape",
+        "direction",
+        "dof",
+        "evidence",
+        "minor",
+    ]
     assert summary["direction"].tolist() == ["increasing", "", "up, then down", ""]
     assert repr(model).splitlines()[1:8] == [
         "  log rate of visits ~ -1.5 + 4 terms on 3 of 3 features",
@@ -169,7 +177,7 @@ def test_edits_are_shown():
 def test_a_model_without_terms_gives_its_constant_on_ys_scale():
     model = with_bands(X, COUNTS > 0, [], Logistic(), intercept=np.log(3))
     assert "probability of visits = True ~ 0.75, a constant" in repr(model)
-    assert model.summary().shape == (0, 6)
+    assert model.summary().shape == (0, 7)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Charts of a whole model: importances, loadings, and one prediction in parts."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -8,7 +10,9 @@ from dmmi.report._drawing.axis import dress_values
 from dmmi.report._drawing.style import (
     FALL,
     INK,
+    MINOR,
     PLAIN,
+    REFERENCE_LINE,
     RISE,
     SMALL,
     Room,
@@ -34,8 +38,17 @@ def draw_importances(ax: Axes, chart: Importances) -> None:
     room = Room.of(ax)
     lines = 2 if 2 * len(chart.parts) <= room.rows else 1
     labels = [join_names(names, room.label, lines) for names in chart.parts[: room.rows]]
-    ax.barh(range(len(labels)), chart.sizes[: room.rows], color=INK)
+    n_major = len(chart.parts) - chart.n_minor
+    colours = [INK if row < n_major else MINOR for row in range(len(labels))]
+    bars = ax.barh(range(len(labels)), chart.sizes[: room.rows], color=colours)
     label_rows(ax, labels)
+    if n_major < len(labels):
+        if n_major:
+            ax.axhline(n_major - 0.5, **REFERENCE_LINE)
+        # Above the axes, where no bar can hide it.
+        place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+        name = counted(chart.n_minor, f"minor {chart.noun}")
+        ax.legend([bars[n_major]], [name], fontsize="small", frameon=False, handlelength=1, **place)
     ax.xaxis.set_major_locator(SpacedTicks())
     ax.set_xlabel("importance" + _left_out(len(labels), len(chart.parts), chart.noun))
 

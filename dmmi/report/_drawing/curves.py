@@ -18,6 +18,7 @@ from dmmi.report._drawing.style import (
     DATA,
     DOTS,
     FALL,
+    MINOR,
     PLAIN,
     REFERENCE_LINE,
     RISE,
@@ -40,7 +41,7 @@ def draw_curves(ax: Axes, series: Mapping[str, Shape], legend_title: str) -> Val
     first = next(iter(series.values()))
     axis = NumberAxis(first.scales[0])
     is_alone = len(series) == 1
-    lines = [_curve(ax, axis, shape, colour_of(k), is_alone) for k, shape in enumerate(series.values())]
+    lines = [_curve(ax, axis, shape, colour, is_alone) for shape, colour in _coloured(series)]
     _histogram(ax, axis)
     axis.dress(ax, "x", Room.of(ax).across, margin=0.04)
     open_frame(ax)
@@ -49,6 +50,14 @@ def draw_curves(ax: Axes, series: Mapping[str, Shape], legend_title: str) -> Val
     if is_alone and (beyond := _beyond(first, drawn)):
         ax.set_title(wrap(f"off the axis: {beyond}", Room.of(ax).across), color="0.4", **SMALL)
     return drawn
+
+
+def _coloured(series: Mapping[str, Shape]) -> list[tuple[Shape, str]]:
+    """A minor term is grey, unless colours must tell its classes apart."""
+    return [
+        (shape, MINOR if shape.is_minor and len(series) == 1 else colour_of(place))
+        for place, shape in enumerate(series.values())
+    ]
 
 
 def _beyond(shape: Shape, drawn: ValueRange) -> str:
@@ -147,9 +156,8 @@ def draw_levels(ax: Axes, series: Mapping[str, Shape], legend_title: str) -> Val
         levels = levels[np.lexsort([-first.on(levels), np.isnan(levels)])]
     rows = np.arange(len(levels))
     handles = []
-    for place, shape in enumerate(series.values()):
+    for place, (shape, colour) in enumerate(_coloured(series)):
         values = shape.on(levels)
-        colour = colour_of(place)
         series_rows = rows + 0.7 * ((place + 0.5) / len(series) - 0.5)
         if shape.band or shape.residuals or len(series) > 1:
             handles += ax.plot(

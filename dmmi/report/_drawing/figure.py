@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,8 @@ _PANEL_INCHES = (4.5, 3.2)
 
 
 def draw(ax: Axes, chart: Chart) -> ValueRange | None:
+    if isinstance(chart, Shape) and chart.is_minor:
+        chart = replace(chart, quantity=replace(chart.quantity, name=f"minor: {chart.quantity.name}"))
     return _DRAW[type(chart)](ax, chart)
 
 

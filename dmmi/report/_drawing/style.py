@@ -13,6 +13,7 @@ INK = "#1f5f9e"
 RISE = "#c8553d"
 FALL = "#3d7fb8"
 DATA = "#d5d9de"
+MINOR = "#8c99a6"
 # They stay distinct for most colour-blind readers.
 SERIES = [INK, "#e0912f", "#4c9f70", "#b8508f", "#56b4e9", "#6b4f3a", "#c8553d", "#777777"]
 # Users' names are never mathematics or TeX.
