@@ -44,7 +44,7 @@ def describe_problem(table: Table, sample: Chunk, settings: Settings) -> Problem
     centre, spread = np.array(scales).T.copy()
     problem = Problem(
         table.features,
-        _response(table, sample, settings.loss),
+        _response(table, sample, settings),
         settings.directions,
         centre,
         spread,
@@ -77,7 +77,8 @@ def _robust_scale(x: Floats, weight: Floats, feature: Feature) -> tuple[float, f
     return median, (high - low) / _DECILES_APART or feature.sd
 
 
-def _response(table: Table, sample: Chunk, loss: Loss) -> Response:
+def _response(table: Table, sample: Chunk, settings: Settings) -> Response:
+    loss = settings.loss
     target = table.target
     offset = 0.0 if sample.offset is None else sample.offset
     if loss.is_quadratic and sample.offset is None:
@@ -86,6 +87,9 @@ def _response(table: Table, sample: Chunk, loss: Loss) -> Response:
     if loss.link == "identity" and target.sd:
         scale = _robust_scale(sample.y - offset, sample.weight, target)[1]
     units = replace(target, mean=float(loss.start(sample.y, sample.weight, offset)[0]), sd=scale)
+    if sample.offset is None and not settings.extrapolate:  # only then does the link stop at y's range
+        low, high = units.standardise(np.array([target.low, target.high])).tolist()
+        loss = loss.within(low, high, units.standardise(sample.y), sample.weight)
     response = Response(loss, units, squares_weights=not (table.weights_are_counts or loss.is_quadratic))
     if loss.dispersion == "at least one":
         response = replace(response, nominal_dispersion=table.claim_size(sample) or 1.0)

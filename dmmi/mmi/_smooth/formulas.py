@@ -47,6 +47,7 @@ def _best_constant(task: Task) -> float:
     for _ in range(1 if response.loss.is_quadratic else _NEWTON_STEPS):
         total, weight = task.rows.sum(_working_total, response, value)
         value = total / weight
+    value = float(np.clip(value, *(response.loss.bounds or (-np.inf, np.inf))))
     return float(response.units.unstandardise(np.array(value)))
 
 
@@ -152,6 +153,8 @@ def _with_isotonic_link(task: Task, formula: Formula, loss: Loss, lipschitz: flo
     ranks = np.random.default_rng(problem.seed).choice(n_rows, min(limit, n_rows), replace=False)
     rows = task.rows.reduce(_working_indices, Chunk.join, np.sort(ranks), formula, problem.response, loss)
     values = fit_isotonic(rows.X, problem.response.units.unstandardise(rows.y), rows.weight, None, lipschitz)
+    if loss.bounds:  # a quantile that lies in a mass is fitted past the end of y's range
+        values = values.clip(problem.response.units.low, problem.response.units.high)
     return replace(formula, link=Interpolant.through(rows.X, values, lipschitz))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from dmmi._types import Floats
 from dmmi.data.table import Chunk, Feature
-from dmmi.losses import Loss
+from dmmi.losses import Loss, Quantile
 from dmmi.mmi._smooth.model import Formula
 from dmmi.mmi._smooth.tuning import TUNING
 
@@ -77,7 +77,23 @@ class Response:
     def refitted(self, rows: Chunk, fitted: Floats, freedom: float = 0.0) -> Loss:
         """The loss with its own parameter, if it has one, estimated at these standard predictions."""
         y, offset = self.outcomes(rows)
-        return self.loss.refitted(y, fitted + offset, rows.weight, freedom, rows.weight.sum())
+        eta = fitted + offset
+        n_rows = rows.weight.sum()
+        loss = self.loss.refitted(y, eta, rows.weight, freedom, n_rows)
+        if not isinstance(loss, Quantile):
+            return loss
+        # A corner that suits a table's large values would put the quantile of its small ones outside them.
+        parts = np.searchsorted(np.quantile(fitted, [0.25, 0.5, 0.75]), fitted)
+        narrowest = min(
+            loss.refitted(y[inside], eta[inside], rows.weight[inside], freedom, n_rows).smoothing
+            for inside in parts == np.unique(parts)[:, None]
+        )
+        return replace(loss, smoothing=min(loss.smoothing, 2 * narrowest))
+
+    def restored(self, loss: Loss) -> Loss:
+        """The loss in y's units, for a model whose link keeps to y's range by itself."""
+        loss = loss.rescaled(self.units.scale)
+        return replace(loss, low=-np.inf, high=np.inf) if isinstance(loss, Quantile) else loss
 
     def working(self, chunk: Chunk, loss: Loss, fitted: Floats) -> Chunk:
         """The y and weights on which least squares takes a cautious Newton step from standard predictions."""

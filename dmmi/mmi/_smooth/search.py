@@ -64,7 +64,7 @@ def fit_smooth(table: Table, settings: Settings) -> tuple[SmoothModel, HeldOut |
         directions[calibration.feature] = calibration.sign
     model = SmoothModel(
         formula,
-        (response.loss if state is None else state.loss).rescaled(response.units.scale),
+        response.restored(response.loss if state is None else state.loss),
         directions,
         formulas.feature_importances(formula, search.sample, response.units.scale),
         formulas.index_range(formula, task.rows),
