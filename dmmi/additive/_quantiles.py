@@ -24,7 +24,7 @@ from dmmi.terms import Term, TermSum, read_functions
 
 _MOST_FACTORS = 4
 _MOST_ROWS = 10_000
-_BULK = 0.98  # the rest of the residuals are drawn in, so that wild ones hide no scale
+_REACH = 4.0  # upper quartiles, to which residuals are drawn in, so that wild ones make no scale
 _LEAST_SPREAD = 0.2  # of the log scale: less is as good as even
 _SHARP_CORNER = 1e-9  # of a standardised y
 _MAIN_FUNCTIONS, _INTERACTION_FUNCTIONS = 5, 2  # on each axis
@@ -111,7 +111,7 @@ def _further_scale(
     sizes = estimate.loss.on_scales(rows.scale).distances(rows.y, left_out) / rows.scale
     columns = np.column_stack([rows.X, eta])
     has_levels = [feature.has_levels for feature in problem.features] + [False]
-    noise, _ = fit_noise(columns, eta, has_levels, np.minimum(sizes, np.quantile(sizes, _BULK)))
+    noise, _ = fit_noise(columns, eta, has_levels, np.minimum(sizes, _REACH * np.quantile(sizes, 0.75)))
     logs = np.log(noise.scale(columns))
     if logs.std() < _LEAST_SPREAD:
         return None
