@@ -163,7 +163,9 @@ def _scaled_factors(basis: Basis, side: int, rows: Observed) -> tuple[Floats, bo
     root = np.sqrt(rows.repeats / rows.repeats.sum())
     logs = np.log(rows.scale)
     coef = np.linalg.lstsq((columns * root).T, logs * root)[0]
-    varies = bool(np.linalg.norm(coef @ columns * root) >= _LEAST_SPREAD)
+    known = places < axis.missing  # a gap is one slot, which the term can already move
+    variance = np.cov(coef @ columns, aweights=rows.repeats * known + 1e-12, ddof=0)
+    varies = bool(variance >= _LEAST_SPREAD**2)
     profile = np.exp(np.clip(coef @ shapes, logs.min(), logs.max()))
     shapes /= np.maximum(np.linalg.norm(columns * root, axis=1, keepdims=True), 1e-6)
     factors = centred(np.vstack([profile, profile * shapes]) if varies else shapes)
