@@ -23,6 +23,7 @@ from dmmi.losses import Quantile, is_mass
 from dmmi.terms import Term, TermSum, read_functions
 
 _MOST_FACTORS = 4
+_MOST_LOSS = 1.05  # terms that cannot suit every scale would give up the large values for the small
 _MOST_ROWS = 10_000
 _REACH = 4.0  # upper quartiles, to which residuals are drawn in, so that wild ones make no scale
 _LEAST_SPREAD = 0.2  # of the log scale: less is as good as even
@@ -43,10 +44,18 @@ def follow_scales(estimate: Estimate, problem: Problem) -> tuple[Estimate, Probl
     joint = _joint(estimate, problem)
     point = joint.at(estimate)
     precision = joint.precision(point)
-    for number in range(_MOST_FACTORS):
+    weight = (problem.sample.weight / problem.sample.repeats)[drawn]
+    accepted = estimate, problem
+    least = np.inf
+    for number in range(_MOST_FACTORS + 1):
         rows = problem.sample.take(drawn)
         left_out = leave_one_out(Mode(joint, point, precision, np.empty(0), 0.0), rows)
-        if not (scale := _further_scale(estimate, rows, left_out[0], problem)):
+        error = float(weight @ estimate.loss.error(rows.y, left_out[0]))
+        if error > _MOST_LOSS * least:
+            break
+        accepted = estimate, problem
+        least = min(least, error)
+        if number == _MOST_FACTORS or not (scale := _further_scale(estimate, rows, left_out[0], problem)):
             break
         problem = problem.on_scales((*problem.units.scales, scale))
         rows = problem.sample.take(drawn)
@@ -63,7 +72,7 @@ def follow_scales(estimate: Estimate, problem: Problem) -> tuple[Estimate, Probl
         estimate = replace(moved, components=tuple(components))
         point, precision = select_jointly(joint, estimate, replace(problem.settings, max_terms=None))
         estimate = point.estimate
-    return estimate, problem
+    return accepted
 
 
 def constant_at_mass(estimate: Estimate, rows: Observed) -> Estimate | None:
