@@ -19,11 +19,12 @@ from dmmi.additive.rows.observed import Observed, in_chunks
 from dmmi.additive.rows.problem import Problem
 from dmmi.additive.rows.scales import LocalScale
 from dmmi.intervals import Noise, fit_noise
-from dmmi.losses import Quantile, is_mass
+from dmmi.losses import Quantile, is_mass, weighted_quantile
 from dmmi.terms import Term, TermSum, read_functions
 
 _MOST_FACTORS = 4
 _MOST_LOSS = 1.05  # terms that cannot suit every scale would give up the large values for the small
+_CLEAR_GAIN = 0.7
 _MOST_ROWS = 10_000
 _REACH = 4.0  # upper quartiles, to which residuals are drawn in, so that wild ones make no scale
 _LEAST_SPREAD = 0.2  # of the log scale: less is as good as even
@@ -46,15 +47,17 @@ def follow_scales(estimate: Estimate, problem: Problem) -> tuple[Estimate, Probl
     precision = joint.precision(point)
     weight = (problem.sample.weight / problem.sample.repeats)[drawn]
     accepted = estimate, problem
-    least = np.inf
+    before = np.full(2, np.inf)
     for number in range(_MOST_FACTORS + 1):
         rows = problem.sample.take(drawn)
         left_out = leave_one_out(Mode(joint, point, precision, np.empty(0), 0.0), rows)
-        error = float(weight @ estimate.loss.error(rows.y, left_out[0]))
-        if error > _MOST_LOSS * least:
+        errors = estimate.loss.error(rows.y, left_out[0])
+        # The mean error is that of the large values. The small ones show in the lower quartile.
+        sizes = np.array([weight @ errors, weighted_quantile(errors, weight, 0.25)])
+        if sizes[0] > _MOST_LOSS * before[0] and sizes[1] >= _CLEAR_GAIN * before[1]:
             break
         accepted = estimate, problem
-        least = min(least, error)
+        before = sizes
         if number == _MOST_FACTORS or not (scale := _further_scale(estimate, rows, left_out[0], problem)):
             break
         problem = problem.on_scales((*problem.units.scales, scale))
