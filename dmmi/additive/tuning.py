@@ -95,7 +95,7 @@ class Tuning:
     """Of a standardised y. Below it, the error of interpolating between knots would pass for signal."""
     zeros_dispersion: float = 0.02
     """The same for amounts with exact zeros. Under a log link, those would pull an effect far down."""
-    fade_reach: float = 0.6
+    fade_reach: float = 0.8
     """How far from a row an interaction holds, in standard deviations of its features."""
 
     # The search.
@@ -110,8 +110,8 @@ class Tuning:
     """An interaction's kernel that is this far behind the best one is not tried again."""
     overfit_slack: float = 1.0
     """How far under its charge the check for overfits may put a term, since the check has noise too."""
-    kurtosis: float = 3.0
-    """That of a real term's values, as of normal ones, which the check allows for."""
+    kurtosis: float = 5.0
+    """What the check allows a real term's values: between a normal line's 3, and 9 for a product of two."""
     checks: int = 3
     """A curve may fail the check as rough, and then again as smooth."""
     sweeps: int = 6

@@ -1,4 +1,6 @@
-"""What a fit minimises. A new loss is a record with `Loss`'s methods, and an entry in `named_loss`."""
+"""What a fit minimises. A new loss is a record with `Loss`'s methods, an entry in `named_loss`, and a name
+in `REGRESSION_LOSSES`.
+"""
 
 from dmmi._parameters import check_choice, is_number, refuse
 from dmmi.losses._base import Loss, weighted_quantile, weighted_quantiles

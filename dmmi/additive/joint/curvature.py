@@ -178,7 +178,12 @@ class Precision:
         middle = self.factor.T @ (scatter.gram - curvature.gram - cross - cross.T) @ self.factor
         noise, vectors = np.linalg.eigh(middle + np.eye(len(middle)))
         factor = self.factor @ (vectors * np.sqrt(np.maximum(noise, 0.0)))
-        return factor, self._with_joint((scatter.diagonal + self.prior) / self._diagonal**2, factor)
+        variances = (scatter.diagonal + self.prior) / self._diagonal**2
+        if len(regression):  # an absorbed level's score is then correlated with the joint functions' error
+            shared = (scatter.cross - curvature.cross - 2 * excess) @ self.factor
+            covariances = np.sum(shared * (regression @ self.factor), axis=1)
+            variances[0, curvature.absorbed] -= 2 * covariances / self._diagonal[0, curvature.absorbed]
+        return factor, self._with_joint(variances, factor)
 
     def is_exact(self, span: slice) -> bool:
         """Whether nearly all of a term's degrees of freedom are in joint or absorbed functions."""

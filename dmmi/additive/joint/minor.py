@@ -60,8 +60,10 @@ def judge_together(estimate: Estimate, precision: Precision, settings: Settings)
     log_odds = many.max() - max(float(few), 0.0)
 
     minor = [component for component, _ in pool if component.role == "minor"]
-    doubt = TUNING.discount_charge * any(component.discount > 1 for component in minor)
-    if log_odds > TUNING.minor_charge + TUNING.minor_slope * np.log(len(minor)) + doubt:
+    charge = TUNING.minor_charge + TUNING.minor_slope * np.log(len(minor))
+    if len(pool) == len(estimate.components):  # nothing else says that y is more than noise
+        charge = max(charge, TUNING.clear_evidence)
+    if log_odds > charge + TUNING.discount_charge * any(component.discount > 1 for component, _ in pool):
         return Verdict(ratio)
     kept = ratio * strength / (1 + ratio * strength)
     size = float(np.sum(kept * (1 + kept * squares)))

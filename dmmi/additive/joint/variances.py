@@ -78,9 +78,11 @@ def retune(estimate: Estimate, precision: Precision, minor_ratio: float = 0.0) -
             component = replace(component, ratio=minor_ratio / component.discount)
         elif precision.is_exact(span):
             shrunk = slice(span.start + component.basis.n_fixed, span.stop)
-            factor = (squares[shrunk].sum() / component.discount + 1e-3) / (dof[shrunk].sum() + 1e-3)
-            factor = np.clip(factor, 1 / TUNING.variance_step, TUNING.variance_step)
             prior = ratio_prior(estimate.loss, estimate.dispersion, len(component.features), component)
+            # The slope of `prior.restraint`, in the units of degrees of freedom.
+            pull = 2 * TUNING.caution * max(np.log(component.ratio) - prior.plausible, 0.0)
+            factor = (squares[shrunk].sum() / component.discount + 1e-3) / (dof[shrunk].sum() + pull + 1e-3)
+            factor = np.clip(factor, 1 / TUNING.variance_step, TUNING.variance_step)
             ratio = min(component.ratio * factor, np.exp(prior.highest), 1e9)
             component = replace(component, ratio=ratio)
         components.append(component)

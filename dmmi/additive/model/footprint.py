@@ -54,7 +54,8 @@ def footprints(mode: Mode, settings: Settings) -> dict[int, Footprint]:
         goes_on = settings.extrapolate or settings.shapes[axes[0].feature] == "linear"
         goes_on &= len(axes) == 1 and len(axes[0].knots) > 1 and not (axes[0].discrete or axes[0].cycle)
         edges = _edge_weights(axes[0].knots, share) if goes_on else None
-        values = component.values * _support(component, share * mode.joint.n_rows, settings)
+        lost = 1 - _support(component, share * mode.joint.n_rows, settings)
+        values = component.values - lost * (component.values - mean[:, None] * (not thinned))
         found[n] = Footprint(share, values, spread, thinned, edges)
     return dict(sorted(found.items(), key=lambda item: -np.float32(item[1].spread)))
 
@@ -67,11 +68,13 @@ def _support(component: Component, rows: Floats, settings: Settings) -> Floats |
     is_shaped = term in settings.surfaces or any(settings.shapes[j] == "linear" for j in term)
     if len(term) == 1 or component.role != "ordinary" or is_shaped or settings.monotone[list(term)].any():
         return 1.0
-    near = rows
+    near = np.minimum(2 * rows, 1.0)  # a row between two knots gives each a half
     for side, axis in enumerate(component.basis.axes):
         along = np.moveaxis(rows, side, 0).reshape(axis.size, -1).sum(axis=1)
-        near = np.tensordot(near, Marginal(axis, along, has_missing=True).nearness(TUNING.fade_reach), (0, 0))
-    return np.minimum(2 * near.ravel(), 1.0)  # a row between two knots gives each a half
+        nearness = Marginal(axis, along, has_missing=True).nearness(TUNING.fade_reach)
+        # The nearest row decides, however many lie behind it. Each step moves the first axis to the end.
+        near = np.stack([np.max(near.T * weights, axis=-1).T for weights in nearness], axis=-1)
+    return np.minimum(2 * near.ravel(), 1.0)
 
 
 def _moments(chunk: Placed, tables: Tables) -> tuple[Floats, Floats]:

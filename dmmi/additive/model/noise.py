@@ -66,7 +66,7 @@ def _smoothness_errors(mode: Mode) -> list[Floats]:
     precision = mode.precision
     moves = []
     for component, span in estimate.terms:
-        if component.role == "ordinary":
+        if component.role in ("ordinary", "kept"):
             shrunk = slice(span.start + component.basis.n_fixed, span.stop)
             pull = np.zeros_like(estimate.coef)
             pull[:, shrunk] = (precision.prior * estimate.coef)[:, shrunk]
@@ -102,7 +102,7 @@ def _row_noise(mode: Mode, problem: Problem) -> _RowNoise | None:
         return None if is_even else _class_noise(chunk, estimate.dispersion)
 
     squares = chunk.gradient[0] ** 2 / _usual_squares(chunk)[0]
-    if not squares.any() or estimate.dispersion <= problem.units.least_dispersion:
+    if not squares.any() or estimate.dispersion <= TUNING.least_dispersion:
         return None
 
     def misfit(variances: Floats) -> float:
@@ -114,7 +114,7 @@ def _row_noise(mode: Mode, problem: Problem) -> _RowNoise | None:
     scale, scales = fit_noise(_columns(chunk), chunk.eta[0], has_levels, np.sqrt(squares / even))
     # That is the scale of a typical residual. Among small counts it varies although their variance does not.
     is_uneven = misfit(even * scales**2) < misfit(even) - 2 * TUNING.clear_evidence
-    if not (is_uneven or power):
+    if not (is_uneven or power or estimate.dispersion == problem.units.least_dispersion):
         return None
     level = rows.repeats @ (squares / even) / (rows.repeats @ scale.scale(_columns(chunk)) ** (2 * is_uneven))
     n_rows = problem.sample.repeats.sum()

@@ -137,8 +137,9 @@ def _refit_folds(rows: Observed, problem: Problem, estimate: Estimate, search: S
 
 
 def _refit(rows: Observed, train: Bools, test: Bools, problem: Problem, estimate: Estimate) -> Floats:
-    mode = _mode_on(rows.take(train), problem, estimate)
-    coef = mode.point.estimate.coef.copy()
+    mode = constrain(_mode_on(rows.take(train), problem, estimate), problem.settings.monotone)
+    estimate = mode.point.estimate
+    coef = estimate.coef.copy()
     for component, span in estimate.terms:
         coef[:, span] *= not problem.settings.is_hidden(component.features)
     eta = mode.point.design.tables(coef).total(Axes(mode.joint.axes).places(rows.X))

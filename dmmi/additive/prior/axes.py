@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dmmi._types import Floats
+from dmmi._types import Bools, Floats
 from dmmi.additive.prior.kernels import Marginal
 from dmmi.additive.rows.observed import Observed
 from dmmi.additive.rows.problem import Problem
@@ -15,6 +15,7 @@ from dmmi.terms import Axes, Axis, Layout, spread_knots, tally
 
 RECURRENCE = 3  # rows with one value, from which a number may be a label
 _MOST_LEVELS_A_ROW = 0.9  # past it a feature is an identifier, whose effects no fit can tell from noise
+_SHARED_ROWS = 5  # more than a few people who share an address would give
 _GAP_PARTS = 12  # no segment is longer than this part of the range
 _KNOTS_SQUARED = 1.5e6  # summed over the features, since each kernel is a matrix on the knots
 
@@ -133,13 +134,23 @@ class SampleAxes:
     def marginal(self, position: int) -> Marginal:
         return self.marginals[self.main[position]]
 
+    def may_have_effect(self, position: int) -> Bools:
+        """For each knot and the missing value. Of an identifier, only a value that many rows share may."""
+        marginal = self.marginal(position)
+        axis = marginal.axis
+        is_named = position in self._settings.groupings or any(
+            position in term for term in self._settings.keep
+        )
+        is_identifier = axis.discrete and not is_named
+        is_identifier &= len(axis.knots) > _MOST_LEVELS_A_ROW * self._n_rows * (
+            1 - self.features[position].missing
+        )
+        return marginal.rows[: axis.unseen] >= (_SHARED_ROWS if is_identifier else 0)
+
     def _varies(self, position: int) -> bool:
         feature = self.features[position]
         axis = self.marginal(position).axis
-        is_named = (
-            any(position in term for term in self._settings.keep) or position in self._settings.groupings
-        )
-        if axis.discrete and len(axis.knots) > _MOST_LEVELS_A_ROW * self._n_rows and not is_named:
+        if not self.may_have_effect(position).any():
             return False
         return (len(axis.knots) > 1 + (axis.cycle is not None) or feature.missing > 0) and feature.missing < 1
 

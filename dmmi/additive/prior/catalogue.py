@@ -136,8 +136,13 @@ class Catalogue:
         marginal = self._axes.marginals[number]
         axis = marginal.axis
         is_many = len(axis.knots) > TUNING.dense_levels and self.is_unordered(position)
-        if axis.discrete and (is_many or position in self._settings.groupings):
-            prior = Prior(Indicators((axis,), np.ones(axis.unseen)), LEVELS)
+        is_free = self._axes.may_have_effect(position)
+        if axis.discrete and (
+            is_many
+            or position in self._settings.groupings
+            or (not is_free.all() and self.is_unordered(position))
+        ):
+            prior = Prior(Indicators((axis,), np.where(is_free, 1.0, 1e-12)), LEVELS)
             return Offer((position,), 0, (number,), (prior,), is_finest=True)
         is_brief = self.is_wide and not resolution and self._settings.shapes[position] != "smooth"
         kernels = [LINEAR, SMOOTH] if is_brief else [LINEAR, SILKY, GENTLE, SMOOTH]
@@ -257,6 +262,8 @@ class Catalogue:
 def product_basis(marginals: Sequence[Marginal], factors: Sequence[Factors], count: int, shape: str) -> Basis:
     """The `count` leading eigenfunctions of the product of the axes' kernels."""
     variances = reduce(np.multiply.outer, [side.variances for side in factors])
+    if len(factors) > 1:  # an interaction shows at large values, so their bound on the variance is lifted
+        variances = variances / (variances.sum() or 1.0)
     # In single precision, so that rounding does not decide between equal variances.
     chosen = np.argsort(-variances.astype(np.float32), axis=None, kind="stable")[:count]
     index = np.array(np.unravel_index(chosen, variances.shape))

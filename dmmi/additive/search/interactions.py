@@ -27,6 +27,7 @@ class Screen:
         settings = search.settings
         strength = {term: np.float32(component.evidence) for term, component in search.components.items()}
         features = [position for position in search.axes.varying if position not in settings.groupings]
+        features = [position for position in features if search.axes.may_have_effect(position).all()]
         features.sort(key=lambda position: -strength.get((position,), 0.0))
         if settings.terms is not None:
             return [term for term in settings.terms if set(term) <= set(features) and self._is_open(term)]

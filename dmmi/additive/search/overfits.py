@@ -93,6 +93,11 @@ def _claims(search: Search, candidate: Candidate, expected: Expectations) -> lis
 
 
 def _holds(search: Search, claim: _Claim, scatter: CellGram) -> bool:
+    """The claim's evidence once more, for z-scores of covariance Σ in place of the identity.
+
+    If the prior adds D to that covariance, the log Bayes factor is a gain, ½·zᵀ(Σ⁻¹ − (Σ + D)⁻¹)z, less a
+    cost, ½·log(|Σ + D| / |Σ|).
+    """
     candidate = claim.candidate
     assert candidate.prior
     assert candidate.component

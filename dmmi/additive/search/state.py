@@ -120,7 +120,7 @@ class Search(ABC):
 
     def conclude(self) -> Estimate:
         """The estimate, in which each curve knows how far the kernels that it did not take would move it."""
-        curves = [c for c in self.active if c.may_bend and self.components[c.features].role == "ordinary"]
+        curves = [c for c in self.active if c.may_bend and self.components[c.features].role != "minor"]
         self.prepare(curves)
         for curve in curves:
             assert curve.component
