@@ -144,7 +144,7 @@ def test_bands_cover_the_truth_along_the_curve(target):
         )
         lower, upper = make(target).fit(X, draw(target, eta, rng)).predict_band(X)
         covered.append(np.mean((lower <= truth) & (truth <= upper)))
-    assert 0.91 <= np.mean(covered) <= 0.98
+    assert 0.91 <= np.mean(covered) <= 0.99  # a band also allows for kernels that this truth does not need
 
 
 def test_probabilities_are_calibrated(fit):

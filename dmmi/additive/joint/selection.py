@@ -94,7 +94,9 @@ def prune(
         if not np.isclose(fresh := judged(weakest), free[weakest], equal_nan=True):
             free[weakest] = fresh
             continue
-        if margin[weakest] > 0 and len(shown) <= most:
+        # Weak terms lower each other's charges, so with nothing else in the model they must gain more.
+        is_all_doubtful = len(free) == len(shown) and sum(margin.values()) < TUNING.major_charge
+        if margin[weakest] > 0 and len(shown) <= most and not is_all_doubtful:
             break
         if has_minor and len(shown) <= most and len(shown[weakest]) == 1 and components[weakest].may_be_minor:
             components[weakest] = replace(components[weakest], role="minor")

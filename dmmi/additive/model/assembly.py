@@ -16,6 +16,7 @@ from dmmi.additive.model.noise import Covariance
 from dmmi.additive.model.posterior import Posterior, TermPosterior
 from dmmi.additive.monotone.guarantee import repaired
 from dmmi.additive.prior.basis import Basis, Indicators
+from dmmi.additive.tuning import TUNING
 from dmmi.terms import Term, TermSum, share_among_features
 
 _NEGLIGIBLE_VARIANCE = 1e-3  # the share of a term's that a saved model may leave out
@@ -78,7 +79,10 @@ def _notes(mode: Mode, number: int) -> TermNotes:
     # A kept curve whose bend has been shrunk away is a line.
     is_line = basis.shape == "smooth" and basis.n_fixed and dof[basis.n_fixed :].sum() < 0.1
     shape = "linear" if is_line else basis.shape
-    return TermNotes(shape, float(dof.sum()), float(mode.evidence[number]), component.role == "minor")
+    evidence = float(mode.evidence[number])
+    # One that proves strong beside the others is not shown as minor, although it shares their variance.
+    is_minor = component.role == "minor" and evidence < 2 * TUNING.clear_evidence
+    return TermNotes(shape, float(dof.sum()), evidence, is_minor)
 
 
 def _mass(component: Component, share: Floats, final: Term) -> Floats:

@@ -146,10 +146,13 @@ class Backfit(Search):
             if self.measure_discounts and (sweep < 2 or self.dispersion < 0.9 * self._discounted_at):
                 self.discounts = self.measure_discounts()
                 self._discounted_at = self.dispersion
-            moved = self._sweep(visited, every_kernel=sweep % 2 == 0, slack=slack if sweep == 0 else 0.0)
+            moved = self._sweep(visited, sweep % 2 == 0, slack)
             if moved < 1 + TUNING.settled * self.dof:
                 return
-            visited = [c for c in self.active if c.is_major]
+            # While a term is out, its own effect passes for shared noise. So with discounts the slack lasts.
+            if not (slack and self.measure_discounts):
+                visited = [candidate for candidate in self.active if candidate.is_major]
+                slack = 0.0
 
     def _sweep(self, candidates: Sequence[Candidate], every_kernel: bool, slack: float) -> float:
         """Returns how far the fit moved, in squared standard errors."""
