@@ -96,11 +96,18 @@ def _row_noise(mode: Mode, problem: Problem) -> _RowNoise | None:
     chunk = linearise(placed, estimate.loss, mode.point.design.tables(estimate.coef))
     weight = rows.weight / rows.repeats
     is_even = np.ptp(weight) <= 1e-9 * weight.max()
-    if problem.table.declared_copies != 1:  # its weights are counts
+    if problem.table.declared_copies != 1 and not is_even:  # its weights are counts, and no survey's
         return None
     if estimate.loss.dispersion == "one":
         return None if is_even else _class_noise(chunk, estimate.dispersion)
+    return _number_noise(chunk, is_even, mode, problem)
 
+
+def _number_noise(chunk: Linearised, is_even: bool, mode: Mode, problem: Problem) -> _RowNoise | None:
+    """The likelier reading of the weights, times a fitted scale if that is clearly likelier than none."""
+    estimate = mode.point.estimate
+    rows = chunk.rows
+    weight = rows.weight / rows.repeats
     squares = chunk.gradient[0] ** 2 / _usual_squares(chunk)[0]
     if not squares.any() or estimate.dispersion <= TUNING.least_dispersion:
         return None
