@@ -22,10 +22,10 @@ from dmmi.intervals import Noise, fit_noise
 from dmmi.losses import Quantile, is_mass, weighted_quantile
 from dmmi.terms import Term, TermSum, read_functions
 
-_MOST_FACTORS = 4
+_MOST_FACTORS = 4  # further ones predict worse
 _MOST_LOSS = 1.05  # terms that cannot suit every scale would give up the large values for the small
 _CLEAR_GAIN = 0.7
-_MOST_ROWS = 10_000
+_MOST_ROWS = 10_000  # enough for a few curves of the scale
 _REACH = 4.0  # upper quartiles, to which residuals are drawn in, so that wild ones make no scale
 _LEAST_SPREAD = 0.2  # of the log scale: less is as good as even
 _SHARP_CORNER = 1e-9  # of a standardised y

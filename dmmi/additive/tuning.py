@@ -1,4 +1,6 @@
-"""The additive fit's tuned constants, chosen on tables that no peer is compared on, or on training rows.
+"""The additive fit's tuned constants, chosen on simulations, or by the mean loss over dozens of real tables.
+
+None was chosen on a split that a benchmark reports, but some were on other splits of the same tables.
 
 Charges are in units of log evidence. A variance *ratio* is a prior variance over the dispersion.
 """
@@ -37,6 +39,7 @@ class Tuning:
     kept_levels: int = 12
     """A kept feature's levels are not shrunk if there are at most so many."""
     interaction_levels: int = 64
+    """An interaction takes only so many of a feature's commonest levels, which bounds its table."""
     pair_resolutions: tuple[Resolution, ...] = (
         Resolution(20, 40),
         Resolution(36, 140),
@@ -100,6 +103,7 @@ class Tuning:
 
     # The search.
     rounds: int = 6
+    """Of trying interactions: enough for a pair to enter and reach its finest resolution."""
     candidates: int = 16
     """Interactions tried in a round, besides a quarter of the model's terms."""
     screening_work: float = 4e9
@@ -115,6 +119,7 @@ class Tuning:
     checks: int = 3
     """A curve may fail the check as rough, and then again as smooth."""
     sweeps: int = 6
+    """What backfitting leaves after so many is for the joint fit, which is faster at it."""
     settled: float = 0.03
     """Sweeps stop when one moves the fit by under so many squared standard errors a degree of freedom."""
     drift: float = 0.2
@@ -130,6 +135,7 @@ class Tuning:
     sketch_density: float = 400.0
     """Past that work, the Hessian comes from a sketch of so many rows for each degree of freedom."""
     variance_updates: int = 4
+    """They start from the search's variances, and more change next to nothing."""
     tolerance: float = 0.1
     """The mode is reached when a further step would be under this many squared standard errors."""
     exact_work: float = 3e6

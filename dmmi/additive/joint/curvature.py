@@ -19,7 +19,7 @@ from dmmi.additive.prior.basis import Basis, Indicators
 from dmmi.additive.tuning import TUNING
 from dmmi.runtime import Rows
 
-_MOST_ABSORBED_CELLS = 3e7
+_MOST_ABSORBED_CELLS = 3e7  # 240 MB
 
 
 @dataclass(frozen=True)

@@ -27,12 +27,12 @@ from dmmi.terms import Axes
 Searcher = Callable[[Bools], tuple[Problem, Estimate]]
 """Searches again, on these rows alone."""
 
-_FOLD_ROWS = 100_000
+_FOLD_ROWS = 100_000  # more would hardly move the score
 _LEFT_OUT_ROWS = (2000, 50_000)
 _LEFT_OUT_WORK = 2e9  # a row costs the square of the joint functions' number
 _GROUP_FOLDS = 5
 _SEARCH_FOLDS = (3, 5)  # three cost less; on a tiny table they would choose much worse terms than all rows do
-_TINY_ROWS = 200
+_TINY_ROWS = 200  # where five searches still take a moment
 
 
 def validate(mode: Mode, problem: Problem, search: Searcher) -> tuple[Score | None, HeldOut | None]:

@@ -14,7 +14,7 @@ from dmmi.additive.prior.kernels import Marginal
 from dmmi.additive.tuning import TUNING
 
 _LEAST_ROWS = 5  # on each side of a detail, or it would describe single rows
-_MOST_MOVES = 150
+_MOST_MOVES = 150  # each adds, removes or rescales one detail
 _MOST_EXCESS = 1e6  # of a detail's squared z-score: past it, updates lose their digits
 
 

@@ -23,9 +23,9 @@ from dmmi.additive.search.state import Search
 from dmmi.additive.tuning import TUNING
 from dmmi.terms import read_functions
 
-_PROBES = 3
-_SIGNIFICANCE = 0.02
-_MOST_PERSISTENCE = 0.95
+_PROBES = 3  # a slope and two bends
+_SIGNIFICANCE = 0.02  # so that independent rows are seldom discounted
+_MOST_PERSISTENCE = 0.95  # nearer to 1, its own error would decide the discount
 
 
 @dataclass(frozen=True)

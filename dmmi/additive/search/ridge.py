@@ -11,8 +11,8 @@ from dmmi.additive.search.backfit import Backfit
 from dmmi.terms import read_functions
 
 _MOST_LINES = 1500  # the strongest; more would take seconds to diagonalise
-_ROWS_A_LINE = 4
-_MOST_CELLS = 4_000_000
+_ROWS_A_LINE = 4  # the first dispersion is then at most a quarter too low
+_MOST_CELLS = 4_000_000  # a start needs no more rows than fill these
 _LOG_RATIOS = np.arange(-16.0, 18.0, 0.5)
 
 
