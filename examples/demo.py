@@ -17,11 +17,11 @@ def fit_and_report(model, X, y):
     print(model.summary().drop(columns="features").head(8).to_string(float_format="{:.3g}".format))
 
 
-print("Is a breast tumour malignant? 569 biopsies from Wisconsin, and the default classifier.")
+print("Is a breast tumour malignant? 569 biopsies from Wisconsin, and at most five terms.")
 print("On the first run, times include compiling dmmi's loops, which are then kept on disk.")
 X, benign = load_breast_cancer(return_X_y=True, as_frame=True)
 X_train, X_test, y_train, y_test = train_test_split(X, benign == 0, random_state=0)
-classifier = AdditiveClassifier()
+classifier = AdditiveClassifier(max_terms=5)
 fit_and_report(classifier, X_train, y_train)
 area = roc_auc_score(y_test, classifier.decision_function(X_test))
 print(

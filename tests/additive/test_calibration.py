@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import brentq
 from scipy.special import expit
-from sklearn.linear_model import LassoCV
+from sklearn.linear_model import LassoCV, LinearRegression
 from sklearn.metrics import d2_tweedie_score
 
 from benchmarks.calibration import CELLS, simulate, summarise
@@ -71,9 +71,13 @@ def test_many_weak_effects_stay_as_minor_terms_and_fit_as_a_ridge_that_knows_the
     assert load(tmp_path / "model").summary()["minor"].equals(minor)
 
 
-def test_minor_terms_count_towards_max_terms():
-    model = AdditiveRegressor(order=1, max_terms=4).fit(*weak_table())
-    assert (len(model.terms_), model.terms_[0]) == (4, (0,))
+def test_max_terms_gives_a_few_whole_terms_and_not_a_few_of_many_minor_ones():
+    X, y = weak_table()
+    model = AdditiveRegressor(order=1, max_terms=3).fit(X, y)
+    columns = X[:, model.selected_features_]
+    assert len(model.terms_) == 3
+    assert not model.summary()["minor"].any()
+    assert model.score(X, y) > LinearRegression().fit(columns, y).score(columns, y) - 0.01
 
 
 def test_a_sparse_truth_stays_sparse():

@@ -112,7 +112,9 @@ class Search(ABC):
         omitted = sum(size for term, size in self.omissions.items() if term not in components)
         idle = [c for c in self.everything if c.is_main and not c.component]
         # Each needs a joint function for each output, or its evidence would ignore the others.
-        if len(idle) * len(self.intercept) < TUNING.joint_functions[1]:
+        has_room = len(idle) * len(self.intercept) < TUNING.joint_functions[1]
+        # They come all together or not at all: a few of them would keep a variance that is meant for many.
+        if has_room and len(components) + len(idle) <= (self.settings.max_terms or np.inf):
             components |= {c.features: fit for c in idle if (fit := self._as_minor(c)).may_be_minor}
         return Estimate(
             self.loss, self.intercept.copy(), tuple(components.values()), self.dispersion, omitted
