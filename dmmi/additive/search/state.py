@@ -127,8 +127,8 @@ class Search(ABC):
         for curve in curves:
             assert curve.component
             fits = self._fits(curve, self.residual_sums(curve), curve.priors)
-            # Roughness is charged to keep curves readable, and not because it is unlikely.
-            refunds = [prior.kernel.charge for prior in curve.priors]
+            # Roughness is charged as much to keep curves readable as because it is unlikely.
+            refunds = [prior.kernel.charge / 2 for prior in curve.priors]
             chances = softmax(np.add([fit.evidence for fit in fits], refunds))
             chosen = fits[curve.priors.index(curve.prior)] if curve.prior in curve.priors else curve.component
             changes = [curve.cells.centred(fit.values - chosen.values) for fit in fits]
