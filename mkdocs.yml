@@ -36,6 +36,8 @@ nav:
       - methods/lasso-method.md
   - Benchmarks:
       - benchmarks/additive.md
+      - benchmarks/additive_suite.md
+      - benchmarks/calibration.md
       - benchmarks/additive_speed.md
       - benchmarks/additive_bands.md
       - benchmarks/additive_monotone.md
