@@ -21,10 +21,11 @@ from benchmarks.tables import suites
 from benchmarks.tables.problems import SMALL, Problem, generated_problem, readme_problems
 
 _METHODS = """
-dmmi has its default settings. Its constants were chosen on the tables of `benchmarks/tables/tuning.py`,
-which no comparison with a peer uses, or on training rows. Its method was designed with the large tables in
-view. The targets are the project's own goals. Each table has one split, so a few percent on a small table
-is chance. EBM's seconds on the small tables come from two machines, and no target uses them.
+dmmi has its default settings. Its constants were chosen on simulations, on the tables of
+`benchmarks/tables/tuning.py`, or by the mean loss over about 80 tables, which include other splits of the small
+ones here. Its method was designed with the large tables in view. The targets are the project's own goals. Each
+table has one split, so a few percent on a small table is chance. **The peers' seconds come from other
+processors**, so ratios of time are rough. [The suite](additive_suite.md) times two releases on one.
 
 - *EBM* is the default explainable boosting machine, with the Poisson deviance as its objective for counts.
 - *LightGBM* has a learning rate of 0.05 and 80% of the columns a tree. Its leaves (4, 16 or 64) and rounds
@@ -169,9 +170,9 @@ def quantiles(bench: Benchmark) -> None:
 
 def optimism(bench: Benchmark) -> None:
     bench.section(
-        "How optimistic the reported score is",
-        "A model's leave-one-out loss over its loss on the test rows, on the small tables. The terms were "
-        "chosen on all training rows, so ratios under 1 are to be expected. Single tables vary by chance.",
+        "The reported score",
+        "A model's reported loss over its loss on the test rows, on the small tables. Over 1 the report errs "
+        "on the safe side, since folds that search again have fewer rows. Single tables vary by chance.",
     )
     rows = []
     for suite in (suites.SMALL_REGRESSION, suites.TWO_CLASSES, suites.MORE_CLASSES, suites.COUNTS):
