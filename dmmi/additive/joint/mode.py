@@ -43,6 +43,11 @@ class Point:
     dispersion_sums: Floats
 
     @property
+    def n_observations(self) -> float:
+        """The rows, each as often as its count says."""
+        return float(self.dispersion_sums[0])
+
+    @property
     def objective(self) -> float:
         return self.deviance + float(np.sum(self.estimate.precisions * self.estimate.coef**2))
 

@@ -19,7 +19,7 @@ def finish_jointly(joint: Joint, estimate: Estimate, settings: Settings) -> Mode
     """The last joint fit. One that is cheap is solved to rounding."""
     point, precision = select_jointly(joint, estimate, settings)
     is_cheap = joint.n_rows * len(precision.prior) < TUNING.exact_work
-    tolerance = 1e-9 if is_cheap else TUNING.tolerance
+    tolerance = 1e-13 if is_cheap else TUNING.tolerance
     point, converged = joint.mode(point, precision, tolerance)
     may_run_away = estimate.loss.may_separate and bool(settings.keep)
     if may_run_away or (is_cheap and not estimate.loss.is_quadratic):
