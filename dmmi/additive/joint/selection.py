@@ -75,10 +75,16 @@ def prune(
     most = settings.max_terms or len(shown)
 
     def judged(term: int) -> float:
+        component = components[term]
+        jointly = evidence.of(term) - component.kernel_charge
+        if component.role == "minor":
+            return jointly
         # A term with many functions outside the joint ones was weighed better on its whole Gram matrix.
-        if precision.is_exact(estimate.spans[term]) or components[term].role == "minor":
-            return evidence.of(term) - components[term].kernel_charge
-        return components[term].evidence
+        if not precision.is_exact(estimate.spans[term]):
+            return component.evidence
+        # The curvature at the mode understates a term that separates. The search weighed it on the loss.
+        is_large = estimate.loss.may_separate and np.sum(component.coef**2) > TUNING.plausible[0]
+        return max(jointly, component.evidence) if is_large else jointly
 
     roles = ("ordinary", "minor") if len(shown) > most else ("ordinary",)
     free = {n: judged(n) for n, component in enumerate(components) if component.role in roles}
