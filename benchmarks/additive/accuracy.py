@@ -22,10 +22,10 @@ from benchmarks.tables.problems import SMALL, Problem, generated_problem, readme
 
 _METHODS = """
 dmmi has its default settings. Its constants were chosen on simulations, on the tables of
-`benchmarks/tables/tuning.py`, or by the mean loss over about 80 tables, which include other splits of the small
-ones here. Its method was designed with the large tables in view. The targets are the project's own goals. Each
-table has one split, so a few percent on a small table is chance. **The peers' seconds come from other
-processors**, so ratios of time are rough. [The suite](additive_suite.md) times two releases on one.
+`benchmarks/tables/tuning.py`, or by the mean loss over about 80 tables, which include other splits of the
+small ones here. Its method was designed with the large tables in view. The targets are the project's own
+goals. Each table has one split, so a few percent on a small table is chance. **The peers' seconds come from
+other processors**, so ratios of time are rough. [The suite](additive_suite.md) times two releases on one.
 
 - *EBM* is the default explainable boosting machine, with the Poisson deviance as its objective for counts.
 - *LightGBM* has a learning rate of 0.05 and 80% of the columns a tree. Its leaves (4, 16 or 64) and rounds
