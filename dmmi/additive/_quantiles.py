@@ -17,6 +17,7 @@ from dmmi.additive.model.leave_one_out import leave_one_out
 from dmmi.additive.prior.basis import Basis
 from dmmi.additive.rows.observed import Observed, in_chunks
 from dmmi.additive.rows.problem import Problem
+from dmmi.additive.rows.sample import some_rows
 from dmmi.additive.rows.scales import LocalScale
 from dmmi.intervals import Noise, fit_noise
 from dmmi.losses import Quantile, is_mass, weighted_quantile
@@ -109,7 +110,7 @@ def _drawn(repeats: Floats) -> Ints:
     """A bounded number of observations, as the numbers of their rows."""
     ends = np.cumsum(repeats)
     n_rows = max(round(ends[-1]), 1)
-    drawn = np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, _MOST_ROWS), replace=False))
+    drawn = some_rows(n_rows, _MOST_ROWS)
     return ends.searchsorted(drawn + 0.5).clip(max=len(ends) - 1)
 
 

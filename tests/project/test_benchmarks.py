@@ -7,21 +7,14 @@ import numpy as np
 import pytest
 
 from benchmarks.calibration import CELLS, Cell, misses
-from tests.project.test_imports import imports
+from tests.project.test_imports import import_graph
 
 ROOT = Path(__file__).parents[2]
 KINDS = sorted({(cell.response_name, cell.noise_name) for cell in CELLS.values()})
 
 
 def test_no_benchmarks_import_each_other():
-    paths = {
-        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
-        for path in ROOT.glob("benchmarks/**/*.py")
-    }
-    graph = {
-        module: {name if name in paths else name.rpartition(".")[0] for name in imports(path)}
-        for module, path in paths.items()
-    }
+    graph = import_graph(ROOT / "benchmarks")
     assert "benchmarks._harness" in graph["benchmarks.__main__"]
     TopologicalSorter(graph).prepare()  # raises CycleError, with the modules
 

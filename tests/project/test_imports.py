@@ -67,15 +67,20 @@ def test_imports_go_one_way(part):
     assert [(file, name) for file, name in found if f"{name}.".startswith(forbidden)] == []
 
 
-def test_no_modules_import_each_other():
+def import_graph(folder):
+    """For each module in this top folder, the modules that it imports."""
     paths = {
-        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
-        for path in PACKAGE.rglob("*.py")
+        ".".join(path.relative_to(folder.parent).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in folder.rglob("*.py")
     }
-    graph = {
+    return {
         module: {name if name in paths else name.rpartition(".")[0] for name in imports(path)}
         for module, path in paths.items()
     }
+
+
+def test_no_modules_import_each_other():
+    graph = import_graph(PACKAGE)
     assert "dmmi.data._inputs" in graph["dmmi.data._grids"]
     TopologicalSorter(graph).prepare()  # raises CycleError, with the modules
 

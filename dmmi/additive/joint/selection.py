@@ -104,7 +104,7 @@ def prune(
         is_all_doubtful = len(free) == len(shown) and sum(margin.values()) < TUNING.major_charge
         if margin[weakest] > 0 and len(shown) <= most and not is_all_doubtful:
             break
-        if has_minor and len(shown) <= most and len(shown[weakest]) == 1 and components[weakest].may_be_minor:
+        if has_minor and len(shown) <= most and components[weakest].may_be_minor:
             components[weakest] = replace(components[weakest], role="minor")
         else:
             omitted += replace(components[weakest], evidence=fresh).omission(margin[weakest])

@@ -14,6 +14,7 @@ from dmmi._types import Floats
 from dmmi.additive.joint.mode import Mode
 from dmmi.additive.joint.passes import Linearised, Placed, linearise
 from dmmi.additive.rows.problem import Problem
+from dmmi.additive.rows.sample import some_rows
 from dmmi.additive.tuning import TUNING
 from dmmi.intervals import Noise, fit_noise
 from dmmi.terms import Axes
@@ -91,7 +92,7 @@ def _row_noise(mode: Mode, problem: Problem) -> _RowNoise | None:
     estimate = mode.point.estimate
     rows = problem.sample
     if len(rows.y) > _MOST_ROWS:
-        rows = rows.take(np.sort(np.random.default_rng(0).choice(len(rows.y), _MOST_ROWS, replace=False)))
+        rows = rows.take(some_rows(len(rows.y), _MOST_ROWS))
     placed = Placed(rows, Axes(mode.joint.axes).places(rows.X))
     chunk = linearise(placed, estimate.loss, mode.point.design.tables(estimate.coef))
     weight = rows.weight / rows.repeats
@@ -118,12 +119,13 @@ def _number_noise(chunk: Linearised, is_even: bool, mode: Mode, problem: Problem
     power = float(not is_even and misfit(np.ones(len(weight))) < misfit(1 / weight))
     even = weight ** (power - 1)
     has_levels = [feature.has_levels for feature in problem.features] + [False]
-    scale, scales = fit_noise(_columns(chunk), chunk.eta[0], has_levels, np.sqrt(squares / even))
+    columns = _columns(chunk)
+    scale, scales = fit_noise(columns, chunk.eta[0], has_levels, np.sqrt(squares / even))
     # That is the scale of a typical residual. Among small counts it varies although their variance does not.
     is_uneven = misfit(even * scales**2) < misfit(even) - 2 * TUNING.clear_evidence
     if not (is_uneven or power or estimate.dispersion == problem.units.least_dispersion):
         return None
-    level = rows.repeats @ (squares / even) / (rows.repeats @ scale.scale(_columns(chunk)) ** (2 * is_uneven))
+    level = rows.repeats @ (squares / even) / (rows.repeats @ scale.scale(columns) ** (2 * is_uneven))
     n_rows = problem.sample.repeats.sum()
     level /= estimate.dispersion * max(1 - mode.precision.dof.sum() / n_rows, 0.1)
     if estimate.loss.dispersion == "at least one":  # a stretch of zeros is not free of noise

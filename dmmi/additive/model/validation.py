@@ -19,6 +19,7 @@ from dmmi.additive.monotone.mode import constrain
 from dmmi.additive.prior.charges import Charges
 from dmmi.additive.rows.observed import Observed, by_row
 from dmmi.additive.rows.problem import Problem
+from dmmi.additive.rows.sample import some_rows
 from dmmi.additive.tuning import TUNING
 from dmmi.data.table import HeldOut
 from dmmi.runtime import Rows
@@ -44,7 +45,7 @@ def validate(mode: Mode, problem: Problem, search: Searcher) -> tuple[Score | No
     searches_again = _may_flatter(mode, problem)
     most = _FOLD_ROWS if has_folds else np.clip(_LEFT_OUT_WORK / mode.precision.factor.size, *_LEFT_OUT_ROWS)
     if len(chunk.y) > most and not searches_again:
-        chunk = chunk.take(np.sort(np.random.default_rng(0).choice(len(chunk.y), int(most), replace=False)))
+        chunk = chunk.take(some_rows(len(chunk.y), int(most)))
     rows = units.observe(chunk)
     if has_folds:
         method = "cross-validation" if len(chunk.test) else "held-out groups"

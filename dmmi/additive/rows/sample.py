@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from dmmi._types import Floats
+from dmmi._types import Floats, Ints
 from dmmi.additive.tuning import TUNING
 from dmmi.data.table import Chunk, Table
 
@@ -23,6 +23,11 @@ def search_sample(table: Table) -> Chunk:
         return sample
     topped = Chunk.join(sample, table.rows.reduce(_unseen, partial(_largest, lacking), seen, lacking))
     return topped.take(np.argsort(topped.position))
+
+
+def some_rows(n_rows: int, most: int) -> Ints:
+    """The ascending numbers of at most so many rows, drawn with a fixed seed."""
+    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False))
 
 
 def _unseen(chunk: Chunk, seen: Floats, count: int) -> Chunk:

@@ -25,7 +25,7 @@ from dmmi.additive.search.state import Search
 from dmmi.additive.search.tall_discounts import discounts_on_all_rows
 from dmmi.additive.tuning import TUNING
 from dmmi.runtime import Rows
-from dmmi.terms import Axes, Layout
+from dmmi.terms import Axes, Layout, number_axes
 
 
 def search_all_rows(found: Search, estimate: Estimate, problem: Problem) -> Estimate:
@@ -114,11 +114,10 @@ class AllRows(Search):
         tables = [candidate.cells.centred(change) for candidate, change in changes]
         return list(map(CellGram, self._rows.sum(_scatter_sums, axes, layouts, tables))) if changes else []
 
-    def _placing(self, terms: Iterable[Iterable[int]]) -> tuple[Axes, list[list[int]]]:
+    def _placing(self, terms: Iterable[Iterable[int]]) -> tuple[Axes, list[tuple[int, ...]]]:
         """Only the axes of these terms, and each term's numbers among them."""
-        numbers: dict[int, int] = {}
-        renumbered = [[numbers.setdefault(axis, len(numbers)) for axis in term] for term in terms]
-        return Axes([self.axes.marginals[number].axis for number in numbers]), renumbered
+        axes, numbers = number_axes([[self.axes.marginals[side].axis for side in term] for term in terms])
+        return Axes(axes), numbers
 
     def prepare(self, candidates: Iterable[Candidate]) -> None:
         candidates = list(candidates)

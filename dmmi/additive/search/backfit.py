@@ -49,7 +49,7 @@ class Backfit(Search):
     def _linearise(self) -> None:
         sample = self.sample
         dof = self.dof
-        self.loss = self.loss.refitted(sample.y, by_row(self.eta), sample.weight, dof, sample.repeats.sum())
+        self.loss = sample.refitted(self.loss, self.eta, dof, sample.repeats.sum())
         gradient, curvature = derivatives(self.loss, sample.y, self.eta)
         sums = dispersion_sums(sample.weight, sample.repeats, gradient, curvature)
         self.dispersion = self.units.dispersion(self.loss, sums, dof)
