@@ -36,7 +36,9 @@ def write_onnx(plan: Plan) -> ModelProto:
         declared = declared or [_column(names[0], TensorProto.STRING, "Only its length is used.")]
         shape = graph.apply("Concat", graph.apply("Shape", Tensor(graph, declared[0].name)), [1], axis=0)
         totals = graph.apply("Expand", plan.intercepts, shape)
-    graph.apply("Identity", _predict(graph, plan, totals), output=result)
+    numbers = [names[j] for j in plan.used_features if takes_numbers(features[j])]
+    prediction = _without_infinite(graph, plan, numbers, _predict(graph, plan, totals))
+    graph.apply("Identity", prediction, output=result)
     dims: list[str | int] = ["rows", len(plan.classes)] if plan.classes else ["rows"]
     output = helper.make_tensor_value_info(result, TensorProto.DOUBLE, dims)
     model = helper.make_model(
@@ -129,6 +131,15 @@ def _predict(graph: Graph, plan: Plan, totals: Tensor) -> Tensor:
     result = _apply_link(graph, plan, value + offset.unsqueeze(-1))
     # ONNX does not say what Min, Max and Softmax make of NaN, and some runtimes give a number.
     return graph.where(graph.apply("IsNaN", offset.unsqueeze(-1) if plan.classes else offset), np.nan, result)
+
+
+def _without_infinite(graph: Graph, plan: Plan, numbers: list[str], prediction: Tensor) -> Tensor:
+    """NaN where one of these inputs or the offset is infinite. `predict` refuses such a row."""
+    for name in numbers if plan.offset_name is None else [*numbers, plan.offset_name]:
+        value = Tensor(graph, name)
+        is_infinite = graph.apply("IsInf", value.unsqueeze(-1) if plan.classes else value)
+        prediction = graph.where(is_infinite, np.nan, prediction)
+    return prediction
 
 
 def _apply_link(graph: Graph, plan: Plan, value: Tensor) -> Tensor:
