@@ -1,16 +1,15 @@
 """`AdditiveRegressor` and `AdditiveClassifier`."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from inspect import cleandoc
 from typing import Any
 
-from dmmi._parameters import check_coverage
 from dmmi._types import Ints
 from dmmi.additive._editing import EditingMixin
 from dmmi.additive._fit import fit_additive
 from dmmi.additive._limits import check_offset, check_size, check_time
 from dmmi.additive._parameters import check_parameters, settings_of
+from dmmi.additive._questions import QuestionsMixin
 from dmmi.additive.model.fitted import AdditiveModel
 from dmmi.data import Accepts
 from dmmi.data.names import term_names
@@ -19,7 +18,6 @@ from dmmi.estimator import Classifier, LinkRegressor
 from dmmi.estimator._base import OffsetEstimator
 from dmmi.exceptions import ConvergenceWarning, LimitWarning, warn
 from dmmi.export import Recipe
-from dmmi.report import EffectsMixin
 
 _SHARED_PARAMETERS = """order : 1, 2 or 3
         The most features in a term.
@@ -78,7 +76,7 @@ def _with_shared_parameters(cls: Any) -> Any:
     return cls
 
 
-class _Additive(EffectsMixin, OffsetEstimator):
+class _Additive(QuestionsMixin, OffsetEstimator):
     """What the regressor and the classifier share."""
 
     _cv_is_optional = True
@@ -140,30 +138,6 @@ class _Additive(EffectsMixin, OffsetEstimator):
         model = self._model
         names = term_names(self._fitted.schema, model.terms)
         return self._apply(model.predict_terms, X, names, "term", self._class_axis)
-
-    def predict_band(self, X: Any, coverage: float = 0.95, *, offset: Any = None) -> tuple[Any, Any]:
-        """A credible band for the mean, or for the probability: how sure the model is of its own prediction.
-
-        Parameters
-        ----------
-        X : array, DataFrame, Dataset or DataArray
-        coverage : float, default=0.95
-        offset : optional
-            As for `predict`.
-
-        Returns
-        -------
-        lower, upper
-            Each labelled and lazy as X is. For two classes they are of the probability of `classes_[1]`, and
-            for more they have a last axis of classes.
-        """
-        model = self._model
-        check_coverage(coverage)
-        if model.edits:
-            raise ValueError(
-                "An edited model has no band for its predictions, since they are no longer the fit's."
-            )
-        return self._apply_bounds(partial(model.band, float(coverage)), X, offset, self._class_axis)
 
 
 @_with_shared_parameters

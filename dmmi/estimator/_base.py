@@ -26,7 +26,7 @@ from dmmi.estimator._withhold import withhold_unused
 from dmmi.exceptions import EmptyModelWarning, warn
 from dmmi.export import ExportMixin
 from dmmi.losses import Loss
-from dmmi.report import ReportMixin
+from dmmi.report import ReviewMixin
 from dmmi.runtime import open_runtime
 from dmmi.store import Cache, Folder, Location, table_digest, write_model
 from dmmi.terms import discrete_knots
@@ -37,7 +37,7 @@ _NOT_IN_CACHE_KEY = ("scheduler", "n_jobs", "verbose", "cache", "cv", "random_st
 _SET_BY_SKLEARN = {"n_features_in_", "feature_names_in_"}
 
 
-class Estimator(ReportMixin, ExportMixin, BaseEstimator, ABC):
+class Estimator(ReviewMixin, ExportMixin, BaseEstimator, ABC):
     """Runs a fit: checks the parameters, reads the table, calls the numerics and adopts their model."""
 
     cv: Any

@@ -7,15 +7,16 @@ are plain records, and `_drawing` draws those.
 from dmmi.report._charts import Validation
 from dmmi.report._distributions import Distributions
 from dmmi.report._index_view import IndexView
-from dmmi.report._mixin import EffectsMixin, ReportMixin
+from dmmi.report._mixin import EffectsMixin
 from dmmi.report._names import index_names
+from dmmi.report._review import ReviewMixin
 from dmmi.report._term_view import TermView
 
 __all__ = [
     "Distributions",
     "EffectsMixin",
     "IndexView",
-    "ReportMixin",
+    "ReviewMixin",
     "TermView",
     "Validation",
     "index_names",
