@@ -11,6 +11,8 @@ from dmmi.report import EffectsMixin
 class QuestionsMixin(EffectsMixin, Estimator):
     """For an estimator of an `AdditiveModel`."""
 
+    _class_axis: Any
+
     def predict_band(self, X: Any, coverage: float = 0.95, *, offset: Any = None) -> tuple[Any, Any]:
         """A credible band for the mean, or for the probability: how sure the model is of its own prediction.
 
