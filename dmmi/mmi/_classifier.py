@@ -30,6 +30,8 @@ class MMIClassifier(SmoothEstimator, Classifier):
     classes_ : array of shape (2,)
     link_ : callable
         From an array of shape (rows, n_indices_) to log odds.
+    held_out_score_ : float or None
+        The share of the log loss explained out of sample. None if no row was held out.
     cv_results_ : dict of arrays
         `n_indices`, `calibrated`, `n_folds`, `mean_test_deviance` and `std_test_deviance` of each candidate
         that was tried. The deviance is twice the log loss.

@@ -80,6 +80,7 @@ class SmoothEstimator(Estimator):
         self.directions_ = model.directions.copy()
         self.n_indices_ = len(self.coef_)
         self.n_iter_ = model.n_iter
+        self.held_out_score_ = model.score and model.score.share_explained
         self.link_ = model.link
         self.cv_results_ = {name: values.copy() for name, values in model.cv_results.items()}
 

@@ -81,6 +81,8 @@ class MMIRegressor(SmoothEstimator, LinkRegressor):
         The names, or positions, of the features in use.
     feature_importances_ : array of shape (n_features_in_,)
         How far the prediction moves when a feature is held at its average, as shares that add up to 1.
+    held_out_score_ : float or None
+        The share of the loss explained out of sample: R² under squared error. None if no row was held out.
     cv_results_ : dict of arrays
         `n_indices`, `calibrated`, `n_folds`, `mean_test_mse` and `std_test_mse` of each candidate that was
         tried. Under other losses the last two end in "deviance".

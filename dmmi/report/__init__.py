@@ -10,11 +10,13 @@ from dmmi.report._index_view import IndexView
 from dmmi.report._mixin import EffectsMixin
 from dmmi.report._names import index_names
 from dmmi.report._review import ReviewMixin
+from dmmi.report._score import FoldScore
 from dmmi.report._term_view import TermView
 
 __all__ = [
     "Distributions",
     "EffectsMixin",
+    "FoldScore",
     "IndexView",
     "ReviewMixin",
     "TermView",

@@ -17,6 +17,7 @@ from dmmi.report._distributions import Distributions, Sample
 from dmmi.report._grids import Grids, steps_for, units_attribute
 from dmmi.report._names import counted, index_names, listing, signed
 from dmmi.report._scale import Scale
+from dmmi.report._score import score_note
 from dmmi.report._view import DIRECTIONS, View
 
 _SHAPLEY_ORDERS = 64
@@ -119,7 +120,7 @@ class IndexView(View):
         return predictions[1:] - predictions[0]
 
     def notes(self) -> dict[str, str]:
-        notes = {}
+        notes = score_note(self.model)
         for feature, effects in self._level_effects.items():
             strongest = sorted(effects.items(), key=lambda item: -abs(item[1]))[:_LEVELS_IN_NOTES]
             texts = [f"{signed(size, 3) if size else 0} for {_level_name(key)}" for key, size in strongest]

@@ -15,6 +15,7 @@ from dmmi.report._charts import Chart, Function, Shape
 from dmmi.report._distributions import Distributions, Histograms, Pair, Sample
 from dmmi.report._grids import Grids, class_coordinate, steps_for, units_attribute
 from dmmi.report._names import counted, is_latitude, listing, number
+from dmmi.report._score import score_note
 from dmmi.report._view import View, features_of
 
 
@@ -69,6 +70,9 @@ class TermView(View):
         labels = self.schema.labels
         features = pd.Series([tuple(labels[j] for j in term) for term in self.parts], index, dtype=object)
         return pd.DataFrame({"features": features, "importance": self.model.term_importances}, index)
+
+    def notes(self) -> dict[str, str]:
+        return score_note(self.model)
 
     def split(self, row: Floats) -> tuple[Any, Floats]:
         return self.model.intercept, self.model.predict_terms(row[np.newaxis])[0]

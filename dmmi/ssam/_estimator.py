@@ -12,7 +12,7 @@ from dmmi.data.table import HeldOut, Table
 from dmmi.estimator import Regressor
 from dmmi.exceptions import ConvergenceWarning, LimitWarning, warn
 from dmmi.export import Recipe
-from dmmi.report import TermView, Validation
+from dmmi.report import FoldScore, TermView, Validation
 from dmmi.ssam._anova.fit import fit_anova
 from dmmi.ssam._model import SSAMModel
 from dmmi.ssam._parameters import accepted_columns, check_parameters, read_settings
@@ -84,6 +84,8 @@ class SSAMRegressor(Regressor):
         The last stage's penalty.
     stage_alphas_ : tuple of float
         Given as `alpha`, it fits the same model again.
+    held_out_score_ : float or None
+        R² out of sample, with each fold at the penalty that the others choose. None if `alpha` was given.
     cv_results_ : dict of arrays
         `stage`, `alpha`, `mean_test_mse` and `std_test_mse`. They are empty if `alpha` was given.
     objective_, dual_gap_, n_iter_
@@ -153,6 +155,10 @@ class SSAMRegressor(Regressor):
             if held_out is not None:
                 clipped = np.clip(held_out.prediction, table.target.low, table.target.high)
                 held_out = replace(held_out, prediction=clipped)
+        if held_out is not None:
+            model = replace(
+                model, score=FoldScore.of(held_out.rows, held_out.prediction, model.loss, table.n_folds)
+            )
         return model, held_out
 
     def _bind(self, model: SSAMModel) -> SSAMModel:
@@ -168,6 +174,7 @@ class SSAMRegressor(Regressor):
         self.stage_alphas_ = report.stage_alphas
         self.alpha_ = report.stage_alphas[-1]
         self.cv_results_ = {name: values.copy() for name, values in report.cv_results.items()}
+        self.held_out_score_ = model.score and model.score.share_explained
         self.objective_ = report.objective
         self.dual_gap_ = report.gap
         self.n_iter_ = report.n_iter

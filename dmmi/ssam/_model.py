@@ -8,6 +8,7 @@ import numpy as np
 from dmmi._records import record
 from dmmi._types import Floats, Ints
 from dmmi.losses import SquaredError
+from dmmi.report import FoldScore
 from dmmi.ssam._fit_report import FitReport
 from dmmi.ssam._shrunk.terms import KernelSum
 from dmmi.terms import TermSum
@@ -24,6 +25,7 @@ class SSAMModel:
     report: FitReport
     bounds: tuple[float, float] | None = None
     """The range to which predictions are clipped."""
+    score: FoldScore | None = None
 
     loss = SquaredError()
     extends = ()

@@ -10,6 +10,7 @@ from dmmi.isotonic._interpolation import Interpolant
 from dmmi.losses import Loss
 from dmmi.mmi._indices import project
 from dmmi.mmi._smooth.spline import Spline
+from dmmi.report import FoldScore
 from dmmi.terms import Term, TermSum
 
 _FARTHEST = 1e100  # keeps an extrapolation finite, so that no index is infinity less infinity
@@ -62,6 +63,7 @@ class SmoothModel:
     converged: bool
     reached_feature_limit: bool
     """Whether the default limit, which the user did not choose, stopped the model from growing."""
+    score: FoldScore | None = None
 
     terms = sums = ()
 

@@ -73,7 +73,11 @@ def fit_smooth(table: Table, settings: Settings) -> tuple[SmoothModel, HeldOut |
         converged=state is None or state.last_gain < TUNING.unfinished,
         reached_feature_limit=settings.max_features is None and len(calibrations) >= TUNING.max_features,
     )
-    return model, held_out(table, [fit.formula for fit in chosen.fits], model.loss) if chosen.fits else None
+    if not chosen.fits:
+        return model, None
+    on_folds = [search.chosen_by_others(fold).fits[fold].formula for fold in range(search.n_folds)]
+    held, score = held_out(table, on_folds, model.loss)
+    return replace(model, score=score), held
 
 
 def _best_start(task: Task, states: list[State]) -> State | None:
@@ -123,12 +127,30 @@ class _Search:
                 previous, last = last, self._try(last, last.n_indices + 1, bends, may_abandon=True)
                 if not last.errors.is_below(previous.errors, by=TUNING.index_gain):
                     break
-                if last.errors.is_clearly_below(best.errors, by=TUNING.index_gain):
+                if self._replaces(last, best):
                     best = last
         if self.settings.calibrate is None and best.n_used:
             straight = self._try(best, best.n_indices, False, may_abandon=True)
-            if straight.errors.is_below(best.errors):
+            if self._replaces(straight, best):
                 best = straight
+        return best
+
+    def _replaces(self, later: Candidate, best: Candidate) -> bool:
+        """A straight candidate need only be as good. One more index must be clearly better, or asked for."""
+        if later.calibrated != best.calibrated:
+            return later.errors.is_below(best.errors)
+        is_wanted = self.settings.n_indices is not None
+        return is_wanted or later.errors.is_clearly_below(best.errors, by=TUNING.index_gain)
+
+    def chosen_by_others(self, fold: int) -> Candidate:
+        """The choice of the other folds, if there are any. At its own choice a fold's error is too low."""
+        best = self.tried[0]
+        for later in self.tried[1:]:
+            n_shared = min(len(later.fits), len(best.fits))
+            if fold < n_shared:
+                pair = [(one, one.errors.first(n_shared)) for one in (later, best)]
+                judged = [replace(one, errors=e.without(fold) if n_shared > 1 else e) for one, e in pair]
+                best = later if self._replaces(*judged) else best
         return best
 
     def _try(

@@ -10,6 +10,7 @@ from dmmi.data.table import Chunk, HeldOut, Table
 from dmmi.losses import Loss
 from dmmi.mmi._smooth.model import Formula
 from dmmi.mmi._smooth.response import Response
+from dmmi.report import FoldScore
 
 _BLOCKS = 251
 _ROUNDING = 1e-5  # of a standard deviance
@@ -37,6 +38,9 @@ class Errors:
 
     def first(self, n_folds: int) -> "Errors":
         return Errors(self.deviances[:n_folds], self.weights[:n_folds])
+
+    def without(self, fold: int) -> "Errors":
+        return Errors(np.delete(self.deviances, fold, axis=0), np.delete(self.weights, fold, axis=0))
 
     def completed(self, other: "Errors") -> "Errors":
         """With the folds that only `other` has, at the ratio that the two have on the shared folds."""
@@ -75,12 +79,12 @@ def _sums(chunk: Chunk, formulas: Sequence[Formula], response: Response, loss: L
     return deviances, weights
 
 
-def held_out(table: Table, formulas: Sequence[Formula], loss: Loss) -> HeldOut:
-    """A sample of the rows that these folds held out, with their predicted means."""
+def held_out(table: Table, formulas: Sequence[Formula], loss: Loss) -> tuple[HeldOut, FoldScore | None]:
+    """A sample of the rows that these folds held out, with their predicted means, and its score."""
     unfitted = [_no_prediction] * (table.n_folds - len(formulas))
     found = table.held_out([*(formula.predict for formula in formulas), *unfitted])
-    offset = 0.0 if found.rows.offset is None else found.rows.offset
-    return HeldOut(found.rows, loss.mean(found.prediction + offset))
+    eta = found.prediction + (0.0 if found.rows.offset is None else found.rows.offset)
+    return HeldOut(found.rows, loss.mean(eta)), FoldScore.of(found.rows, eta, loss, len(formulas))
 
 
 def _no_prediction(X: Floats) -> Floats:

@@ -63,7 +63,8 @@ def fit_anova(table: Table, settings: Settings) -> tuple[SSAMModel, HeldOut | No
         chosen = validated[: _count_useful_stages(validated, table, settings)]
         alphas = [stage.validation.best_alpha for stage in chosen]
         solved = solved[: len(chosen)]
-        held_out = _held_out(run, chosen[-1].best_fits() if chosen else validated[0].empty_fits(), target)
+        fits = [_chosen_by_others(validated, fold, table, settings) for fold in range(table.n_folds)]
+        held_out = _held_out(run, fits, target)
     else:
         validated = []
         solved = []
@@ -139,6 +140,15 @@ def _count_useful_stages(validated: Sequence[ValidatedStage], table: Table, sett
         has_pairs = stage.plans[0].stage == "pairs"
         costs[number] += tuning.term_charge * n_terms + tuning.pairs_charge * has_pairs
     return int(np.argmin(costs)) + 1
+
+
+def _chosen_by_others(
+    validated: Sequence[ValidatedStage], fold: int, table: Table, settings: Settings
+) -> StageFit:
+    """A fold's fit at the stage and the alpha that the other folds' errors choose."""
+    stages = [replace(stage, validation=stage.validation.without(fold)) for stage in validated]
+    count = _count_useful_stages(stages, table, settings)
+    return (stages[count - 1].best_fits() if count else stages[0].empty_fits())[fold]
 
 
 def _in_units(fitted: TermSum, target: Feature) -> TermSum:

@@ -11,18 +11,23 @@ from dmmi.ssam.tuning import Tuning
 class Validation:
     """The folds' held-out errors at the steps that all of their paths reached."""
 
-    def __init__(self, paths: Sequence[Path], tuning: Tuning) -> None:
+    def __init__(self, paths: Sequence[Path], tuning: Tuning, ignored: int | None = None) -> None:
         self.paths = tuple(paths)
+        self.tuning = tuning
         last = min((path.last for path in paths if not path.ended), default=max(p.last for p in paths))
         self.steps = range(min(path.first for path in paths), last + 1)
         self.alphas = [tuning.alpha_ratio**step for step in self.steps]
         self.errors = np.array([[path.at(step).held_out_mse for step in self.steps] for path in paths])
-        self.weights = np.array([path.held_out_weight for path in paths])
+        self.weights = np.array([path.held_out_weight * (fold != ignored) for fold, path in enumerate(paths)])
         self.mean = self.weights @ self.errors / self.weights.sum()
         best = first_best(self.mean, tuning)
         self.best_step, self.best_error = self.steps[best], float(self.mean[best])
         self.best_alpha = self.alphas[best] if best else None
         """None where the model with no columns is best."""
+
+    def without(self, fold: int) -> "Validation":
+        """The choice of the other folds, if there are any. At its own choice a fold's error is too low."""
+        return Validation(self.paths, self.tuning, fold) if len(self.paths) > 1 else self
 
 
 def validate(

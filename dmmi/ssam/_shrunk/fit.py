@@ -53,7 +53,8 @@ def fit_shrunk(table: Table, settings: Settings) -> tuple[SSAMModel, HeldOut | N
         validation = _cross_validate(table, rows, basis, settings)
         alpha = validation.best_alpha
         validations = [validation]
-        on_folds = [_kernel_sum(path.at(validation.best_step), basis, target) for path in validation.paths]
+        fits = [path.at(validation.without(fold).best_step) for fold, path in enumerate(validation.paths)]
+        on_folds = [_kernel_sum(fit, basis, target) for fit in fits]
         held_out = table.held_out([fitted.total for fitted in on_folds])
 
     start = None if alpha is None else _start_from_a_sample(table, basis, target, settings, alpha)
