@@ -6,15 +6,17 @@
 | Describe their columns | `_columns`, `_labels`, `_describe`, `_schema`, `_mistakes` |
 | Merge the copies of a row | `_repeats`, `_copies`, `_merge` |
 | Fold the rows | `_folds` |
-| Encode them, for a fit or for a fitted model | `_read`, `_spill`, `table`, `_encode`, `_ranges` |
+| Encode them, for a fit or for a fitted model | `_read`, `_spill`, `table`, `_encode`, `_beside`, `_ranges` |
 | Find the level of a raw or rounded number | `_level_ranges` |
 | Label the results | `_results`, `names` |
 """
 
-from dmmi.data._containers import chunk_rows
+from dmmi.data._beside import WideChunk, WideRows
+from dmmi.data._columns import Reading
+from dmmi.data._containers import as_matrix, chunk_rows, select_columns
 from dmmi.data._describe import Moments
 from dmmi.data._encode import ScoredRows, encode_values
-from dmmi.data._labels import listing
+from dmmi.data._labels import listing, merge_orders
 from dmmi.data._level_ranges import UNSEEN, LevelRanges, NumberLevels
 from dmmi.data._mistakes import warn_of_mistakes, why_empty
 from dmmi.data._ranges import Ranges, number_levels
@@ -29,16 +31,22 @@ __all__ = [
     "Moments",
     "NumberLevels",
     "Ranges",
+    "Reading",
     "Schema",
     "ScoredRows",
+    "WideChunk",
+    "WideRows",
     "Withheld",
     "apply_to_rows",
     "as_classes",
+    "as_matrix",
     "chunk_rows",
     "encode_values",
     "listing",
+    "merge_orders",
     "number_levels",
     "read_table",
+    "select_columns",
     "warn_of_mistakes",
     "why_empty",
 ]

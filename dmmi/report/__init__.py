@@ -12,6 +12,7 @@ from dmmi.report._names import index_names
 from dmmi.report._review import ReviewMixin
 from dmmi.report._score import FoldScore
 from dmmi.report._term_view import TermView
+from dmmi.report._validate.result import ValidationReport
 
 __all__ = [
     "Distributions",
@@ -21,5 +22,6 @@ __all__ = [
     "ReviewMixin",
     "TermView",
     "Validation",
+    "ValidationReport",
     "index_names",
 ]

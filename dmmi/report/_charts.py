@@ -13,6 +13,9 @@ from dmmi.report._scale import Scale
 
 Function = Callable[[Floats], Floats]
 
+APART = ("(unseen)", "(missing)")
+"""The labels of the groups that come after a column's values."""
+
 _LARGEST_EXPONENT = 200.0
 
 
@@ -200,4 +203,37 @@ class Validation:
         return float(self.error[fits].min()) if fits.any() else None
 
 
-Chart = Shape | Importances | Loadings | Breakdown | Constant | Check | Validation
+@dataclass(frozen=True)
+class Series:
+    """A value for each group. With a band it was observed, and is drawn as dots."""
+
+    name: str
+    values: Floats
+    colour: int
+    low: Floats | None = None
+    high: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A few series over the same groups of rows."""
+
+    labels: list[str]
+    x_name: str
+    y_name: str
+    series: list[Series]
+    weight: Floats | None
+    is_ordered: bool
+
+
+@dataclass(frozen=True)
+class Bars:
+    labels: list[str]
+    values: dict[str, Floats]
+    """By a label for the legend."""
+    name: str
+    noun: str
+    limits: Sequence[float] = ()
+
+
+Chart = Shape | Importances | Loadings | Breakdown | Constant | Check | Validation | Comparison | Bars

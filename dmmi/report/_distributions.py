@@ -18,7 +18,7 @@ _BINS = 32
 _CELLS = 20
 _FEW_VALUES = 12
 _MAX_PAIRS = 100
-_SAMPLE_ROWS = 20_000
+SAMPLE_ROWS = 20_000
 _SAMPLE_VALUES = 4_000_000
 # A feature gets a log axis if its rows fill less than this share of a linear one, and twice as much of that.
 _CRAMPED = 0.25
@@ -149,7 +149,7 @@ class Sample:
     def of(table: Table, features: list[int]) -> "Sample":
         if not features:
             return Sample({}, np.empty(0))
-        rows = table.sample(min(_SAMPLE_ROWS, max(1000, _SAMPLE_VALUES // len(features))), features)
+        rows = table.sample(min(SAMPLE_ROWS, max(1000, _SAMPLE_VALUES // len(features))), features)
         return Sample(dict(zip(features, rows.X.T, strict=True)), rows.weight / rows.weight.sum())
 
     def feature_histograms(

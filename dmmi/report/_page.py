@@ -19,14 +19,31 @@ from dmmi.report._drawing.figure import draw, height_for, new_layout
 from dmmi.report._drawing.shapes import has_small_multiples
 from dmmi.report._names import number, percent, shorten
 from dmmi.report._summary import Cells, summary_cells
+from dmmi.report._validate.charts import Charts
+from dmmi.report._validate.result import ValidationReport
 from dmmi.report._view import View
 
 # Small enough that the figures' text can still be read when a phone shrinks them.
 _FIGURE_INCHES = (4.8, 3.3)
 _SETTING_WIDTH = 2000
+_DRIFT_FIGURES = 9
 _MINOR_GUIDE = (
     "Each of these is too weak to stay in the model by itself. Together they have evidence, so they stay, "
     "shrunk towards zero, and are part of every prediction. Any one of them may have no real effect."
+)
+_SCORES_GUIDE = (
+    "Loss is the {loss}. Explained is the share by which it is below that of the best constant for all "
+    "these rows. Gini measures the ranking alone, and is 0 for a random one. Actual and expected are the "
+    "{quantity}, and ratio is the first over the second."
+)
+_GROUPS_GUIDE = (
+    "Dots are what happened, with 95% bands, and dashes what was expected. By chance, about one band in 20 "
+    "misses its dash. Grey bars show the {weight}."
+)
+_DRIFT_GUIDE = (
+    "The population stability index (psi) compares a feature with the training rows. By custom, under 0.1 "
+    "is stable and over 0.25 a large change. Shift is the change in the mean, in standard deviations. "
+    "Outside is the share beyond the training range, or in new levels."
 )
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _STYLE = """
@@ -44,7 +61,8 @@ th, td { padding: 0.2rem 0.6rem; text-align: right; white-space: nowrap; border-
 td:first-child { white-space: normal; min-width: 7rem; }
 .figures { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(26rem, 100%), 1fr));
            gap: 1.5rem; align-items: start; margin-top: 1.2rem; }
-figure { margin: 0; break-inside: avoid; }
+.notes { white-space: pre-line; }
+figure { margin: 0; min-width: 0; break-inside: avoid; }
 svg { display: block; width: 100%; height: auto; }
 .aside, summary { color: #57606a; font-size: 0.9rem; margin: 0.2rem 0; }
 @media (max-width: 34rem) {
@@ -55,8 +73,15 @@ svg { display: block; width: 100%; height: auto; }
 """
 
 
-def as_page(view: View, estimator: str, settings: Mapping[str, Any], validation: Validation | None) -> str:
-    title = f"{estimator} of {view.target.name}"
+def as_page(
+    view: View,
+    title: str,
+    settings: Mapping[str, Any],
+    validation: Validation | None,
+    report: ValidationReport | None,
+    notes: str | None,
+) -> str:
+    """`validation` is the fit's own cross-validation, and `report` that on the user's rows."""
     validations = []
     if validation is not None and not validation.is_empty:
         validations.append(validation)
@@ -64,8 +89,11 @@ def as_page(view: View, estimator: str, settings: Mapping[str, Any], validation:
     head += f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
     head += f"{_tag('title', title)}<style>{_STYLE}</style>"
     body = [_tag("h1", title), _tag("p", view.headline), _definitions(_facts(view, *validations))]
+    if notes:
+        body.insert(1, f'<p class="notes">{escape(notes)}</p>')
     with style.context(["default", {"svg.fonttype": "none", "svg.hashsalt": "dmmi"}]):
         body += _model_sections(view, validations) if view.parts else []
+        body += _validation_sections(report) if report else []
     texts = {name: shorten(repr(value), _SETTING_WIDTH) for name, value in settings.items()}
     body += [_tag("h2", "Settings"), _definitions(texts), _aside(f"Written by dmmi {__version__}.")]
     return (
@@ -142,6 +170,55 @@ def _level_table(shape: Shape) -> str:
                 columns[label + end] = shape.quantity.shown(ends[:, place])
     table = pd.DataFrame(columns, pd.Index([scale.text(level) for level in levels], name="level"))
     return f"<details><summary>All levels as a table</summary>{_table(Cells.of(table))}</details>"
+
+
+def _validation_sections(report: ValidationReport) -> Iterator[str]:
+    wording = report._wording
+    charts = Charts(wording)
+    overview = report._overview(charts)
+    yield _tag("h2", "Validation")
+    yield _frame(report.scores.loc[:, ~report.scores.columns.str.startswith("against_")])
+    yield _aside(_SCORES_GUIDE.format(**vars(wording)))
+    if report.double_lift is not None:
+        rival = report.scores.filter(like="against_").rename(
+            columns=lambda name: name.removeprefix("against_")
+        )
+        yield from (_tag("h3", "The predictions that it is compared against"), _frame(rival))
+    yield _aside(_GROUPS_GUIDE.format(**vars(wording)))
+    tables = {"lift": report.lift, "double_lift": report.double_lift}
+    yield _figures(
+        [
+            _figure(kind.replace("_", " ").capitalize(), chart, tables.get(kind))
+            for kind, chart in overview.items()
+            if kind != "drift"
+        ]
+    )
+    table = report.actual_expected
+    if not table.empty:
+        yield _tag("h2", "Actual against expected")
+        names = report._features
+        yield _figures(
+            [_figure(n, charts.actual_expected(table, n), table.xs(n, level="feature")) for n in names]
+        )
+    if "drift" in overview:
+        yield from (_tag("h2", "Drift from training"), _frame(report.drift), _aside(_DRIFT_GUIDE))
+        shares = report.drift_groups
+        moved = report.drift.query("psi > psi_by_chance").index[:_DRIFT_FIGURES]
+        figures = [_figure(name, charts.shares(shares, name), shares.xs(name)) for name in moved]
+        yield _figures([_figure("All features", overview["drift"]), *figures])
+
+
+def _figure(name: str, chart: Chart, table: pd.DataFrame | None = None) -> str:
+    details = "" if table is None else f"<details><summary>As a table</summary>{_frame(table)}</details>"
+    return f"<figure><figcaption>{_tag('h3', name)}</figcaption>{_svg(chart, name)}{details}</figure>"
+
+
+def _frame(table: pd.DataFrame) -> str:
+    labels = [", ".join(map(str, key if isinstance(key, tuple) else [key])) for key in table.index]
+    index = pd.Index(labels, name=", ".join(map(str, table.index.names)))
+    return _table(
+        Cells.of(table.astype(float).set_axis(index).rename(columns=lambda name: name.replace("_", " ")))
+    )
 
 
 def _svg(chart: Chart, label: str) -> str:

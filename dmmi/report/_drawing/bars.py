@@ -50,7 +50,7 @@ def draw_importances(ax: Axes, chart: Importances) -> None:
         name = counted(chart.n_minor, f"minor {chart.noun}")
         ax.legend([bars[n_major]], [name], fontsize="small", frameon=False, handlelength=1, **place)
     ax.xaxis.set_major_locator(SpacedTicks())
-    ax.set_xlabel("importance" + _left_out(len(labels), len(chart.parts), chart.noun))
+    ax.set_xlabel("importance" + left_out(len(labels), len(chart.parts), chart.noun))
 
 
 def draw_loadings(ax: Axes, chart: Loadings) -> None:
@@ -63,7 +63,7 @@ def draw_loadings(ax: Axes, chart: Loadings) -> None:
     shown = zip(chart.features[:count], chart.directions, strict=False)
     label_rows(ax, [shorten(name, room.label - 2) + _ARROWS[direction] for name, direction in shown])
     ax.xaxis.set_major_locator(SpacedTicks())
-    ax.set_xlabel("loading" + _left_out(count, len(chart.features), "feature"))
+    ax.set_xlabel("loading" + left_out(count, len(chart.features), "feature"))
     add_legend(ax, ax.containers, list(chart.by_index))
 
 
@@ -119,5 +119,5 @@ def _describe(part: dict[str, str], width: int) -> str:
     return f"{join_names(names, left)} = {values}"
 
 
-def _left_out(shown: int, count: int, noun: str) -> str:
+def left_out(shown: int, count: int, noun: str) -> str:
     return f"\n({shown} of {counted(count, noun)})" if shown < count else ""

@@ -14,7 +14,8 @@ def draw_check(ax: Axes, chart: Check) -> None:
     if chart.rows is not None:
         ax.scatter(chart.rows.x, chart.rows.y, **DOTS).set(color=colour_of(0), alpha=0.4)
     for place, points in enumerate(chart.groups.values()):
-        lines += ax.plot(points.x, points.y, "o-", color=colour_of(place), markersize=4, linewidth=0.8)
+        line, width = ("o-", 0.8) if points.are_groups else ("-", 1.5)
+        lines += ax.plot(points.x, points.y, line, color=colour_of(place), markersize=4, linewidth=width)
         if points.low is not None and points.high is not None:
             ax.vlines(points.x, points.low, points.high, color=colour_of(place), linewidth=1)
     ax.xaxis.set_major_locator(SpacedTicks())

@@ -9,10 +9,22 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from dmmi.report._charts import Breakdown, Chart, Check, Constant, Importances, Loadings, Shape, Validation
+from dmmi.report._charts import (
+    Bars,
+    Breakdown,
+    Chart,
+    Check,
+    Comparison,
+    Constant,
+    Importances,
+    Loadings,
+    Shape,
+    Validation,
+)
 from dmmi.report._drawing import bars
 from dmmi.report._drawing.axis import ValueRange
 from dmmi.report._drawing.checks import draw_check
+from dmmi.report._drawing.groups import draw_bars, draw_comparison
 from dmmi.report._drawing.shapes import draw_shape, has_small_multiples
 from dmmi.report._drawing.style import PLAIN
 from dmmi.report._drawing.validation import draw_validation
@@ -26,6 +38,8 @@ _DRAW: dict[type, Callable[[Axes, Any], ValueRange | None]] = {
     Constant: bars.draw_constant,
     Check: draw_check,
     Validation: draw_validation,
+    Comparison: draw_comparison,
+    Bars: draw_bars,
 }
 _MAX_BARS = 50
 _PANEL_INCHES = (4.5, 3.2)
@@ -48,7 +62,7 @@ def height_for(chart: Chart, least: float) -> float:
         case Shape(scales):
             rows = max(len(scale.centres) + 1 if scale.has_levels else 0 for scale in scales[:2])
             rows *= max(1, 0.4 * len(chart.classes)) if len(scales) == 1 else 1.6
-        case Importances(parts) | Loadings(parts):
+        case Importances(parts) | Loadings(parts) | Bars(parts):
             rows = len(parts)
         case Breakdown(parts):
             rows = len(parts) + 4
