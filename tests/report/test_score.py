@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from sklearn.metrics import d2_tweedie_score, r2_score
-from sklearn.model_selection import KFold
 
 import dmmi
 from dmmi.mmi._smooth import search
@@ -29,12 +28,13 @@ def spy_on(monkeypatch, module, name):
 def test_a_heavy_row_does_not_choose_the_penalty_at_which_it_is_scored(basis, monkeypatch, tmp_path):
     fits = spy_on(monkeypatch, lasso, f"fit_{basis}")
     X, y = rows(0)
-    weight = np.r_[300.0, np.ones(len(y) - 1)]
+    weight = np.r_[30_000.0, np.ones(len(y) - 1)]
     X[0], y[0] = [0.9, 0, 0], 0.9  # half its mean, which a penalty that is far too large predicts exactly
-    model = dmmi.SSAMRegressor(basis, order=1, cv=KFold(4), n_jobs=1).fit(X, y, weight)
+    splits = [(np.arange(40, 80), test) for test in np.arange(40).reshape(2, 20)]
+    model = dmmi.SSAMRegressor(basis, order=1, cv=splits, n_jobs=1).fit(X, y, weight)
     prediction = fits[0][1].prediction
     assert prediction[0] > 1.2
-    assert model.held_out_score_ == pytest.approx(r2_score(y, prediction, sample_weight=weight))
+    assert model.held_out_score_ == pytest.approx(r2_score(y[:40], prediction, sample_weight=weight[:40]))
     assert f"(cross-validation); {model.held_out_score_:.1%} explained" in str(model)
     model.save(tmp_path / "model")
     assert dmmi.load(tmp_path / "model").held_out_score_ == model.held_out_score_

@@ -18,7 +18,10 @@ class Validation:
         self.steps = range(min(path.first for path in paths), last + 1)
         self.alphas = [tuning.alpha_ratio**step for step in self.steps]
         self.errors = np.array([[path.at(step).held_out_mse for step in self.steps] for path in paths])
-        self.weights = np.array([path.held_out_weight * (fold != ignored) for fold, path in enumerate(paths)])
+        self.weights = np.array([path.held_out_weight for path in paths])
+        if ignored is not None:  # the others stand for as many rows, however much of the weight it held
+            others = self.weights * (np.arange(len(paths)) != ignored)
+            self.weights = others * (self.weights.sum() / others.sum())
         self.mean = self.weights @ self.errors / self.weights.sum()
         best = first_best(self.mean, tuning)
         self.best_step, self.best_error = self.steps[best], float(self.mean[best])
