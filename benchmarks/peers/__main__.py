@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.calibration import CELLS, Cell
-from benchmarks.peers import _mgcv, _mgcv_calibration, measure, measure_on_tall_table
+from benchmarks.peers import _mgcv, _mgcv_calibration, _mgcv_questions, measure, measure_on_tall_table
 from benchmarks.peers._record import RECORD, Key, add_to_record, read_record
 from benchmarks.tables.curves import SCENARIOS, Scenario
+from benchmarks.tables.questions import REAL_TABLES, RealTable
 from benchmarks.tables.suites import SUITES, Suite
 from benchmarks.tables.tall import HEIGHTS
 
@@ -36,6 +37,10 @@ def _on_cell(cell: Cell) -> dict[str, Any]:
     return _mgcv_calibration.figures(cell) | {"version": f"mgcv {_mgcv.version()}"}
 
 
+def _on_questions(table: RealTable, data: Path) -> dict[str, Any]:
+    return {"answers": _mgcv_questions.answers(table, data), "version": f"mgcv {_mgcv.version()}"}
+
+
 def _turn(key: Key) -> int:
     """First the quick peers, then the lasso, EBM on small tables, the tall table, and EBM on large ones."""
     suite, table, peer = key
@@ -57,6 +62,10 @@ def _jobs(data: Path) -> dict[Key, Callable[[], dict[str, Any]]]:
         ("calibration", name, "mgcv"): partial(_on_cell, cell)
         for name, cell in CELLS.items()
         if _mgcv_calibration.can_fit(cell)
+    }
+    jobs |= {
+        ("questions", name, "mgcv"): partial(_on_questions, table, data)
+        for name, table in REAL_TABLES.items()
     }
     jobs |= {("tall", str(n_rows), "XGBoost"): partial(measure_on_tall_table, n_rows) for n_rows in HEIGHTS}
     return {key: jobs[key] for key in sorted(jobs, key=_turn)}

@@ -31,8 +31,11 @@ from dmmi.data._inputs import fitted_columns
 from dmmi.data._labels import label_index, plain
 from dmmi.data._ranges import Ranges
 from dmmi.data._schema import Schema
+from dmmi.data.names import distinct
 
 if TYPE_CHECKING:
+    import xarray as xr
+
     from dmmi.data._grids import Field, Variables
 
 # The labels along each axis of one row's result, by the axis's name.
@@ -79,6 +82,35 @@ def apply_to_rows(
     new_axes = list(range(1, meta.ndim))
     chunks = (X.chunks[0], *((size,) for size in apply.shape))
     return X.map_blocks(call, chunks=chunks, drop_axis=1, new_axis=new_axes or None, name=_name(), meta=meta)
+
+
+def on_rows(values: Any, X: Any, axes: Axes) -> "xr.DataArray":
+    """What `apply_to_rows` gave for X, as a DataArray. A table's rows lie along "row", with any index."""
+    import xarray as xr
+
+    if is_xarray(values):
+        return values
+    if np.isnan(values.shape[0]):  # xarray needs the length
+        values = _with_lengths(values, as_matrix(X))
+    (dim,) = distinct(["row"], taken=list(axes))
+    coords: dict[str, Any] = {name: _coordinate(labels) for name, labels in axes.items()}
+    if isinstance(X, pd.DataFrame):
+        coords[dim] = (dim, X.index.to_flat_index().rename(dim))
+    return xr.DataArray(values, coords, [dim, *axes], name="values")
+
+
+def _with_lengths(values: Any, X: Any) -> Any:
+    """Counting X's rows is cheaper than computing the values, and serves if they have its partitions."""
+    import dask.array
+
+    lengths = np.diff(open_partitions({"X": X}, compute_now)["X"].starts).tolist()
+    if len(lengths) != values.numblocks[0]:
+        return values.compute_chunk_sizes()
+    return dask.array.Array(values.dask, values.name, (tuple(lengths), *values.chunks[1:]), meta=values._meta)
+
+
+def _coordinate(labels: Sequence[Any]) -> np.ndarray:
+    return label_index(labels).infer_objects().to_numpy()
 
 
 def as_classes(codes: Any, classes: np.ndarray) -> Any:
@@ -135,8 +167,8 @@ def _apply_to_grid(apply: RowFunction, X: Any, offset: Any, axes: Axes, units: s
 
     schema = apply.encoder.schema
     features = fitted_features(X, schema)
-    apply = replace(apply, encoder=replace(apply.encoder, masking=_masking(features, schema)))
-    dims = _result_dims(X, features, schema.sample_dims)
+    apply = replace(apply, encoder=replace(apply.encoder, masking=masking_features(features, schema)))
+    dims = result_dims(X, features, schema.sample_dims)
     offsets = [] if offset is None else [grid_offset(X, offset, dims)]
     dims = [dim for one in offsets for dim in one.dims if dim not in dims] + dims
     fields = features.fields(dims) + [as_field(one, dims) for one in offsets]
@@ -155,13 +187,13 @@ def _apply_to_grid(apply: RowFunction, X: Any, offset: Any, axes: Axes, units: s
         while dim in dims or dim in coords.variables:
             dim += "_"
         dims.append(dim)
-        coords = coords.assign_coords({dim: (dim, label_index(labels).infer_objects().to_numpy())})
+        coords = coords.assign_coords({dim: (dim, _coordinate(labels))})
     attrs = {} if units is None else {"units": units}
     result = xr.DataArray(values, coords.coords, dims, name=schema.target.label, attrs=attrs)
     return result.transpose(*dims)  # for coordinates of several dimensions
 
 
-def _masking(features: "Variables", schema: Schema) -> Sequence[int]:
+def masking_features(features: "Variables", schema: Schema) -> Sequence[int]:
     """The features that are all missing in a masked cell.
 
     Coordinates have values there. So has a variable that broadcasts, such as one of time alone. A model
@@ -173,7 +205,7 @@ def _masking(features: "Variables", schema: Schema) -> Sequence[int]:
     return [j for j in schema.maskable if features.variables[j].ndim == most]
 
 
-def _result_dims(X: Any, features: "Variables", sample_dims: Sequence[Any]) -> list[Hashable]:
+def result_dims(X: Any, features: "Variables", sample_dims: Sequence[Any]) -> list[Hashable]:
     """The features' new dimensions, then those of the training y, in its order."""
     known = {plain(dim): dim for dim in X.dims if dim != features.feature_dim}
     new = [dim for dim in features.dims if plain(dim) not in sample_dims]

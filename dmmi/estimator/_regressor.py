@@ -5,10 +5,11 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from dmmi._parameters import check_coverage
+from dmmi._parameters import check_coverage, is_number, refuse
 from dmmi._types import Floats
 from dmmi.data import Schema, warn_of_mistakes
 from dmmi.data.table import HeldOut, Table
@@ -84,6 +85,22 @@ class Regressor(RegressorMixin, Estimator):
         """
         return self._predict_interval(X, coverage, None)
 
+    def predict_quantiles(self, X: Any, quantiles: Any) -> Any:
+        """Predict quantiles of each row's y, from the distribution behind `predict_interval`.
+
+        Parameters
+        ----------
+        X : array, DataFrame, Dataset or DataArray
+        quantiles : list of floats
+            Each between 0 and 1.
+
+        Returns
+        -------
+        array or DataArray
+            As from `predict`, with a last axis `quantile`. A row's quantiles never cross.
+        """
+        return self._predict_quantiles(X, quantiles, None)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² on any input that `fit` takes. Lazy input is summed by chunk, and masked cells are left out."""
         return r_squared(self._scored_rows(X, y, sample_weight, None), partial(_mean, self._model))
@@ -93,17 +110,31 @@ class Regressor(RegressorMixin, Estimator):
 
     def _predict_interval(self, X: Any, coverage: float, offset: Any) -> tuple[Any, Any]:
         model = self._model
+        check_coverage(coverage)
+        bounds = partial(_bounds, model, self._intervals().at(float(coverage)))
+        return self._apply_bounds(bounds, X, offset)
+
+    def _predict_quantiles(self, X: Any, quantiles: Any, offset: Any) -> Any:
+        model = self._model
+        shares = np.atleast_1d(np.asarray(quantiles, dtype=object)).tolist()
+        if not (shares and all(is_number(share) and 0 < share < 1 for share in shares)):
+            raise refuse("quantiles", quantiles, "a list of numbers between 0 and 1, such as [0.1, 0.5, 0.9]")
+        if getattr(model, "edits", ()):
+            raise ValueError("An edited model has no quantiles, since its residuals are not the fit's.")
+        shares = [float(share) for share in shares]
+        function = partial(_bounds, model, self._intervals().quantiles(shares))
+        return self._apply_with_offset(function, X, offset, shares, "quantile")
+
+    def _intervals(self) -> Intervals:
         intervals = self._fitted.intervals
         assert intervals is not None
-        check_coverage(coverage)
-        bounds = partial(_bounds, model, intervals.at(float(coverage)))
         if not intervals.held_out:
             warn(
                 "This fit held out no rows, so its intervals come from training residuals and may be too "
                 "narrow. Let the estimator cross-validate, as it does with its default parameters.",
                 IntervalWarning,
             )
-        return self._apply_bounds(bounds, X, offset)
+        return intervals
 
 
 class LinkRegressor(OffsetEstimator, Regressor):
@@ -162,6 +193,14 @@ class LinkRegressor(OffsetEstimator, Regressor):
             Each labelled and lazy as the result of `predict` is.
         """
         return self._predict_interval(X, coverage, offset)
+
+    def predict_quantiles(self, X: Any, quantiles: Any, *, offset: Any = None) -> Any:
+        """Predict quantiles of each row's y, from the distribution behind `predict_interval`.
+
+        `quantiles` is a list of numbers between 0 and 1. The result is as from `predict`, with a last axis
+        `quantile`. A row's quantiles never cross, and lie within the support of the loss.
+        """
+        return self._predict_quantiles(X, quantiles, offset)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """R² for squared error and Huber's loss, and else the share of deviance or pinball loss explained.

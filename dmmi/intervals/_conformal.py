@@ -41,14 +41,28 @@ class Intervals:
 
     def at(self, coverage: float) -> Callable[[Floats, Floats, Floats | None], Floats]:
         """A function from X, its predictions and its offset to both ends, as (rows, 2)."""
+        return partial(self._bounds, self._score(coverage, f"coverage={coverage}"))
+
+    def quantiles(self, shares: Sequence[float]) -> Callable[[Floats, Floats, Floats | None], Floats]:
+        """The same for the quantiles of a new y, as (rows, shares)."""
+        # A quantile is one end of an interval, and needs as many rows as that does.
+        scores = [self._score(abs(2 * share - 1), f"The quantile {share}") for share in shares]
+        return partial(self._quantiles, np.array(shares), np.array(scores))
+
+    def _score(self, coverage: float, request: str) -> float:
         place = int(np.searchsorted(self.coverages, coverage - 1e-12))
         if place == len(self.scores):
             most = math.floor(self.coverages[-1] * 1e5) / 1e5
             raise ValueError(
-                f"coverage={coverage} needs more rows: the {self.n_rows:,} residuals of this fit "
+                f"{request} needs more rows: the {self.n_rows:,} residuals of this fit "
                 f"support a coverage of at most {most}."
             )
-        return partial(self._bounds, float(self.scores[place]))
+        return float(self.scores[place])
+
+    def _quantiles(
+        self, shares: Floats, scores: Floats, X: Floats, prediction: Floats, offset: Floats | None = None
+    ) -> Floats:
+        return self.family.quantiles(_columns(X, prediction, offset), shares, scores)
 
     def _bounds(self, score: float, X: Floats, prediction: Floats, offset: Floats | None = None) -> Floats:
         return np.column_stack(self.family.bounds(_columns(X, prediction, offset), score))

@@ -19,6 +19,10 @@ class Symmetric:
         half_width = score * self.noise.scale(columns)
         return prediction - half_width, prediction + half_width
 
+    def quantiles(self, columns: Floats, shares: Floats, scores: Floats) -> Floats:
+        """(rows, shares). `scores` are those of the intervals that end at these shares."""
+        return columns[:, -1:] + np.outer(self.noise.scale(columns), np.sign(shares - 0.5) * scores)
+
 
 @record("intervals.central")
 class Central:
@@ -38,6 +42,10 @@ class Central:
         lower_tail = np.minimum(misses - (1 - high.up_to), 1 - high.below)
         upper_tail = np.minimum(misses - low.below, low.up_to)
         return quantile(lower_tail.clip(half, 0.5)).value, quantile(1 - upper_tail.clip(half, 0.5)).value
+
+    def quantiles(self, columns: Floats, shares: Floats, scores: Floats) -> Floats:
+        quantile = self.distribution.given(columns)
+        return np.column_stack([quantile(np.full(len(columns), share)).value for share in shares])
 
     def scores(self, columns: Floats, y: Quantile) -> Floats:
         """The least score at which each row's interval holds its y."""

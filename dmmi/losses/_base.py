@@ -53,6 +53,10 @@ class Loss(ABC):
         """The inverse of the link. For two classes, the probability of the second."""
 
     @abstractmethod
+    def mean_derivative(self, eta: Floats) -> Floats:
+        """(rows, means, outputs): how each of a row's means moves with `eta`, whatever the `bounds`."""
+
+    @abstractmethod
     def deviance(self, y: Floats, eta: Floats) -> Floats:
         """Twice the loss that is minimised."""
 
@@ -83,6 +87,10 @@ class Loss(ABC):
         `covariance` is (rows, outputs, outputs).
         """
         return self.mean(eta[:, None] + sides * np.sqrt(covariance[:, 0]))
+
+    def moved(self, mean: Floats, change: Floats) -> Floats:
+        """`mean + change` to first order, but within the support: an end of an average's band."""
+        return np.clip(mean + change, *(self.bounds or (-np.inf, np.inf)))
 
     def over_groups(
         self, y: Floats, eta: Floats, weight: Floats, offset: Floats, variance: float

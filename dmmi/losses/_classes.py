@@ -21,6 +21,10 @@ class _LogLoss(Loss):
     def error(self, y: Floats, eta: Floats) -> Floats:
         return self.deviance(y, eta) / 2
 
+    def moved(self, mean: Floats, change: Floats) -> Floats:
+        mean = mean.clip(1e-300, 1 - 1e-16)
+        return expit(logit(mean) + change / (mean * (1 - mean)))
+
 
 def _log_shares(y: Floats, weight: Floats, n_classes: int) -> Floats:
     return np.log(np.maximum(np.bincount(y.astype(np.intp), weight, n_classes) / weight.sum(), 1e-12))
@@ -33,6 +37,9 @@ class Logistic(_LogLoss):
 
     def mean(self, eta: Floats) -> Floats:
         return expit(eta)
+
+    def mean_derivative(self, eta: Floats) -> Floats:
+        return (expit(eta) * expit(-eta))[:, None, None]
 
     def deviance(self, y: Floats, eta: Floats) -> Floats:
         return 2 * (np.maximum(eta, 0) - y * eta + np.log1p(np.exp(-np.abs(eta))))
@@ -80,6 +87,10 @@ class Softmax(_LogLoss):
 
     def mean(self, eta: Floats) -> Floats:
         return softmax(eta, axis=1)
+
+    def mean_derivative(self, eta: Floats) -> Floats:
+        probability = self.mean(eta)
+        return probability[:, :, None] * (np.eye(self.n_classes) - probability[:, None])
 
     def deviance(self, y: Floats, eta: Floats) -> Floats:
         return -2 * log_softmax(eta, axis=1)[np.arange(len(y)), y.astype(np.intp)]

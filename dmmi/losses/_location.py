@@ -23,6 +23,9 @@ class _Location(Loss):
     def mean(self, eta: Floats) -> Floats:
         return eta
 
+    def mean_derivative(self, eta: Floats) -> Floats:
+        return np.ones((len(eta), 1, 1))
+
 
 def robust_spread(residual: Floats, weight: Floats) -> float:
     """A standard deviation that outliers do not move, and that is positive unless all rows fit exactly."""

@@ -28,6 +28,12 @@ class _LogLink(Loss):
     def mean(self, eta: Floats) -> Floats:
         return np.exp(np.clip(eta, -_LARGEST_ETA, _LARGEST_ETA))
 
+    def mean_derivative(self, eta: Floats) -> Floats:
+        return self.mean(eta)[:, None, None]
+
+    def moved(self, mean: Floats, change: Floats) -> Floats:
+        return mean * self.mean(change / mean)
+
     def start(self, y: Floats, weight: Floats, offset: Floats | float = 0.0) -> Floats:
         top = np.max(offset)
         return np.log([max(float(weight @ y), 1e-300) / np.sum(weight * np.exp(offset - top))]) - top

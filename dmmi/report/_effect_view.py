@@ -7,7 +7,6 @@ from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from dmmi._types import Floats, Ints
 from dmmi.data.names import term_names
@@ -15,7 +14,7 @@ from dmmi.data.table import Table
 from dmmi.report._charts import Band, Shape
 from dmmi.report._cycles import over_one_period, unwrap
 from dmmi.report._distributions import Distributions, Histograms, Sample
-from dmmi.report._names import number
+from dmmi.report._names import number, shorten
 from dmmi.report._scale import Scale
 from dmmi.report._term_view import TermModel, TermView, leading_pairs
 from dmmi.report._view import DIRECTIONS, features_of
@@ -24,6 +23,7 @@ from dmmi.terms import Axis, Term, TermSum
 # A move against a curve's direction that is within this share of its range does not count.
 _WIGGLE = 0.05
 _TAIL = 0.005
+_REFERENCE_WIDTH = 40
 _LINE_POINTS = 5  # on its ends alone, a line that was clipped looks like one that was scaled
 
 
@@ -32,6 +32,7 @@ class TermNotes(Protocol):
     dof: float
     evidence: float
     is_minor: bool
+    is_kept: bool
 
 
 class Score(Protocol):
@@ -54,11 +55,19 @@ class EffectModel(TermModel, Protocol):
     score: Score | None
     group_sd: float
     edits: Sequence[Edit]
+    p_values: Floats
 
     def effect(
         self, term: int, columns: Floats, reference: Floats | None = None
     ) -> tuple[Floats, Floats | None]:
         """A term's effect and its standard error, which an edited term lacks."""
+
+    def multiplier(self, coverage: float) -> float:
+        """How many standard errors a band reaches to each side."""
+
+    def simultaneous_multiplier(
+        self, coverage: float, term: int, columns: Floats, reference: Floats | None
+    ) -> float: ...
 
 
 class EffectView(TermView):
@@ -69,7 +78,7 @@ class EffectView(TermView):
         "Importance is a term's standard deviation over the training rows, on the scale on which the terms "
         "add. The degrees of freedom (dof) say how flexible it is: a straight line has 1. Evidence is the "
         "log of the Bayes factor for the term, given the others: above 3 is strong. A kept or an edited "
-        "term has none."
+        "term has none. A kept term has a p-value, for the hypothesis that it is zero."
     )
 
     @staticmethod
@@ -120,6 +129,7 @@ class EffectView(TermView):
         summary["direction"] = np.array([self._direction(part) for part in range(len(notes))], dtype=object)
         summary["dof"] = np.array([note.dof for note in notes], dtype=float)
         summary["evidence"] = np.array([note.evidence for note in notes], dtype=float)
+        summary["p_value"] = self.model.p_values.copy()
         summary["minor"] = np.array([note.is_minor for note in notes], dtype=bool)
         summary.attrs = {heading.lower(): text for heading, text in self.notes().items()}
         return summary
@@ -149,7 +159,7 @@ class EffectView(TermView):
             signs = zip(self.names, model.monotone.tolist(), strict=True)
             notes["Monotone"] = ", ".join(f"{name} {DIRECTIONS[sign]}" for name, sign in signs if sign)
         terms = zip(self.part_names, model.notes, strict=True)
-        if kept := [name for name, note in terms if np.isnan(note.evidence) and not np.isnan(note.dof)]:
+        if kept := [name for name, note in terms if note.is_kept]:
             notes["Kept"] = ", ".join(kept)
         if model.edits:
             edits = (f"{edit.action} {term_names(self.schema, [edit.features])[0]}" for edit in model.edits)
@@ -174,16 +184,21 @@ class EffectView(TermView):
         is_surface = self.model.notes[part].shape == "surface"
         if is_surface:
             shape = replace(shape, scales=tuple(map(_as_continuous, shape.scales)))
+        reference = self.options.reference
+        if reference:
+            name = f"{shape.quantity.name}, against {shorten(reference.text, _REFERENCE_WIDTH)}"
+            shape = replace(shape, quantity=replace(shape.quantity, name=name))
 
         def estimate(place: int, factor: float) -> Any:
             def function(columns: Floats) -> Any:
-                estimates: Any = self.model.effect(part, columns)
+                base = reference and reference.rows(self.parts[part], columns)
+                estimates: Any = self.model.effect(part, columns, base)
                 return factor * estimates[place]
 
             return self._reordered(function, part, order)
 
         has_se = self.model.effect(part, np.zeros((1, len(order))))[1] is not None
-        band = Band(coverage, estimate(1, ndtri(0.5 + coverage / 2))) if coverage and has_se else None
+        band = Band(coverage, estimate(1, self.model.multiplier(coverage))) if coverage and has_se else None
         is_minor = self.model.notes[part].is_minor
         return replace(shape, function=estimate(0, 1.0), band=band, is_surface=is_surface, is_minor=is_minor)
 

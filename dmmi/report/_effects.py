@@ -1,11 +1,11 @@
 """One term's effect with its band, as a labelled Dataset."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from dmmi._types import Floats
 from dmmi.data import NumberLevels, encode_values
@@ -14,6 +14,7 @@ from dmmi.report._charts import combinations_of
 from dmmi.report._effect_view import EffectView
 from dmmi.report._grids import class_coordinate, coordinate, units_attribute
 from dmmi.report._names import listing
+from dmmi.report._view import Reference, View
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -21,7 +22,9 @@ if TYPE_CHECKING:
 _VARIABLES = ("value", "se", "lower", "upper")
 
 
-def effect_dataset(view: EffectView, term: Any, at: Any, reference: Any, coverage: float) -> "xr.Dataset":
+def effect_dataset(
+    view: EffectView, term: Any, at: Any, reference: Any, coverage: float, simultaneous: bool
+) -> "xr.Dataset":
     import xarray as xr
 
     part, order = _find_term(view, term)
@@ -30,10 +33,15 @@ def effect_dataset(view: EffectView, term: Any, at: Any, reference: Any, coverag
     axes = {axis.feature: view.points_of(axis) for axis in view.term(part).axes}
     axes |= {feature: _encode(view, feature, values) for feature, values in given.items()}
     rows = combinations_of([axes[feature] for feature in features])
-    references = _by_feature(view, order, reference, "reference")
-    value, se = view.model.effect(part, rows, _reference_rows(view, features, rows, references))
-    se = np.full_like(value, np.nan) if se is None else se
-    margin = ndtri(0.5 + coverage / 2) * se
+    against = _reference(view, order, reference)
+    base = against and against.rows(features, rows)
+    value, se = view.model.effect(part, rows, base)
+    multiplier = view.model.multiplier(coverage)
+    if se is None:
+        se = np.full_like(value, np.nan)
+    elif simultaneous:
+        multiplier = view.model.simultaneous_multiplier(coverage, part, rows, base)
+    margin = multiplier * se
 
     classes = class_coordinate(view.schema.classes) if view.target.outputs else {}
     names = distinct((view.names[feature] for feature in features), taken=[*_VARIABLES, *classes])
@@ -44,12 +52,24 @@ def effect_dataset(view: EffectView, term: Any, at: Any, reference: Any, coverag
     columns = zip(_VARIABLES, (value, se, value - margin, value + margin), strict=True)
     variables = {name: ([*names, *classes], np.reshape(values, shape), units) for name, values in columns}
     attrs = {"term": view.part_names[part], "scale": view.target.on_link(), "coverage": coverage}
-    if references:
-        attrs["reference"] = ", ".join(f"{view.names[j]} = {value}" for j, value in references.items())
+    if against:
+        attrs["reference"] = against.text
+    if simultaneous:
+        attrs["band"] = "simultaneous"
     # A copy, so that editing the result cannot change the model's knots.
     dataset = xr.Dataset(variables, coords | classes, attrs).copy(deep=True)
     single = {dims[feature]: 0 for feature, values in given.items() if np.ndim(values) == 0}
     return dataset.transpose(*(dims[feature] for feature in order), ...).isel(single)
+
+
+def against_reference(view: View, kind: str, term: Any, reference: Any) -> View:
+    """The view in which a term's chart shows the difference from its effect at `reference`."""
+    if kind != "term" or not isinstance(view, EffectView):
+        raise ValueError('reference is for plot("term", ...) of an AdditiveRegressor or AdditiveClassifier.')
+    if term is None:
+        raise ValueError('With a reference, name the term too, as in plot("term", "age", reference=40).')
+    against = _reference(view, _find_term(view, term)[1], reference)
+    return replace(view, options=replace(view.options, reference=against))
 
 
 def _find_term(view: EffectView, term: Any) -> tuple[int, Sequence[int]]:
@@ -97,15 +117,11 @@ def _encode(view: EffectView, feature: int, values: Any) -> Floats:
     return encoded
 
 
-def _reference_rows(
-    view: EffectView, features: Sequence[int], rows: Floats, references: dict[int, Any]
-) -> Floats | None:
-    """The rows with each given feature at its reference, and the others as they are."""
-    if not references:
-        return None
-    base = rows.copy()
-    for feature, value in references.items():
+def _reference(view: EffectView, order: Sequence[int], reference: Any) -> Reference | None:
+    given = _by_feature(view, order, reference, "reference")
+    for feature, value in given.items():
         if np.ndim(value):
             raise ValueError(f"reference must be one value of {view.names[feature]!r}; got {value!r}.")
-        base[:, features.index(feature)] = _encode(view, feature, value)
-    return base
+    values = {feature: _encode(view, feature, value)[0] for feature, value in given.items()}
+    text = ", ".join(f"{view.names[feature]} = {value}" for feature, value in given.items())
+    return Reference(values, text) if given else None

@@ -16,7 +16,7 @@ from dmmi.report import _plot
 from dmmi.report._charts import Breakdown, Chart, Validation
 from dmmi.report._distributions import Distributions
 from dmmi.report._effect_view import EffectView
-from dmmi.report._effects import effect_dataset
+from dmmi.report._effects import against_reference, effect_dataset
 from dmmi.report._names import printable
 from dmmi.report._summary import as_html, as_text
 from dmmi.report._view import Options, View
@@ -79,6 +79,7 @@ class ReportMixin:
             For an additive model, a row for each term, with its `features` and `importance`.
             `AdditiveRegressor` and `AdditiveClassifier` add its `shape`, `direction`, `dof` and `evidence`,
             and whether it is `minor`: too weak to stay by itself, and in the model only as one of many.
+            A kept term has a `p_value`. The others were selected, so theirs is NaN.
             For a monotone model, a row for each feature in use, with its `direction`, its `importance`, its
             loading on each index and, if a free feature has levels, the `level_effects`.
         """
@@ -98,6 +99,7 @@ class ReportMixin:
         multipliers: bool = False,
         common_scale: bool = False,
         class_label: Any = None,
+        reference: Any = None,
     ) -> Any:
         """Draw the model in the data's own units.
 
@@ -125,6 +127,8 @@ class ReportMixin:
             Give the terms of an overview one scale.
         class_label : optional
             Show only this one of three or more classes.
+        reference : optional
+            For "term", draw the difference from the effect at this value, as `effect` gives it.
 
         Returns
         -------
@@ -137,6 +141,8 @@ class ReportMixin:
         has_rows = not (X is None and y is None and sample_weight is None)
         check_flag("common_scale", common_scale)
         _plot.check_kind(view, kind, of, has_rows, offset is not None, common_scale)
+        if reference is not None:
+            view = against_reference(view, kind, of, reference)
         if has_rows:
             view = replace(view, options=replace(view.options, rows=self._rows(X, y, sample_weight, offset)))
         if kind == "overview":
@@ -218,7 +224,13 @@ class EffectsMixin(ReportMixin):
     _view_type = EffectView
 
     def effect(
-        self, term: Any, at: Any = None, reference: Any = None, coverage: float = 0.95
+        self,
+        term: Any,
+        at: Any = None,
+        reference: Any = None,
+        coverage: float = 0.95,
+        *,
+        simultaneous: bool = False,
     ) -> "xr.Dataset":
         """One term's effect on the link's scale, with its standard error and its band.
 
@@ -237,6 +249,9 @@ class EffectsMixin(ReportMixin):
             as for `at`. A feature that the dict leaves out has the same value on both sides.
         coverage : float, default=0.95
             Of the band, at each point.
+        simultaneous : bool, default=False
+            Widen the band so that it holds the effect at all the result's points at once: by default, the
+            whole curve.
 
         Returns
         -------
@@ -247,7 +262,8 @@ class EffectsMixin(ReportMixin):
         view = self._view()
         assert isinstance(view, EffectView)
         check_coverage(coverage)
-        return effect_dataset(view, term, at, reference, float(coverage))
+        check_flag("simultaneous", simultaneous)
+        return effect_dataset(view, term, at, reference, float(coverage), bool(simultaneous))
 
 
 def _beside_offset(X: Floats, offset: Floats | None) -> Floats:

@@ -16,6 +16,7 @@ _CELL_WIDTH = 48
 _MINOR_NAMES = 5
 # More decimals of these would mean nothing.
 _ONE_DECIMAL = ("dof", "evidence")
+_LEAST_P_VALUE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,15 @@ class Cells:
 def _cell(column: str, value: str | float) -> str:
     if isinstance(value, str):
         return value
+    if column == "p_value" and not np.isnan(value):
+        return f"{value:.2g}" if value >= _LEAST_P_VALUE else f"<{_LEAST_P_VALUE:g}"
     return "n/a" if np.isnan(value) else f"{value:,.1f}" if column in _ONE_DECIMAL else number(value)
 
 
 def summary_cells(view: View, parts: list[int]) -> Cells:
     summary = view.summary().drop(columns=["features", "level_effects", "minor"], errors="ignore")
+    if "p_value" in summary and summary["p_value"].isna().all():
+        del summary["p_value"]
     return Cells.of(summary.set_axis(pd.Index(view.part_names, name=view.part_noun)).iloc[parts])
 
 

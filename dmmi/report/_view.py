@@ -1,7 +1,7 @@
 """A fitted model together with the names and distributions that make it readable."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,6 +27,21 @@ DIRECTIONS = {1: "increasing", -1: "decreasing", 0: "free"}
 
 
 @dataclass(frozen=True)
+class Reference:
+    """Values of some of a term's features, from whose effect the others are measured."""
+
+    values: Mapping[int, float]
+    text: str
+
+    def rows(self, features: Sequence[int], rows: Floats) -> Floats:
+        """Rows of these features, with each given one at its reference and the others as they are."""
+        base = rows.copy()
+        for feature, value in self.values.items():
+            base[:, features.index(feature)] = value
+        return base
+
+
+@dataclass(frozen=True)
 class Options:
     """How the caller wants charts shown."""
 
@@ -37,6 +52,7 @@ class Options:
     """The only one of three or more classes to show."""
     rows: Chunk | None = None
     """For residuals."""
+    reference: Reference | None = None
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from scipy.stats import chi2
+from statsmodels.tools.numdiff import approx_fprime
 
 from tests.additive.tables import draw, make
 
@@ -20,6 +22,7 @@ FAMILIES = {
     "tweedie": lambda model: sm.families.Tweedie(LOG, var_power=1.5),
     "two_classes": lambda model: sm.families.Binomial(),
 }
+FREE_SCALE = ("squared_error", "gamma", "tweedie")
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame({"x": rng.normal(size=N_ROWS), "flag": rng.random(N_ROWS) < 0.3})
@@ -49,7 +52,7 @@ def test_effects_and_standard_errors(target, given):
     y = draw(target, ETA + OFFSET * (given == "offset"), np.random.default_rng(1))
     model = make(target, weight_type="counts", **LINEAR).fit(X, y, counts, offset=offset)
     glm = sm.GLM(y, DESIGN, FAMILIES[target](model), offset=offset, freq_weights=counts).fit(tol=1e-12)
-    if given == "counts" and target in ("squared_error", "gamma", "tweedie"):
+    if given == "counts" and target in FREE_SCALE:
         # Copies add no degrees of freedom to the estimate of the noise.
         left = COUNTS.sum() * (1 - DESIGN.shape[1] / N_ROWS)
         glm = glm.model.fit(tol=1e-12, scale=float(glm.pearson_chi2 / left))
@@ -62,7 +65,8 @@ def test_effects_and_standard_errors(target, given):
 def test_predictions_and_bands(target):
     y = draw(target, ETA, np.random.default_rng(1))
     model = make(target, **LINEAR).fit(X, y)
-    glm = sm.GLM(y, DESIGN, FAMILIES[target](model)).fit(tol=1e-12).get_prediction(DESIGN)
+    glm = sm.GLM(y, DESIGN, FAMILIES[target](model)).fit(tol=1e-12, use_t=target in FREE_SCALE)
+    glm = glm.get_prediction(DESIGN)
     prediction = model.predict_proba(X)[:, 1] if target == "two_classes" else model.predict(X)
     expected = np.column_stack([glm.predicted_mean, glm.conf_int(alpha=0.2)])
     if model._loss.link == "log":  # the level is set so that the totals agree, as a Poisson GLM's do
@@ -70,6 +74,59 @@ def test_predictions_and_bands(target):
     assert_allclose(
         np.column_stack([prediction, *model.predict_band(X, 0.8)]), expected, rtol=1e-3, atol=1e-4
     )
+
+
+@pytest.mark.parametrize("target", FAMILIES)
+def test_questions_on_few_rows(target):
+    rows, design, offset = X[:60], DESIGN[:60], OFFSET[:60]
+    y = draw(target, ETA[:60] + offset, np.random.default_rng(1))
+    model = make(target, **LINEAR).fit(rows, y, offset=offset)
+    glm = sm.GLM(y, design, FAMILIES[target](model), offset=offset).fit(tol=1e-12, use_t=target in FREE_SCALE)
+
+    tests = [glm.wald_test(np.eye(6)[columns], scalar=True) for columns in ([1], [2], [3], [4, 5])]
+    p_values = model.summary()["p_value"][LINEAR["keep"]]
+    assert_allclose(np.log(p_values), np.log([test.pvalue for test in tests]), rtol=5e-3, atol=2e-3)
+    for result in (
+        model.effect("x", at=1, reference=0),
+        model.contrast(rows, {"x": lambda x: x + 1}, {}, scale="link", offset=offset),
+        model.slope(rows, "x", scale="link", offset=offset),
+    ):
+        assert_allclose([result["lower"], result["upper"]], glm.conf_int()[1], atol=3e-3 * glm.bse[1])
+
+    link = glm.family.link
+    weight = COUNTS[:60] / COUNTS[:60].sum()
+    level = y.sum() / glm.fittedvalues.sum() if model._loss.link == "log" else 1.0
+
+    def mean(coef, flag):
+        return level * weight @ link.inverse(np.where(np.arange(6) == 3, flag, design) @ coef + offset)
+
+    def slope(coef):
+        return level * weight @ link.inverse_deriv(design @ coef + offset) * 10 * coef[2]
+
+    given = {"sample_weight": COUNTS[:60], "offset": offset}
+    flagged = rows, {"flag": True}, {"flag": False}
+    for result, function in [
+        (model.contrast(*flagged[:2], **given), lambda coef: mean(coef, 1)),
+        (model.contrast(*flagged, **given), lambda coef: mean(coef, 1) - mean(coef, 0)),
+        (model.contrast(*flagged, scale="ratio", **given), lambda coef: mean(coef, 1) / mean(coef, 0)),
+        (model.slope(rows, "z", per=10, **given), slope),
+    ]:
+        gradient = approx_fprime(glm.params, function, 1e-6, centered=True)
+        se = np.sqrt(gradient @ glm.cov_params() @ gradient)
+        assert_allclose([result["value"], result["se"]], [function(glm.params), se], atol=3e-3 * se)
+
+
+def test_questions_on_three_classes():
+    y = draw("three_classes", ETA, np.random.default_rng(1))
+    model, logit = make("three_classes", **LINEAR).fit(X, y), sm.MNLogit(y, DESIGN).fit(disp=False)
+    margins = logit.get_margeff()
+    result = model.slope(X, "x")
+    assert_allclose(result["value"], margins.margeff[0], atol=1e-4)
+    assert_allclose(result["se"], margins.margeff_se[0], rtol=5e-3)
+    sites = [4, 5, 10, 11]
+    coef = logit.params.T.ravel()[sites]
+    statistic = coef @ np.linalg.solve(logit.cov_params()[np.ix_(sites, sites)], coef)
+    assert_allclose(np.log(model.summary()["p_value"]["site"]), chi2.logsf(statistic, 4), rtol=5e-3)
 
 
 def test_weights_that_are_precisions_give_weighted_least_squares():

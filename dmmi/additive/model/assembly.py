@@ -1,6 +1,7 @@
 """From the posterior mode to a model in the user's units, with centred terms, strongest first."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -113,9 +114,16 @@ def _posterior(mode: Mode, covariance: Covariance, shown: dict[int, Footprint]) 
     upper = rq(factor, mode="r", check_finite=False)[:, -len(factor) :]
     scale = float(mode.joint.units.scale * np.sqrt(estimate.dispersion))
     omitted = float(estimate.omitted / curvature.diagonal[:, 0].sum())
-    return Posterior(
-        tuple(terms), upper[np.triu_indices(len(upper))].astype(np.float32), outputs, scale, omitted
-    )
+    packed = upper[np.triu_indices(len(upper))].astype(np.float32)
+    return Posterior(tuple(terms), packed, outputs, scale, omitted, _residual_dof(mode))
+
+
+def _residual_dof(mode: Mode) -> float:
+    """Infinite where the dispersion is not estimated, and so takes no account of the degrees of freedom."""
+    point = mode.point
+    dof = float(mode.precision.dof.sum())
+    dispersion = partial(mode.joint.units.dispersion, point.estimate.loss, point.dispersion_sums)
+    return np.inf if dispersion(0.0) == dispersion(dof) else max(point.n_observations - dof, 1.0)
 
 
 def _term_posterior(

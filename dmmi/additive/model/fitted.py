@@ -3,12 +3,15 @@
 Three or more classes give results a last axis of classes. Other models have one output, and no such axis.
 """
 
+from collections.abc import Iterator
+from functools import cached_property
+
 import numpy as np
-from scipy.special import ndtri
 
 from dmmi._records import record
 from dmmi._types import Floats, Ints
-from dmmi.additive.model.posterior import Posterior
+from dmmi.additive.model.posterior import Combinations, Posterior
+from dmmi.additive.model.significance import p_value, simultaneous_multiplier
 from dmmi.losses import Loss
 from dmmi.terms import TermSum
 
@@ -26,6 +29,10 @@ class TermNotes:
     """The log of the Bayes factor for the term, given all others. NaN for a kept or an edited one."""
     is_minor: bool = False
     """Whether the term is too weak to stay by itself, and stays as one of many."""
+
+    @property
+    def is_kept(self) -> bool:
+        return bool(np.isnan(self.evidence) and not np.isnan(self.dof))
 
 
 @record("additive.score")
@@ -127,20 +134,44 @@ class AdditiveModel:
             value = value - self.term_values(term, reference)
         if self.posterior.terms[term] is None:
             return value * self.within_group, None
-        variances = []
+        designs = self._effect_designs(term, columns, reference)
+        variances = [np.einsum("nii->ni", self.posterior.covariance(each, self.loss)) for each in designs]
+        se = self.posterior.scale * np.sqrt(np.vstack(variances))
+        return value * self.within_group, se.reshape(value.shape)
+
+    def _effect_designs(self, term: int, columns: Floats, reference: Floats | None) -> Iterator[Combinations]:
         for rows in _tiles(len(columns)):
-            design = self.posterior.effect_design(term, columns[rows])
-            if reference is not None:
-                design -= self.posterior.effect_design(term, np.broadcast_to(reference, columns.shape)[rows])
-            variances.append(np.einsum("nii->ni", self.posterior.covariance(design, self.loss)))
-        return value * self.within_group, self.posterior.scale * np.sqrt(np.vstack(variances)).reshape(
-            value.shape
-        )
+            base = None if reference is None else np.broadcast_to(reference, columns.shape)[rows]
+            yield self.posterior.effect_design(term, columns[rows], base)
+
+    def multiplier(self, coverage: float) -> float:
+        """How many standard errors a band reaches to each side."""
+        return self.posterior.multiplier(coverage)
+
+    def simultaneous_multiplier(
+        self, coverage: float, term: int, columns: Floats, reference: Floats | None
+    ) -> float:
+        """The same for a band that holds a term's `effect` at all these rows at once."""
+        designs = self._effect_designs(term, columns, reference)
+        return simultaneous_multiplier(self.posterior, self.loss, term, designs, coverage)
+
+    @cached_property
+    def p_values(self) -> Floats:
+        """For each term. One that was selected has NaN, since selection would make its value too small."""
+        values = np.full(len(self.notes), np.nan)
+        for number, notes in enumerate(self.notes):
+            if notes.is_kept:
+                terms = [total.terms[number] for total in self.sums]
+                mass = self.masses[number]
+                values[number] = p_value(
+                    self.posterior, self.loss, number, terms, self.within_group, mass, notes.dof
+                )
+        return values
 
     def band(self, coverage: float, X: Floats, offset: Floats | None) -> Floats:
         """(rows, 2), or (rows, 2, classes): the lower and upper end for the mean or the probability."""
         eta = self.predict_link(X) + (0.0 if offset is None else offset)
-        sides = ndtri(0.5 + coverage / 2) * self.posterior.scale / self.within_group * np.array([-1.0, 1.0])
+        sides = self.multiplier(coverage) * self.posterior.scale / self.within_group * np.array([-1.0, 1.0])
         bands = []
         for rows in _tiles(len(X)):
             covariance = self.posterior.covariance(self.posterior.design(X[rows]), self.loss)

@@ -4,19 +4,24 @@ The functions that the data inform most have a joint covariance. Each other one 
 its prior's, so that bands stay wide where rows are few.
 """
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import rq
 from scipy.sparse import csr_array
+from scipy.special import chdtrc, fdtrc, ndtri, stdtrit
 
 from dmmi._records import record
-from dmmi._types import Floats, Ints
+from dmmi._types import Bools, Floats, Ints
+from dmmi.additive.model.cells import Bins, sum_onto_cells
 from dmmi.additive.prior.basis import Basis, Indicators
 from dmmi.losses import Loss
 from dmmi.terms import Layout
+
+_PATCHES = 5  # along a number: what a kernel misses is wigglier than a line, and far from white noise
 
 
 @dataclass(frozen=True)
@@ -25,15 +30,23 @@ class Combinations:
 
     intercept: Floats
     terms: Mapping[int, Floats | csr_array]
-    """By term: a row for each function, and a last one, of variance 1, for what those cannot show."""
-
-    def __matmul__(self, mixing: Floats | csr_array) -> "Combinations":
-        """New combinations of these, such as their mean or their differences."""
-        return Combinations(self.intercept @ mixing, {n: part @ mixing for n, part in self.terms.items()})
+    """By term: a row for each function."""
+    doubts: Mapping[int, Floats | csr_array]
+    """By term: a row for each patch. Their coefficients are independent, with variance 1."""
 
     def __sub__(self, other: "Combinations") -> "Combinations":
         terms = {n: part - other.terms[n] for n, part in self.terms.items()}
-        return Combinations(self.intercept - other.intercept, terms)
+        doubts = {n: part - other.doubts[n] for n, part in self.doubts.items()}
+        return Combinations(self.intercept - other.intercept, terms, doubts)
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Draws of the coefficients' errors. Each array is (outputs, draws, coefficients)."""
+
+    intercept: Floats
+    terms: Mapping[int, Floats]
+    doubts: Mapping[int, Floats]
 
 
 @record("additive.term-posterior")
@@ -56,25 +69,70 @@ class TermPosterior:
     doubts: Floats | None = None
     """(cells,): one more standard error, for a curve's choice of kernel or an interaction's fading."""
 
-    def design(self, columns: Floats, with_unseen: bool) -> Floats | csr_array:
-        """The term's part of `Combinations`, at rows of its features."""
-        axes = self.basis.axes
-        places = [axis.places(x) for axis, x in zip(axes, columns.T, strict=True)]
-        is_unseen = np.any([at == axis.unseen for axis, at in zip(axes, places, strict=True)], axis=0)
-        beyond = np.sqrt(self.unseen_variance) * is_unseen * with_unseen
+    def places(self, columns: Floats) -> Floats:
+        """(axes, rows), for rows of the term's features."""
+        return np.array([axis.places(x) for axis, x in zip(self.basis.axes, columns.T, strict=True)])
+
+    def is_unseen(self, places: Floats) -> Bools:
+        return np.any([at == axis.unseen for axis, at in zip(self.basis.axes, places, strict=True)], axis=0)
+
+    def past_edges(self, columns: Floats) -> Floats:
+        """(2, rows): how far each row lies below a curve's first knot, and above its last."""
+        past = columns[:, 0] - self.basis.axes[0].knots[[0, -1], None]
+        return np.array([np.fmin(past[0], 0), np.fmax(past[1], 0)])
+
+    def functions_at(self, places: Floats) -> Floats | csr_array:
+        """(functions, rows), within the knots."""
+        is_seen = ~self.is_unseen(places)
         if isinstance(self.basis, Indicators):
-            entries = places[0].astype(np.intp), np.arange(len(columns))
-            return csr_array(
-                (np.where(is_unseen, beyond, self.widening), entries), (axes[0].size, len(columns))
-            )
-        values = (self.basis.at(places) - self.means[:, None]) * ~is_unseen
-        if self.edge_slopes is not None:
-            past = columns[:, 0] - axes[0].knots[[0, -1], None]
-            values += self.edge_slopes @ np.array([np.fmin(past[0], 0), np.fmax(past[1], 0)])
+            rows = np.flatnonzero(is_seen)
+            entries = np.full(len(rows), self.widening), (places[0, rows].astype(np.intp), rows)
+            return csr_array(entries, (len(self.basis), len(is_seen)))
+        return (self.basis.at(list(places)) - self.means[:, None]) * (self.widening * is_seen)
+
+    @cached_property
+    def _patch_sizes(self) -> list[int]:
+        return [axis.size if axis.discrete else _PATCHES + 2 for axis in self.basis.axes]
+
+    @property
+    def n_patches(self) -> int:
+        return math.prod(self._patch_sizes)
+
+    def doubt_on_patches(self, places: Floats, amounts: Floats, bins: Bins, with_unseen: bool) -> csr_array:
+        """As `sum_onto_cells`, for the error that the functions cannot show.
+
+        That error is independent from one *patch* to the next: a level, or a stretch of a number. So it
+        cancels between rows that lie close, and averages out over rows that lie apart.
+        """
+        axes = self.basis.axes
+        doubt = np.sqrt(self.unseen_variance) * with_unseen * self.is_unseen(places)
         if self.doubts is not None:
             layout = Layout([range(len(axes))], [axis.size for axis in axes])
-            beyond += layout.total(np.array(places), self.doubts.astype(np.float64))
-        return np.vstack([self.widening * values, beyond])
+            doubt += layout.total(places, self.doubts.astype(np.float64))
+        if not doubt.any():
+            return csr_array((bins.count * len(amounts), self.n_patches))
+        places = places.copy()
+        numbers = np.arange(self.n_patches).reshape(self._patch_sizes)
+        for side, axis in enumerate(axes):
+            if not axis.discrete:
+                at = places[side]
+                stretch = (_PATCHES - 1) / max(axis.missing - 1, 1)
+                at[:] = np.where(at < axis.missing, at * stretch, at + (_PATCHES - axis.missing))
+                share = at - np.floor(at)
+                doubt /= np.sqrt(1 - 2 * share * (1 - share))  # a row between two keeps its whole variance
+            if axis.cycle:
+                numbers.swapaxes(0, side)[_PATCHES - 1] = numbers.swapaxes(0, side)[0]
+        sums = sum_onto_cells(places, self._patch_sizes, amounts * doubt, bins).tocoo()
+        return csr_array((sums.data, (sums.row, numbers.ravel()[sums.col])), sums.shape)
+
+    def design(self, columns: Floats, with_unseen: bool) -> tuple[Floats | csr_array, csr_array]:
+        """The term's two parts of `Combinations`, at rows of its features."""
+        places = self.places(columns)
+        values = self.functions_at(places)
+        if self.edge_slopes is not None:
+            values += self.widening * self.edge_slopes @ self.past_edges(columns)
+        ones = np.ones((1, len(columns)))
+        return values, self.doubt_on_patches(places, ones, Bins.of_rows(len(columns)), with_unseen).T
 
 
 @record("additive.posterior")
@@ -91,6 +149,25 @@ class Posterior:
     """The unit of all these variances' square roots, on the link's scale."""
     omitted_variance: float = 0.0
     """What the terms that were left out may add to any one row's prediction, for each output."""
+    residual_dof: float = math.inf
+    """The degrees of freedom behind `scale`, which make the distribution Student's. Infinite if known."""
+
+    def multiplier(self, coverage: float) -> float:
+        """How many standard errors a band reaches to each side."""
+        share = 0.5 + coverage / 2
+        return float(ndtri(share) if math.isinf(self.residual_dof) else stdtrit(self.residual_dof, share))
+
+    def tail(self, mean_square: float, dof: float) -> float:
+        """The chance that the mean square of `dof` errors, each in standard errors, is larger."""
+        if math.isinf(self.residual_dof):
+            return float(chdtrc(dof, dof * mean_square))
+        return float(fdtrc(dof, self.residual_dof, mean_square))
+
+    def term(self, number: int) -> TermPosterior:
+        """That of a term that has not been edited."""
+        term = self.terms[number]
+        assert term is not None
+        return term
 
     @cached_property
     def factor(self) -> Floats:
@@ -102,34 +179,68 @@ class Posterior:
 
     def design(self, X: Floats) -> Combinations:
         """The rows' predictions."""
-        terms = {
-            number: term.design(X[:, [axis.feature for axis in term.basis.axes]], with_unseen=True)
-            for number, term in enumerate(self.terms)
-            if term
-        }
-        return Combinations(np.ones(len(X)), terms)
+        terms, doubts = {}, {}
+        for number, term in enumerate(self.terms):
+            if term:
+                columns = X[:, [axis.feature for axis in term.basis.axes]]
+                terms[number], doubts[number] = term.design(columns, with_unseen=True)
+        return Combinations(np.ones(len(X)), terms, doubts)
 
-    def effect_design(self, number: int, columns: Floats) -> Combinations:
-        """One term's effect, at rows of its features. It is zero for an unseen level."""
-        term = self.terms[number]
-        assert term is not None
-        return Combinations(np.zeros(len(columns)), {number: term.design(columns, with_unseen=False)})
+    def effect_design(self, number: int, columns: Floats, reference: Floats | None = None) -> Combinations:
+        """One term's effect at rows of its features, less that at as many others. An unseen level has 0."""
+        functions, doubts = self.term(number).design(columns, with_unseen=False)
+        design = Combinations(np.zeros(len(columns)), {number: functions}, {number: doubts})
+        return design if reference is None else design - self.effect_design(number, reference)
 
     def covariance(self, combinations: Combinations, loss: Loss) -> Floats:
         """(combinations, outputs, outputs), in units of `scale` squared, which could overflow."""
+        joint, factor, rest = self._split(combinations, loss)
+        spread = (joint.T @ factor).transpose(1, 0, 2)
+        return spread @ spread.mT + rest.T[:, :, None] * np.eye(self.n_outputs)
+
+    def variance_over_outputs(self, combinations: Combinations, loss: Loss) -> Floats:
+        """In the same units, that of each sum of consecutive combinations, one for each output in turn."""
+        joint, factor, rest = self._split(combinations, loss)
+        step = self.n_outputs
+        spread = sum(joint[:, output::step].T @ factor[output] for output in range(step))
+        return np.sum(np.square(spread), axis=1) + sum(rest[output, output::step] for output in range(step))
+
+    def _split(self, combinations: Combinations, loss: Loss) -> tuple[Floats, Floats, Floats]:
+        """The rows of the joint functions, their factor, and each output's variance from all else."""
         rows, joint = [np.zeros(1, np.int64)], [combinations.intercept[None]]
         rest = np.zeros((self.n_outputs, len(combinations.intercept)))
         for number, part in combinations.terms.items():
-            term = self.terms[number]
-            assert term is not None
+            term = self.term(number)
             if len(term.joint):
                 rows.append(term.joint)
                 joint.append(part[: len(term.joint)])
-            variances = np.column_stack([term.variances, np.ones(self.n_outputs)])
-            rest += variances @ part[len(term.joint) :] ** 2
-        factor = loss.identified(self.factor[:, np.concatenate(rows)])
+            rest += term.variances @ part[len(term.joint) :] ** 2
+            rest += (combinations.doubts[number] ** 2).sum(axis=0)
+        return np.vstack(joint), self._factor_of(np.concatenate(rows), loss), rest
+
+    def _factor_of(self, rows: Ints, loss: Loss) -> Floats:
+        factor = loss.identified(self.factor[:, rows])
         if 2 * factor[:, :, 0].size < factor.shape[2]:  # few functions need few columns
             root = rq(factor.reshape(-1, factor.shape[2]), mode="economic")[0]
             factor = root.reshape(*factor.shape[:2], -1)
-        spread = (np.vstack(joint).T @ factor).transpose(1, 0, 2)
-        return spread @ spread.mT + rest.T[:, :, None] * np.eye(self.n_outputs)
+        return factor
+
+    def draw(self, numbers: Iterable[int], loss: Loss, count: int, rng: np.random.Generator) -> Errors:
+        """Errors of the intercept and of these terms, in units of `scale`."""
+        dof = self.residual_dof
+        sizes = 1.0 if math.isinf(dof) else np.sqrt(dof / rng.chisquare(dof, (count, 1)))
+
+        def independent(n_columns: int) -> Floats:
+            return sizes * rng.standard_normal((self.n_outputs, count, n_columns))
+
+        chosen = {number: self.term(number) for number in numbers}
+        rows = [np.zeros(1, np.int64), *(term.joint for term in chosen.values())]
+        factor = self._factor_of(np.concatenate(rows), loss)
+        joint = sizes * rng.standard_normal((count, factor.shape[2])) @ factor.mT
+        intercept, *parts = np.split(joint, np.cumsum([len(each) for each in rows[:-1]]), axis=2)
+        terms, doubts = {}, {}
+        for (number, term), part in zip(chosen.items(), parts, strict=True):
+            rest = np.sqrt(term.variances[:, None]) * independent(term.variances.shape[1])
+            terms[number] = np.concatenate([part, rest], axis=2)
+            doubts[number] = independent(term.n_patches)
+        return Errors(intercept, terms, doubts)

@@ -1,0 +1,151 @@
+"""Contrasts, slopes, simultaneous bands and p-values: their calibration, mgcv's answers, and their cost."""
+
+import tracemalloc
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import dmmi
+from benchmarks._harness import Benchmark, benchmark, timed
+from benchmarks.calibration._questions import IDLE, STUDIES, STUDY
+from benchmarks.peers._record import read_record
+from benchmarks.tables import tall
+from benchmarks.tables.questions import REAL_TABLES, RealTable
+
+_KINDS = {
+    "Contrasts": ["Treatment", "Ratio", "Two ages", "Each row"],
+    "Slopes": ["Mean slope", "Row slopes"],
+    "Simultaneous bands": ["Whole curve"],
+}
+
+
+def calibration(bench: Benchmark) -> None:
+    means = {}
+    for study in bench.size(STUDIES, quick=STUDIES[-1:]):
+        n_draws = bench.size(study.n_draws, quick=1)
+        figures = pd.DataFrame([study.figures(seed) for seed in range(n_draws)])
+        means[study.name] = {"Draws": n_draws, **(100 * figures.mean())}
+    table = pd.DataFrame.from_dict(means, orient="index").rename_axis("Study")
+    bench.section(
+        "Calibration",
+        f"""{STUDY}
+
+In a *kept* study every feature is kept, and there is no pair. *Selected* leaves `weight` and all pairs to the
+search. *Monotone* gives `dose` its direction. In *pair* the treatment's effect changes with age, and that pair
+is kept. With 200 draws, a figure's standard error is at most about 1.5 points.
+
+The table has the percentage of 95% bands that hold the truth. The first three are averages over the rows: the
+treatment's difference, its ratio, and the difference between two ages. *Each row* is the treatment's difference
+for single rows. Slopes and whole curves are those of `age` and `dose`.""",
+    )
+    bench.table(table.drop(columns=list(IDLE)))
+    bench.text("The percentage of fits in which a kept idle term is significant at 5%:")
+    bench.table(table[list(IDLE)])
+    for kind, columns in _KINDS.items():
+        _range_target(bench, f"{kind}: coverage in every study", table[columns], 91, 98)
+    _range_target(bench, "Idle terms that are significant, in every study", table[list(IDLE)], 2, 7)
+
+
+def _range_target(bench: Benchmark, what: str, figures: pd.DataFrame, least: float, most: float) -> None:
+    low, high = figures.min(axis=None), figures.max(axis=None)
+    met = least <= round(low, 6) and round(high, 6) <= most
+    bench.check(what, met, measured=f"{low:.1f} to {high:.1f}%", goal=f"{least} to {most}%")
+
+
+def _answers(table: RealTable, rows: pd.DataFrame) -> dict[str, Any]:
+    features = [*table.curves, *table.levels]
+    settings = {"order": 1, "keep": features, "shapes": dict.fromkeys(table.curves, "smooth")}
+    is_classes = table.loss == "classes"
+    model = (
+        dmmi.AdditiveClassifier(**settings) if is_classes else dmmi.AdditiveRegressor(table.loss, **settings)
+    )
+    model.fit(rows, "y")
+    answers = {
+        f"contrast in {name}": model.contrast(rows, {name: at}, {name: reference})
+        for name, (at, reference) in table.sides(rows).items()
+    }
+    return answers | {f"slope in {name}": model.slope(rows, name) for name in table.curves}
+
+
+def against_mgcv(bench: Benchmark) -> None:
+    record = read_record()
+    what = "Largest difference from mgcv, in its standard errors"
+    if bench.quick or any(("questions", name, "mgcv") not in record for name in REAL_TABLES):
+        bench.unmeasured(what, "at most 1")
+        return
+    lines = []
+    for name, table in REAL_TABLES.items():
+        peer = record["questions", name, "mgcv"]
+        for question, ours in _answers(table, table.read(bench.data_folder())).items():
+            theirs = peer["answers"][question]
+            lines.append(
+                {
+                    "Table": name,
+                    "Question": question,
+                    "dmmi": float(ours["value"]),
+                    "mgcv": theirs["value"],
+                    "Difference in se": float(ours["value"] - theirs["value"]) / theirs["se"],
+                    "se over mgcv's": float(ours["se"]) / theirs["se"],
+                }
+            )
+    bench.section(
+        "Against mgcv",
+        f"""Both fit a smooth curve for each number: `diabetes` under squared error, `auto_mpg` under gamma and
+`compas` as classes. Each answer is an average over the rows, on the response's scale. A contrast is between a
+number's quartiles, or the two commonest levels. The answers of {peer["version"]} come from its `lpmatrix`, with
+REML and `unconditional = TRUE`. The two have different priors, and only dmmi allows for uneven noise.""",
+    )
+    frame = pd.DataFrame(lines)
+    bench.table(frame)
+    bench.target(what, frame["Difference in se"].abs().max(), at_most=1)
+    bench.target(
+        "Median standard error over mgcv's", frame["se over mgcv's"].median(), at_least=0.9, at_most=1.1
+    )
+
+
+def _peak_mb(function: Callable[[], Any]) -> float:
+    tracemalloc.start()
+    function()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def cost(bench: Benchmark) -> None:
+    model = dmmi.AdditiveClassifier(keep=[3]).fit(*next(tall.chunks(bench.size(30_000, quick=500))))
+    lines = []
+    for n_rows in bench.size((1_000_000, 4_000_000), quick=(1000, 2000)):
+        X = np.vstack([chunk for chunk, _ in tall.chunks(n_rows)])
+        calls = {
+            "predict": lambda X=X: model.predict(X),
+            "contrast": lambda X=X: model.contrast(X, {3: 0.5}, {3: -0.5}),
+            "slope": lambda X=X: model.slope(X, 3),
+        }
+        for name, call in calls.items():
+            seconds = timed(call, repeats=3)[1] if len(lines) < len(calls) else np.nan
+            lines.append({"Rows": n_rows, "Call": name, "Seconds": seconds, "Peak MB": _peak_mb(call)})
+    bench.section(
+        "Time and memory",
+        f"A classifier of {len(model.terms_)} terms on ten features, asked about a feature that is in a pair. "
+        "The rows are a NumPy array. Memory is the most that the call allocates.",
+    )
+    bench.table(lines)
+    predict, contrast, _, _, larger, _ = lines
+    bench.target(
+        "An average contrast's time over predict's", contrast["Seconds"] / predict["Seconds"], at_most=10
+    )
+    bench.target(
+        "Its memory on four times the rows", larger["Peak MB"] / contrast["Peak MB"], at_most=1.1, unit="×"
+    )
+
+
+def main() -> None:
+    parts = {"calibration": calibration, "mgcv": against_mgcv, "cost": cost}
+    with benchmark("questions", "Contrasts, slopes and tests", parts=list(parts)) as bench:
+        bench.run_parts(parts)
+
+
+if __name__ == "__main__":
+    main()
