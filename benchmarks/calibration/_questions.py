@@ -12,8 +12,8 @@ import dmmi
 
 STUDY = (
     "The link is a treatment's effect, a sine in `age`, a saturating curve in `dose` and a line in `weight`. "
-    "Older rows are treated more often. `idle`, `twin` and `site` do nothing: `twin` has a correlation of 0.8 "
-    "with `age`, and `site` has 5 levels, or 20 from 1,000 rows on."
+    "Older rows are treated more often. `idle`, `twin` and `site` do nothing: `twin` has a correlation of "
+    "0.8 with `age`, and `site` has 5 levels, or 20 from 1,000 rows on."
 )
 IDLE = ("idle", "twin", "site")
 _DRUG = {"arm": "drug"}, {"arm": "placebo"}
@@ -23,7 +23,6 @@ _DRUG = {"arm": "drug"}, {"arm": "placebo"}
 class Study:
     loss: str
     n_rows: int
-    n_draws: int
     variant: str = "kept"
     """"kept" keeps every main effect. "selected" keeps only what is asked about, and searches for pairs.
     "pair" has a treatment whose effect changes with age. "monotone" gives `dose` its direction."""
@@ -116,11 +115,10 @@ def _holds(result: Any, truth: Any) -> float:
 
 
 STUDIES = (
-    Study("squared_error", 40, 200),
-    Study("squared_error", 300, 200),
-    Study("squared_error", 300, 200, "selected"),
-    Study("squared_error", 300, 200, "monotone"),
-    Study("poisson", 300, 200, "pair"),
-    Study("gamma", 100, 200),
-    Study("classes", 1000, 200),
+    Study("squared_error", 40),
+    Study("squared_error", 300, "selected"),
+    Study("squared_error", 500, "monotone"),
+    Study("poisson", 200, "pair"),
+    Study("gamma", 100),
+    Study("classes", 1000),
 )

@@ -14,6 +14,7 @@ from benchmarks.peers._record import read_record
 from benchmarks.tables import tall
 from benchmarks.tables.questions import REAL_TABLES, RealTable
 
+_N_DRAWS = 160
 _KINDS = {
     "Contrasts": ["Treatment", "Ratio", "Two ages", "Each row"],
     "Slopes": ["Mean slope", "Row slopes"],
@@ -23,22 +24,21 @@ _KINDS = {
 
 def calibration(bench: Benchmark) -> None:
     means = {}
+    n_draws = bench.size(_N_DRAWS, quick=1)
     for study in bench.size(STUDIES, quick=STUDIES[-1:]):
-        n_draws = bench.size(study.n_draws, quick=1)
-        figures = pd.DataFrame([study.figures(seed) for seed in range(n_draws)])
-        means[study.name] = {"Draws": n_draws, **(100 * figures.mean())}
-    table = pd.DataFrame.from_dict(means, orient="index").rename_axis("Study")
-    bench.section(
-        "Calibration",
-        f"""{STUDY}
+        means[study.name] = 100 * pd.DataFrame([study.figures(seed) for seed in range(n_draws)]).mean()
+    table = pd.DataFrame(means).T.rename_axis("Study")
+    table.loc["Mean"] = table.mean()
+    bench.section("Calibration", STUDY)
+    bench.text(
+        f"""In a *kept* study every feature is kept, and there is no pair. *Selected* leaves `weight` and all
+        pairs to the search. *Monotone* gives `dose` its direction. In *pair* the treatment's effect changes
+        with age, and that pair is kept. Each study has {n_draws} draws, so a figure's standard error is up
+        to {100 * np.sqrt(0.05 * 0.95 / n_draws):.1f} points, and a few miss their target by chance alone.
 
-In a *kept* study every feature is kept, and there is no pair. *Selected* leaves `weight` and all pairs to the
-search. *Monotone* gives `dose` its direction. In *pair* the treatment's effect changes with age, and that pair
-is kept. With 200 draws, a figure's standard error is at most about 1.5 points.
-
-The table has the percentage of 95% bands that hold the truth. The first three are averages over the rows: the
-treatment's difference, its ratio, and the difference between two ages. *Each row* is the treatment's difference
-for single rows. Slopes and whole curves are those of `age` and `dose`.""",
+        The table has the percentage of 95% bands that hold the truth. The first three are averages over the
+        rows: the treatment's difference, its ratio, and the difference between two ages. *Each row* is the
+        treatment's difference for single rows. Slopes and whole curves are those of `age` and `dose`."""
     )
     bench.table(table.drop(columns=list(IDLE)))
     bench.text("The percentage of fits in which a kept idle term is significant at 5%:")
@@ -92,10 +92,11 @@ def against_mgcv(bench: Benchmark) -> None:
             )
     bench.section(
         "Against mgcv",
-        f"""Both fit a smooth curve for each number: `diabetes` under squared error, `auto_mpg` under gamma and
-`compas` as classes. Each answer is an average over the rows, on the response's scale. A contrast is between a
-number's quartiles, or the two commonest levels. The answers of {peer["version"]} come from its `lpmatrix`, with
-REML and `unconditional = TRUE`. The two have different priors, and only dmmi allows for uneven noise.""",
+        f"""Both fit a smooth curve for each number: `diabetes` under squared error, `auto_mpg` under gamma
+        and `compas` as classes. Each answer is an average over the rows, on the response's scale. A contrast
+        is between a number's quartiles, or the two commonest levels. The answers of {peer["version"]} come
+        from its `lpmatrix`, with REML and `unconditional = TRUE`. The two have different priors, and only
+        dmmi allows for uneven noise.""",
     )
     frame = pd.DataFrame(lines)
     bench.table(frame)
@@ -128,7 +129,7 @@ def cost(bench: Benchmark) -> None:
             lines.append({"Rows": n_rows, "Call": name, "Seconds": seconds, "Peak MB": _peak_mb(call)})
     bench.section(
         "Time and memory",
-        f"A classifier of {len(model.terms_)} terms on ten features, asked about a feature that is in a pair. "
+        f"A classifier of {len(model.terms_)} terms on ten features, asked about one that is in a pair. "
         "The rows are a NumPy array. Memory is the most that the call allocates.",
     )
     bench.table(lines)

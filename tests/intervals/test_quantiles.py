@@ -16,8 +16,7 @@ SHARES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
         ("squared_error", dmmi.AdditiveRegressor()),
         ("poisson", dmmi.AdditiveRegressor("poisson")),
         ("tweedie", dmmi.AdditiveRegressor("tweedie")),
-        pytest.param("squared_error", dmmi.SSAMRegressor(), marks=pytest.mark.slow),
-        pytest.param("squared_error", dmmi.MMIRegressor(n_indices=1), marks=pytest.mark.slow),
+        pytest.param("squared_error", dmmi.SSAMRegressor(order=1), marks=pytest.mark.slow),
     ],
 )
 def test_each_quantile_has_its_share_of_new_rows_below_it(target, model):

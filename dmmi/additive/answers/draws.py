@@ -59,7 +59,7 @@ def _terms(
     tables = basis.values(coef) @ sum_onto_cells(places, [axis.size for axis in basis.axes], ones, cells).T
     if not isinstance(basis, Indicators):
         tables -= np.outer(coef @ posterior.means, ~posterior.is_unseen(places))
-    doubts = posterior.doubt_on_patches(places, ones, cells, with_unseen=True)
+    doubts = posterior.sum_onto_doubts(places, ones, cells, with_unseen=True)
     tables += unit * errors.doubts[number][output] @ doubts.T
     drawn = [replace(term, values=term.values + table.reshape(term.values.shape)) for table in tables]
     if posterior.edge_slopes is None:

@@ -1,7 +1,7 @@
 """How a sum over rows depends on the model's tables, in a form that adds up over chunks.
 
 A *gradient* is a sparse row with a column for the intercept, and for each term one for each of its cells, its
-two edge slopes and its patches of doubt. Only at the end is it taken to the terms' functions.
+two edge slopes and its doubts. Only at the end is it taken to the terms' functions.
 """
 
 import math
@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import coo_array, csr_array
 
-from dmmi._types import Floats
+from dmmi._types import Floats, Ints
 from dmmi.additive.model.cells import Bins, cell_places, sum_onto_cells
 from dmmi.additive.model.posterior import Combinations, Posterior, TermPosterior
 from dmmi.additive.prior.basis import Indicators
@@ -31,49 +31,57 @@ class Reading:
 
 def gradients(posterior: Posterior, intercept: Floats, readings: Iterable[Reading], bins: Bins) -> csr_array:
     """(bins × many, columns), for the readings plus the intercept times its own amounts."""
-    height = bins.count * len(intercept)
-    parts = [csr_array((height, sum(_widths(term)))) for term in posterior.terms if term]
+    starts = _starts(posterior)
+    parts = [(0, coo_array(bins.sum(intercept).reshape(-1, 1)))]
     for reading in readings:
         term = posterior.term(reading.term)
+        first_cell, first_edge, first_doubt = starts[3 * reading.term : 3 * reading.term + 3].tolist()
         places = term.places(reading.columns)
-        cells = sum_onto_cells(places, [axis.size for axis in term.basis.axes], reading.amounts, bins)
-        edges = np.zeros((height, 2))
+        sizes = [axis.size for axis in term.basis.axes]
+        parts.append((first_cell, sum_onto_cells(places, sizes, reading.amounts, bins)))
+        parts.append((first_doubt, term.sum_onto_doubts(places, reading.amounts, bins, with_unseen=True)))
         if term.edge_slopes is not None:
-            past = term.past_edges(reading.columns)
-            edges = np.column_stack([bins.sum(reading.amounts * side).ravel() for side in past])
-        doubts = term.doubt_on_patches(places, reading.amounts, bins, with_unseen=True)
-        parts[reading.term] += hstack([cells, csr_array(edges), doubts], format="csr")
-    return csr_array(hstack([csr_array(bins.sum(intercept).reshape(-1, 1)), *parts], format="csr"))
+            edges = [bins.sum(reading.amounts * past).ravel() for past in term.past_edges(reading.columns)]
+            parts.append((first_edge, coo_array(np.column_stack(edges))))
+    values = np.concatenate([part.data for _, part in parts])
+    rows = np.concatenate([part.row for _, part in parts])
+    columns = np.concatenate([first + part.col for first, part in parts])
+    return csr_array((values, (rows, columns)), (bins.count * len(intercept), starts[-1]))
 
 
 def variances(posterior: Posterior, loss: Loss, gradient: csr_array) -> Floats:
     """In units of `scale` squared, for each run of rows of `gradient` that has one for each output."""
-    terms = [term for term in posterior.terms if term]
-    dense = [_widths(term)[0] for term in terms if not isinstance(term.basis, Indicators)]
-    step = max(1, _TILE_VALUES // max([1000, *dense]) // posterior.n_outputs) * posterior.n_outputs
-    tiles = (gradient[first : first + step] for first in range(0, gradient.shape[0], step))
-    return np.concatenate([posterior.variance_over_outputs(_combined(terms, tile), loss) for tile in tiles])
+    step = max(1, _TILE_VALUES // gradient.shape[1] // posterior.n_outputs) * posterior.n_outputs
+    tiles = (gradient[first : first + step].toarray() for first in range(0, gradient.shape[0], step))
+    return np.concatenate(
+        [posterior.variance_over_outputs(_combined(posterior, tile), loss) for tile in tiles]
+    )
 
 
-def _widths(term: TermPosterior) -> tuple[int, int, int]:
-    return math.prod(axis.size for axis in term.basis.axes), 2, term.n_patches
+def _starts(posterior: Posterior) -> Ints:
+    """The first column of each term's cells, edges and doubts, and last the number of columns."""
+    widths = [1]
+    for term in map(posterior.term, range(len(posterior.terms))):
+        widths += [math.prod(axis.size for axis in term.basis.axes), 2, term.n_doubts]
+    return np.cumsum(widths)
 
 
-def _combined(terms: list[TermPosterior], gradient: csr_array) -> Combinations:
+def _combined(posterior: Posterior, gradient: Floats) -> Combinations:
+    intercept, *parts = np.split(gradient, _starts(posterior)[:-1], axis=1)
     functions, doubts = {}, {}
-    first = 1
-    for number, term in enumerate(terms):
-        a, b, last = (first + np.cumsum(_widths(term))).tolist()
-        functions[number] = term.widening * _on_functions(term, gradient[:, first:a], gradient[:, a:b]).T
-        doubts[number] = gradient[:, b:last].T
-        first = last
-    return Combinations(gradient[:, :1].toarray()[:, 0], functions, doubts)
+    for number in range(len(posterior.terms)):
+        cells, edges, unshown = parts[3 * number : 3 * number + 3]
+        functions[number] = _on_functions(posterior.term(number), cells, edges).T
+        doubts[number] = unshown.T
+    return Combinations(intercept[:, 0], functions, doubts)
 
 
-def _on_functions(term: TermPosterior, cells: csr_array, edges: csr_array) -> Floats | csr_array:
+def _on_functions(term: TermPosterior, cells: Floats, edges: Floats) -> Floats:
     basis = term.basis
-    if isinstance(basis, Indicators):
-        return cells[:, : len(basis)]
-    sums = cells.toarray() * ~term.is_unseen(cell_places(basis.axes, basis.axes))
-    values = basis.project(sums) - np.outer(sums.sum(axis=1), term.means)
-    return values if term.edge_slopes is None else values + edges @ term.edge_slopes.T
+    values = basis.project(cells)
+    if not isinstance(basis, Indicators):
+        is_seen = ~term.is_unseen(cell_places(basis.axes, basis.axes))
+        values = values - np.outer(cells @ is_seen, term.means)
+    if term.edge_slopes is not None:
+        values = values + edges @ term.edge_slopes.T
+    return term.widening * values

@@ -11,6 +11,7 @@ from dmmi._types import Floats
 from dmmi.additive._settings import Settings
 from dmmi.additive.joint.estimate import Component
 from dmmi.additive.joint.mode import Mode
+from dmmi.additive.model.bends import possible_bends
 from dmmi.additive.model.fitted import AdditiveModel, TermNotes
 from dmmi.additive.model.footprint import Footprint, footprints
 from dmmi.additive.model.noise import Covariance
@@ -151,7 +152,13 @@ def _term_posterior(
     lost = np.mean((component.values - footprint.values) ** 2, axis=0) / mode.point.estimate.dispersion
     doubt = np.sqrt(lost + component.kernel_doubt / curvature.diagonal[:, 0].sum())
     doubts = doubt.astype(np.float32) if doubt.any() else None
-    return TermPosterior(_compact(basis), rows, variances[:, rest], means, slopes, widening, unseen, doubts)
+    bends = None
+    if component.role == "kept" and isinstance(component.basis, Basis):
+        information = float(curvature.diagonal[:, 0].mean())
+        bends = possible_bends(component.basis, component.ratio, footprint.share, information)
+    return TermPosterior(
+        _compact(basis), rows, variances[:, rest], means, slopes, widening, unseen, doubts, bends
+    )
 
 
 def _compact(basis: Basis) -> Basis:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array
 
 from dmmi._types import Floats, Ints
 from dmmi.terms import Axis, Layout
@@ -30,12 +30,15 @@ class Bins:
         return np.column_stack([np.bincount(self.codes, each, self.count) for each in amounts])
 
 
-def sum_onto_cells(places: Floats, sizes: Sequence[int], amounts: Floats, bins: Bins) -> csr_array:
-    """(bins × many, cells): each row's amounts, (many, rows), shared among the cells around its place."""
+def sum_onto_cells(places: Floats, sizes: Sequence[int], amounts: Floats, bins: Bins) -> coo_array:
+    """(bins × many, cells): each row's amounts, (many, rows), shared among the cells around its place.
+
+    The result may hold several entries for one cell, which add up.
+    """
     shape = bins.count * len(amounts), math.prod(sizes)
     if bins.count == 1:
         layout = Layout([range(len(sizes))], sizes)
-        return csr_array(np.array([layout.sum_rows(places, each) for each in np.ascontiguousarray(amounts)]))
+        return coo_array(np.array([layout.sum_rows(places, each) for each in np.ascontiguousarray(amounts)]))
     cells = np.zeros((1, 1, places.shape[1]), np.intp)
     shares = amounts[None]
     for at, size in zip(places, sizes, strict=True):
@@ -45,9 +48,9 @@ def sum_onto_cells(places: Floats, sizes: Sequence[int], amounts: Floats, bins: 
     rows = bins.codes * len(amounts) + np.arange(len(amounts))[:, None]
     if math.prod(shape) <= shares.size:  # quicker than sorting
         sums = np.bincount((rows * shape[1] + cells).ravel(), shares.ravel(), math.prod(shape))
-        return csr_array(sums.reshape(shape))
+        return coo_array(sums.reshape(shape))
     rows, cells = np.broadcast_arrays(rows, cells)
-    return csr_array((shares.ravel(), (rows.ravel(), cells.ravel())), shape)
+    return coo_array((shares.ravel(), (rows.ravel(), cells.ravel())), shape)
 
 
 def cell_places(axes: Sequence[Axis], on: Sequence[Axis]) -> Floats:

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg import rq
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array, csr_array, hstack
 from scipy.special import chdtrc, fdtrc, ndtri, stdtrit
 
 from dmmi._records import record
@@ -32,7 +32,7 @@ class Combinations:
     terms: Mapping[int, Floats | csr_array]
     """By term: a row for each function."""
     doubts: Mapping[int, Floats | csr_array]
-    """By term: a row for each patch. Their coefficients are independent, with variance 1."""
+    """By term: a row for each patch and each bend. Their coefficients are independent, with variance 1."""
 
     def __sub__(self, other: "Combinations") -> "Combinations":
         terms = {n: part - other.terms[n] for n, part in self.terms.items()}
@@ -68,6 +68,8 @@ class TermPosterior:
     """How far a level that the term has not seen may lie from zero: the term's mean square."""
     doubts: Floats | None = None
     """(cells,): one more standard error, for a curve's choice of kernel or an interaction's fading."""
+    bends: Floats | None = None
+    """(bends, cells): independent errors of variance 1, for what a kept term's fit has shrunk away."""
 
     def places(self, columns: Floats) -> Floats:
         """(axes, rows), for rows of the term's features."""
@@ -95,11 +97,19 @@ class TermPosterior:
         return [axis.size if axis.discrete else _PATCHES + 2 for axis in self.basis.axes]
 
     @property
-    def n_patches(self) -> int:
-        return math.prod(self._patch_sizes)
+    def n_doubts(self) -> int:
+        return math.prod(self._patch_sizes) + (0 if self.bends is None else len(self.bends))
 
-    def doubt_on_patches(self, places: Floats, amounts: Floats, bins: Bins, with_unseen: bool) -> csr_array:
-        """As `sum_onto_cells`, for the error that the functions cannot show.
+    def sum_onto_doubts(self, places: Floats, amounts: Floats, bins: Bins, with_unseen: bool) -> coo_array:
+        """As `sum_onto_cells`, for the errors that the functions cannot show: the patches, then the bends."""
+        patches = self._sum_onto_patches(places, amounts, bins, with_unseen)
+        if self.bends is None:
+            return patches
+        cells = sum_onto_cells(places, [axis.size for axis in self.basis.axes], amounts, bins)
+        return hstack([patches, coo_array(self.widening * (cells @ self.bends.T))], format="coo")
+
+    def _sum_onto_patches(self, places: Floats, amounts: Floats, bins: Bins, with_unseen: bool) -> coo_array:
+        """The error of `doubts` and of an unseen level.
 
         That error is independent from one *patch* to the next: a level, or a stretch of a number. So it
         cancels between rows that lie close, and averages out over rows that lie apart.
@@ -110,9 +120,9 @@ class TermPosterior:
             layout = Layout([range(len(axes))], [axis.size for axis in axes])
             doubt += layout.total(places, self.doubts.astype(np.float64))
         if not doubt.any():
-            return csr_array((bins.count * len(amounts), self.n_patches))
+            return coo_array((bins.count * len(amounts), math.prod(self._patch_sizes)))
         places = places.copy()
-        numbers = np.arange(self.n_patches).reshape(self._patch_sizes)
+        numbers = np.arange(math.prod(self._patch_sizes)).reshape(self._patch_sizes)
         for side, axis in enumerate(axes):
             if not axis.discrete:
                 at = places[side]
@@ -122,8 +132,8 @@ class TermPosterior:
                 doubt /= np.sqrt(1 - 2 * share * (1 - share))  # a row between two keeps its whole variance
             if axis.cycle:
                 numbers.swapaxes(0, side)[_PATCHES - 1] = numbers.swapaxes(0, side)[0]
-        sums = sum_onto_cells(places, self._patch_sizes, amounts * doubt, bins).tocoo()
-        return csr_array((sums.data, (sums.row, numbers.ravel()[sums.col])), sums.shape)
+        sums = sum_onto_cells(places, self._patch_sizes, amounts * doubt, bins)
+        return coo_array((sums.data, (sums.row, numbers.ravel()[sums.col])), sums.shape)
 
     def design(self, columns: Floats, with_unseen: bool) -> tuple[Floats | csr_array, csr_array]:
         """The term's two parts of `Combinations`, at rows of its features."""
@@ -132,7 +142,8 @@ class TermPosterior:
         if self.edge_slopes is not None:
             values += self.widening * self.edge_slopes @ self.past_edges(columns)
         ones = np.ones((1, len(columns)))
-        return values, self.doubt_on_patches(places, ones, Bins.of_rows(len(columns)), with_unseen).T
+        doubts = self.sum_onto_doubts(places, ones, Bins.of_rows(len(columns)), with_unseen)
+        return values, doubts.T.tocsr()
 
 
 @record("additive.posterior")
@@ -242,5 +253,5 @@ class Posterior:
         for (number, term), part in zip(chosen.items(), parts, strict=True):
             rest = np.sqrt(term.variances[:, None]) * independent(term.variances.shape[1])
             terms[number] = np.concatenate([part, rest], axis=2)
-            doubts[number] = independent(term.n_patches)
+            doubts[number] = independent(term.n_doubts)
         return Errors(intercept, terms, doubts)
