@@ -251,7 +251,7 @@ def _check_question(reference: Any, by: Any, average: Any, scale: Any, weight: A
 def _as_dataset(values: "xr.DataArray", dim: Any, units: str | None) -> "xr.Dataset":
     import xarray as xr
 
-    # A grid's own coordinate may have a statistic's name.
+    # A column of `by`, or a grid's own coordinate, may have a statistic's name.
     clashes = [name for name in STATISTICS if name in values.coords or name in values.dims]
     values = values.rename({name: f"{name}_" for name in clashes})
     values.attrs = {"units": units} if units else {}

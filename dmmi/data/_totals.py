@@ -55,7 +55,7 @@ class Totals:
         """Values that are (bins, *axes), with a dimension for each of `by`. An empty bin has NaN."""
         import xarray as xr
 
-        dims = distinct((name for name, _ in self.coords), taken=[*axes, *next(iter(axes.values()))])
+        dims = distinct((name for name, _ in self.coords), taken=axes)
         coords: dict[str, Any] = {}
         places = []
         for dim, (_, known), (_, keys) in zip(dims, self.coords, self.keys.items(), strict=True):

@@ -15,7 +15,7 @@ from scipy.special import logit
 from scipy.stats import multivariate_normal
 
 import dmmi
-from dmmi.exceptions import ExtrapolationWarning, UnseenValueWarning
+from dmmi.exceptions import EmptyModelWarning, ExtrapolationWarning, UnseenValueWarning
 from tests.additive.tables import TARGETS, draw, link, make, mixed_table, slow_except
 from tests.store.models import load
 from tests.store.write_fixtures import FIXTURES, model_in, rows_in
@@ -238,6 +238,40 @@ def test_p_values_are_for_kept_terms_and_see_a_bend_and_many_levels():
     each = model.contrast(X[:5], average=False)
     assert_allclose([each["lower"], each["upper"]], model.predict_band(X[:5]), rtol=1e-5)
     assert_allclose(model.predict_draws(X[:5], 300).std(axis=1), each["se"], rtol=0.2)
+
+
+def test_a_kept_curve_that_is_fitted_as_a_line_does_not_rule_out_a_bend():
+    x = np.linspace(-1, 1, 200)
+    noise = np.random.default_rng(0).normal(size=200)
+    powers = np.vander(x, 8)
+    noise -= powers @ np.linalg.lstsq(powers, noise)[0]  # so that the rows show no bend at all
+    model = dmmi.AdditiveRegressor(keep=[0]).fit(x[:, None], x + noise)
+    assert model.summary()["shape"].item() == "linear"
+    # A parabola of one standard error is no less likely than the noise that usually comes with a line.
+    parabola = (x**2 - np.mean(x**2)) / np.std(x**2) / np.sqrt(200)
+    effect = model.effect(0, at=x)
+    assert np.all(np.abs(parabola) < effect["se"])
+    assert effect["se"].mean() < 4 / np.sqrt(200)
+
+
+def test_slopes_go_round_a_cycle_and_a_constant_model_has_a_mean():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"when": pd.date_range("2020", periods=800, freq="D", tz="Europe/Paris")})
+    angle = 2 * np.pi * np.arange(800) / 365.25
+    y = np.sin(angle) + rng.normal(0, 0.02, 800)
+    model = dmmi.AdditiveRegressor(shapes={"when": dmmi.Cyclic("year")}).fit(X, y)
+    slope = model.slope(X, "when", per="year", average=False)
+    assert_allclose(slope["value"], 2 * np.pi * np.cos(angle), atol=0.8)
+    later = model.contrast(X, {"when": lambda when: when + pd.Timedelta(days=40)}, average=False)
+    assert_allclose(later["value"], model.predict(X + pd.Timedelta(days=40)))
+    drawn = model.predict_draws(pd.DataFrame({"when": X["when"][0] + pd.to_timedelta([-1, 1], "s")}), 20)
+    assert_allclose(*drawn, atol=1e-5)
+
+    y = rng.normal(size=800)
+    with pytest.warns(EmptyModelWarning):
+        model.fit(X, y)
+    assert_allclose(model.contrast(X)["value"], y.mean())
+    assert_allclose(model.predict_draws(X[:1], 200).mean(), y.mean(), atol=0.02)
 
 
 def test_a_plot_against_a_reference_draws_that_effect():

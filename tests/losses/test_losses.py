@@ -28,6 +28,12 @@ def test_the_gradient_matches_differences(loss, y):
     assert_allclose(loss.derivatives(y, ETA)[0], slope, atol=1e-6)
 
 
+@pytest.mark.parametrize("loss", [loss for loss, _ in CASES])
+def test_the_means_derivative_matches_differences(loss):
+    slope = (loss.mean(ETA + 1e-6) - loss.mean(ETA - 1e-6)) / 2e-6
+    assert_allclose(loss.mean_derivative(ETA), slope[:, None, None], atol=1e-6)
+
+
 @pytest.mark.parametrize("loss", [loss for loss, _ in CASES if loss.dispersion != "sandwich"])
 def test_fishers_curvature_is_the_gradients_slope_where_y_is_its_mean(loss):
     y = loss.mean(ETA)

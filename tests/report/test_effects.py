@@ -143,6 +143,7 @@ def test_the_summary_answers_a_reviewer(model):
         "direction",
         "dof",
         "evidence",
+        "p_value",
         "minor",
     ]
     assert summary["direction"].tolist() == ["increasing", "", "up, then down", ""]
