@@ -191,7 +191,7 @@ class EffectView(TermView):
 
         def estimate(place: int, factor: float) -> Any:
             def function(columns: Floats) -> Any:
-                base = reference and reference.rows(self.parts[part], columns)
+                base = reference.rows(self.parts[part], columns) if reference else None
                 estimates: Any = self.model.effect(part, columns, base)
                 return factor * estimates[place]
 

@@ -34,7 +34,7 @@ def effect_dataset(
     axes |= {feature: _encode(view, feature, values) for feature, values in given.items()}
     rows = combinations_of([axes[feature] for feature in features])
     against = _reference(view, order, reference)
-    base = against and against.rows(features, rows)
+    base = against.rows(features, rows) if against else None
     value, se = view.model.effect(part, rows, base)
     multiplier = view.model.multiplier(coverage)
     if se is None:

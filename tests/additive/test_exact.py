@@ -197,9 +197,8 @@ def test_the_joint_mode_and_its_band():
     model, rows = Fit().model, np.vstack([X, NEW])
     mean, se = Process(covariance(X, X)).posterior(covariance(rows, X), covariance(rows, rows).diagonal())
     assert_allclose(model.predict(rows), mean, atol=1e-7)
-    assert_allclose(
-        model.band(0.95, rows, None), mean[:, None] + np.outer(se, [-1.959964, 1.959964]), atol=1e-5
-    )
+    margins = np.outer(se, [-1, 1]) * model.multiplier(0.95)
+    assert_allclose(model.band(0.95, rows, None), mean[:, None] + margins, atol=1e-5)
 
 
 @pytest.mark.parametrize("from_reference", [False, True])

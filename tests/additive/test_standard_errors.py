@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from scipy import stats
 from scipy.special import expit, logit
 
 from dmmi import AdditiveClassifier, AdditiveRegressor
@@ -46,7 +47,9 @@ def test_very_many_levels_have_the_errors_of_a_dense_mixed_model():
     assert_allclose(se, np.sqrt(contrast @ covariance @ contrast), rtol=0.03)
     assert model.effect("level", at=[0], reference=0)["se"].item() == 0
     half_width = np.ptp(model.predict_band(X), axis=0) / 2
-    assert_allclose(half_width, 1.96 * np.sqrt(np.sum(design @ covariance * design, axis=1)), rtol=0.05)
+    variances = np.sum(design @ covariance * design, axis=1)
+    student = stats.t.ppf(0.975, 800 - variances.sum() / mixed.scale)
+    assert_allclose(half_width, student * np.sqrt(variances), rtol=0.05)
 
 
 def test_very_many_levels_have_the_degrees_of_freedom_of_a_dense_ridge():

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from dmmi.additive.model.fitted import AdditiveModel, Score, TermNotes
 from dmmi.data import Accepts
@@ -82,6 +83,9 @@ class LinearErrors:
 
     def __init__(self, n_outputs):
         self.n_outputs = n_outputs
+
+    def multiplier(self, coverage):
+        return ndtri(0.5 + coverage / 2)
 
     def effect_design(self, term, columns):
         first = np.nan_to_num(columns[:, :1]).clip(-100, 100)

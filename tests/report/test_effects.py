@@ -178,7 +178,7 @@ def test_edits_are_shown():
 def test_a_model_without_terms_gives_its_constant_on_ys_scale():
     model = with_bands(X, COUNTS > 0, [], Logistic(), intercept=np.log(3))
     assert "probability of visits = True ~ 0.75, a constant" in repr(model)
-    assert model.summary().shape == (0, 7)
+    assert model.summary().shape == (0, 8)
 
 
 @pytest.mark.parametrize(

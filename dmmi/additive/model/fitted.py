@@ -141,8 +141,10 @@ class AdditiveModel:
 
     def _effect_designs(self, term: int, columns: Floats, reference: Floats | None) -> Iterator[Combinations]:
         for rows in _tiles(len(columns)):
-            base = None if reference is None else np.broadcast_to(reference, columns.shape)[rows]
-            yield self.posterior.effect_design(term, columns[rows], base)
+            design = self.posterior.effect_design(term, columns[rows])
+            if reference is not None:
+                design -= self.posterior.effect_design(term, np.broadcast_to(reference, columns.shape)[rows])
+            yield design
 
     def multiplier(self, coverage: float) -> float:
         """How many standard errors a band reaches to each side."""

@@ -197,11 +197,10 @@ class Posterior:
                 terms[number], doubts[number] = term.design(columns, with_unseen=True)
         return Combinations(np.ones(len(X)), terms, doubts)
 
-    def effect_design(self, number: int, columns: Floats, reference: Floats | None = None) -> Combinations:
-        """One term's effect at rows of its features, less that at as many others. An unseen level has 0."""
+    def effect_design(self, number: int, columns: Floats) -> Combinations:
+        """One term's effect, at rows of its features. It is zero for an unseen level."""
         functions, doubts = self.term(number).design(columns, with_unseen=False)
-        design = Combinations(np.zeros(len(columns)), {number: functions}, {number: doubts})
-        return design if reference is None else design - self.effect_design(number, reference)
+        return Combinations(np.zeros(len(columns)), {number: functions}, {number: doubts})
 
     def covariance(self, combinations: Combinations, loss: Loss) -> Floats:
         """(combinations, outputs, outputs), in units of `scale` squared, which could overflow."""
