@@ -240,12 +240,13 @@ def test_p_values_are_for_kept_terms_and_see_a_bend_and_many_levels():
     assert_allclose(model.predict_draws(X[:5], 300).std(axis=1), each["se"], rtol=0.2)
 
 
-def test_a_kept_curve_that_is_fitted_as_a_line_does_not_rule_out_a_bend():
+@pytest.mark.parametrize("monotone", [None, {0: 1}])
+def test_a_kept_curve_that_is_fitted_as_a_line_does_not_rule_out_a_bend(monotone):
     x = np.linspace(-1, 1, 200)
     noise = np.random.default_rng(0).normal(size=200)
     powers = np.vander(x, 8)
     noise -= powers @ np.linalg.lstsq(powers, noise)[0]  # so that the rows show no bend at all
-    model = dmmi.AdditiveRegressor(keep=[0]).fit(x[:, None], x + noise)
+    model = dmmi.AdditiveRegressor(keep=[0], monotone=monotone).fit(x[:, None], x + noise)
     assert model.summary()["shape"].item() == "linear"
     # A parabola of one standard error is no less likely than the noise that usually comes with a line.
     parabola = (x**2 - np.mean(x**2)) / np.std(x**2) / np.sqrt(200)

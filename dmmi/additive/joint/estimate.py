@@ -32,6 +32,8 @@ class Component:
     """Both as the search found them, with the other terms held still. The kernel's charge is paid."""
     kernel_doubt: float = 0.0
     """The term's expected squared error from having taken the wrong kernel, in squared standard errors."""
+    whole_basis: Basis | Indicators | None = None
+    """Where a direction has left the term only some of its functions: all of them, for its band."""
 
     @property
     def features(self) -> Features:

@@ -153,9 +153,10 @@ def _term_posterior(
     doubt = np.sqrt(lost + component.kernel_doubt / curvature.diagonal[:, 0].sum())
     doubts = doubt.astype(np.float32) if doubt.any() else None
     bends = None
-    if component.role == "kept" and isinstance(component.basis, Basis):
+    whole = component.whole_basis or component.basis
+    if component.role == "kept" and isinstance(whole, Basis):
         information = float(curvature.diagonal[:, 0].mean())
-        bends = possible_bends(component.basis, component.ratio, footprint.share, information)
+        bends = possible_bends(whole, component.ratio, footprint.share, information)
     return TermPosterior(
         _compact(basis), rows, variances[:, rest], means, slopes, widening, unseen, doubts, bends
     )

@@ -32,7 +32,7 @@ def constrain(mode: Mode, directions: Ints) -> Mode:
     for component, span in estimate.terms:
         if _is_constrained(component, directions):
             kept[span] = np.isin(np.arange(span.start, span.stop), curvature.joint)
-            component = component.take(np.flatnonzero(kept[span]))
+            component = replace(component.take(np.flatnonzero(kept[span])), whole_basis=component.basis)
         components.append(component)
     estimate = replace(estimate, components=tuple(components))
     precision = Precision(curvature.take(kept), estimate.precisions)
