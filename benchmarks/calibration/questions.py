@@ -25,7 +25,7 @@ _KINDS = {
 def calibration(bench: Benchmark) -> None:
     means = {}
     n_draws = bench.size(_N_DRAWS, quick=1)
-    for study in bench.size(STUDIES, quick=STUDIES[-1:]):
+    for study in bench.size(STUDIES, quick=STUDIES[:1]):
         means[study.name] = 100 * pd.DataFrame([study.figures(seed) for seed in range(n_draws)]).mean()
     table = pd.DataFrame(means).T.rename_axis("Study")
     table.loc["Mean"] = table.mean()
@@ -115,7 +115,8 @@ def _peak_mb(function: Callable[[], Any]) -> float:
 
 
 def cost(bench: Benchmark) -> None:
-    model = dmmi.AdditiveClassifier(keep=[3]).fit(*next(tall.chunks(bench.size(30_000, quick=500))))
+    model = dmmi.AdditiveClassifier(keep=[3], terms=bench.size(None, quick=[3]))
+    model.fit(*next(tall.chunks(bench.size(30_000, quick=500))))
     lines = []
     for n_rows in bench.size((1_000_000, 4_000_000), quick=(1000, 2000)):
         X = np.vstack([chunk for chunk, _ in tall.chunks(n_rows)])
