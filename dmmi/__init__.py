@@ -8,7 +8,7 @@ from dmmi._version import __version__
 if TYPE_CHECKING:
     from dmmi import datasets, exceptions, isotonic, mmi
     from dmmi._load import load
-    from dmmi.additive import AdditiveClassifier, AdditiveRegressor, Cyclic
+    from dmmi.additive import AdditiveClassifier, AdditiveRegressor, Bins, Cyclic
     from dmmi.isotonic import isotonic_regression
     from dmmi.mmi import MMIClassifier, MMIRegressor, NearNetMMIRegressor
     from dmmi.ssam import SSAMRegressor, shrunk_design
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AdditiveClassifier",
     "AdditiveRegressor",
+    "Bins",
     "Cyclic",
     "MMIClassifier",
     "MMIRegressor",
@@ -39,6 +40,7 @@ _MODULES = ("datasets", "exceptions", "isotonic", "mmi", "ssam")
 _HOMES = {
     "AdditiveClassifier": "additive",
     "AdditiveRegressor": "additive",
+    "Bins": "additive",
     "Cyclic": "additive",
     "MMIClassifier": "mmi",
     "MMIRegressor": "mmi",

@@ -2,5 +2,6 @@
 
 from dmmi.additive._cyclic import Cyclic
 from dmmi.additive._estimators import AdditiveClassifier, AdditiveRegressor
+from dmmi.additive._tariffs import Bins
 
-__all__ = ["AdditiveClassifier", "AdditiveRegressor", "Cyclic"]
+__all__ = ["AdditiveClassifier", "AdditiveRegressor", "Bins", "Cyclic"]

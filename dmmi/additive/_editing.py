@@ -14,7 +14,7 @@ from dmmi.additive.monotone.guarantee import is_monotone
 from dmmi.data.names import term_names
 from dmmi.estimator import Estimator
 from dmmi.exceptions import IntervalWarning, warn
-from dmmi.terms import Term, TermSum, share_among_features
+from dmmi.terms import Term, TermSum
 
 _ROUNDING = 1e-12  # of a term's largest value
 _STRAIGHT = 1e-6  # likewise; values may have passed through single precision
@@ -40,7 +40,7 @@ class EditingMixin(Estimator):
         if not removed:
             return self._with_model(model)
         kept = [number for number in range(len(model.terms)) if number not in removed]
-        return self._edited(_take(model, kept), [Edit("removed", model.terms[number]) for number in removed])
+        return self._edited(model.take(kept), [Edit("removed", model.terms[number]) for number in removed])
 
     def with_effect(self, term: Any, values: Any) -> Self:
         """A new model in which one term has these values. Nothing else changes, not even the intercept.
@@ -85,12 +85,8 @@ class EditingMixin(Estimator):
                     "the feature's interactions where they oppose it. Edit or remove those first, or fit "
                     "without the direction."
                 )
-        model = _take(model, np.argsort(-model.term_importances, kind="stable").tolist())
-        shares = share_among_features(model.terms, model.term_importances, [True] * len(self._labels))
         # The score was the fitted model's, and says nothing of this one.
-        return self._with_model(
-            replace(model, feature_importances=shares, score=None, edits=(*model.edits, *edits))
-        )
+        return self._with_model(replace(model.strongest_first(), score=None, edits=(*model.edits, *edits)))
 
     def _predict_interval(self, X: Any, coverage: float, offset: Any) -> tuple[Any, Any]:
         bounds = super()._predict_interval(X, coverage, offset)  # type: ignore[misc]
@@ -164,22 +160,6 @@ def _by_label(values: Any, effect: Any) -> Any:
             )
         values = values.isel({dim: places})
     return values
-
-
-def _take(model: AdditiveModel, numbers: list[int]) -> AdditiveModel:
-    """The model with these of its terms, in this order."""
-
-    def take(by_term: Sequence[Any]) -> tuple[Any, ...]:
-        return tuple(by_term[number] for number in numbers)
-
-    return replace(
-        model,
-        sums=tuple(TermSum(total.intercept, take(total.terms)) for total in model.sums),
-        term_importances=model.term_importances[numbers],
-        notes=take(model.notes),
-        masses=take(model.masses),
-        posterior=replace(model.posterior, terms=take(model.posterior.terms)),
-    )
 
 
 def _with_tables(model: AdditiveModel, number: int, tables: Floats) -> AdditiveModel:

@@ -2,22 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from inspect import cleandoc
-from typing import Any
+from typing import Any, ClassVar
 
 from dmmi._types import Ints
 from dmmi.additive._editing import EditingMixin
 from dmmi.additive._fit import fit_additive
 from dmmi.additive._limits import check_offset, check_size, check_time
-from dmmi.additive._parameters import check_parameters, settings_of
+from dmmi.additive._parameters import check_parameters, features_of, settings_of
 from dmmi.additive._questions import QuestionsMixin
 from dmmi.additive.model.fitted import AdditiveModel
+from dmmi.additive.monotone.guarantee import repaired
 from dmmi.data import Accepts
 from dmmi.data.names import term_names
-from dmmi.data.table import HeldOut, Table
+from dmmi.data.table import Feature, HeldOut, Table
 from dmmi.estimator import Classifier, LinkRegressor
 from dmmi.estimator._base import OffsetEstimator
 from dmmi.exceptions import ConvergenceWarning, LimitWarning, warn
-from dmmi.export import Recipe
+from dmmi.export import Recipe, ScorecardMixin
+from dmmi.terms import Term
 
 _SHARED_PARAMETERS = """order : 1, 2 or 3
         The most features in a term.
@@ -31,10 +33,17 @@ _SHARED_PARAMETERS = """order : 1, 2 or 3
         Terms that stay whatever their evidence. Their line, or their levels if there are at most 12, are
         not shrunk. A kept surface is.
     shapes : dict, optional
-        By feature: "linear", "smooth" (no steps or spikes), "levels" or `dmmi.Cyclic(period)`. By pair:
-        "surface", which is one term that holds both main effects too, such as a map.
+        By feature: "linear", "smooth" (no steps or spikes), "levels", `dmmi.Bins(cuts)` or
+        `dmmi.Cyclic(period)`. By pair: "surface", which is one term that holds both main effects too,
+        such as a map.
     monotone : dict, optional
         By feature: 1 if the prediction must never fall as it rises, and -1 if it must never rise.
+    special_values : dict, optional
+        By feature: a list of codes, such as [-1, -9]. Each has an effect of its own, outside the curve or
+        the ranges, and outside any direction.
+    fixed : dict, optional
+        By feature: a dict of some levels' effects on the link's scale, which hold relative to each other.
+        A range is named by a value in it. The term is kept, and all else is fitted around them.
     extrapolate : bool
         Whether main effects go on straight past the training range. A "linear" one always does.
     cv : splitter or list of splits, optional
@@ -80,12 +89,16 @@ class _Additive(QuestionsMixin, OffsetEstimator):
     """What the regressor and the classifier share."""
 
     _cv_is_optional = True
+    _added_parameters: ClassVar = OffsetEstimator._added_parameters | {"special_values": None, "fixed": None}
 
     def _check_parameters(self) -> None:
         check_parameters(self)
 
     def _accepts(self) -> Accepts:
         return Accepts(missing=True, levels=True, ordered=True, who=self._own_class().__name__, groups=True)
+
+    def _declared_features(self, table: Table) -> tuple[Feature, ...]:
+        return features_of(self, table)
 
     def _uses_folds(self) -> bool:
         return self.cv is not None
@@ -124,7 +137,11 @@ class _Additive(QuestionsMixin, OffsetEstimator):
             )
 
     def _recipe(self) -> Recipe:
-        return Recipe(self._model.sums, self._model.loss.link, self._model.loss.bounds)
+        model = self._model
+        fixed = {
+            term[0]: note.fixed for term, note in zip(model.terms, model.notes, strict=True) if note.fixed
+        }
+        return Recipe(model.sums, model.loss.link, model.loss.bounds, masses=model.masses, fixed=fixed)
 
     def _empty_advice(self) -> str:
         return "No term's evidence paid its charge. To estimate an effect regardless, name it in keep."
@@ -176,6 +193,8 @@ class AdditiveRegressor(EditingMixin, LinkRegressor, _Additive):
         keep: Sequence[Any] | None = None,
         shapes: Mapping[Any, Any] | None = None,
         monotone: Mapping[Any, int] | None = None,
+        special_values: Mapping[Any, Sequence[Any]] | None = None,
+        fixed: Mapping[Any, Mapping[Any, float]] | None = None,
         extrapolate: bool = False,
         cv: Any = None,
         weight_type: str = "relative",
@@ -196,6 +215,8 @@ class AdditiveRegressor(EditingMixin, LinkRegressor, _Additive):
         self.keep = keep
         self.shapes = shapes
         self.monotone = monotone
+        self.special_values = special_values
+        self.fixed = fixed
         self.extrapolate = extrapolate
         self.cv = cv
         self.weight_type = weight_type
@@ -212,7 +233,7 @@ class AdditiveRegressor(EditingMixin, LinkRegressor, _Additive):
 
 
 @_with_shared_parameters
-class AdditiveClassifier(EditingMixin, Classifier, _Additive):
+class AdditiveClassifier(EditingMixin, ScorecardMixin, Classifier, _Additive):
     """A sum of a few smooth terms, for the log odds of two classes or the scores of more.
 
     The evidence chooses which terms exist and how smooth each is, so the defaults need no cross-validation.
@@ -236,6 +257,8 @@ class AdditiveClassifier(EditingMixin, Classifier, _Additive):
         keep: Sequence[Any] | None = None,
         shapes: Mapping[Any, Any] | None = None,
         monotone: Mapping[Any, int] | None = None,
+        special_values: Mapping[Any, Sequence[Any]] | None = None,
+        fixed: Mapping[Any, Mapping[Any, float]] | None = None,
         extrapolate: bool = False,
         cv: Any = None,
         weight_type: str = "relative",
@@ -254,6 +277,8 @@ class AdditiveClassifier(EditingMixin, Classifier, _Additive):
         self.keep = keep
         self.shapes = shapes
         self.monotone = monotone
+        self.special_values = special_values
+        self.fixed = fixed
         self.extrapolate = extrapolate
         self.cv = cv
         self.weight_type = weight_type
@@ -263,3 +288,6 @@ class AdditiveClassifier(EditingMixin, Classifier, _Additive):
         self.cache = cache
         self.verbose = verbose
         self.random_state = random_state
+
+    def _in_direction(self, terms: Sequence[Term], sign: int) -> list[Term]:
+        return repaired(terms, sign * self._model.monotone)

@@ -12,6 +12,7 @@ from dmmi.additive.joint.selection import finish_jointly, tune_jointly
 from dmmi.additive.model.assembly import assemble
 from dmmi.additive.model.copies import with_declared_copies
 from dmmi.additive.model.fitted import AdditiveModel
+from dmmi.additive.model.fixed import fixed_offset, with_fixed_effects, with_offset, without_offset
 from dmmi.additive.model.level import levelled
 from dmmi.additive.model.noise import covariance_of
 from dmmi.additive.model.validation import validate
@@ -19,12 +20,24 @@ from dmmi.additive.monotone.mode import constrain
 from dmmi.additive.rows.problem import Problem
 from dmmi.additive.rows.scales import LocalScale
 from dmmi.additive.search.all_rows import search_all_rows
+from dmmi.additive.search.cuts import with_learned_cuts
 from dmmi.additive.search.steps import add_interactions, fit_main_effects, start
 from dmmi.data.table import HeldOut, Table
 
 
 def fit_additive(table: Table, settings: Settings) -> tuple[AdditiveModel, HeldOut | None]:
     """The model, and the predictions out of sample on which its intervals are calibrated."""
+    if not settings.fixed:
+        return _fit(table, settings)
+    offset = fixed_offset(table, settings.fixed)
+    model, held_out = _fit(with_offset(table, offset), settings)
+    if held_out is not None:
+        score, held_out = without_offset(model, held_out, table, offset)
+        model = replace(model, score=score)
+    return with_fixed_effects(model, table, offset), held_out
+
+
+def _fit(table: Table, settings: Settings) -> tuple[AdditiveModel, HeldOut | None]:
     unscaled = Problem.of(table, settings)
     estimate, scales = table.remember("additive-terms", unscaled.settings, partial(_search, unscaled))
     problem = unscaled.on_scales(scales)
@@ -48,6 +61,12 @@ def _search_without(problem: Problem, train: Bools) -> tuple[Problem, Estimate]:
 
 
 def _search(problem: Problem) -> tuple[Estimate, tuple[LocalScale, ...]]:
+    if any(isinstance(asked, int) for asked in problem.settings.bins.values()):
+        problem = with_learned_cuts(problem, _choose_terms(problem)[0])
+    return _choose_terms(problem)
+
+
+def _choose_terms(problem: Problem) -> tuple[Estimate, tuple[LocalScale, ...]]:
     with problem.table.rows.runtime.local.progress("Choosing terms") as bar:
         search = start(problem)
         fit_main_effects(search)

@@ -21,7 +21,7 @@ from dmmi.additive.rows.sample import some_rows
 from dmmi.additive.rows.scales import LocalScale
 from dmmi.intervals import Noise, fit_noise
 from dmmi.losses import Quantile, is_mass, weighted_quantile
-from dmmi.terms import Term, TermSum, read_functions
+from dmmi.terms import read_functions
 
 _MOST_FACTORS = 4  # further ones predict worse
 _MOST_LOSS = 1.05  # terms that cannot suit every scale would give up the large values for the small
@@ -92,7 +92,7 @@ def constant_at_mass(estimate: Estimate, rows: Observed) -> Estimate | None:
     if not is_mass(rows.repeats[rows.y - rows.offset == value].sum(), rows.repeats.sum()):
         return None
     fitted, constant = (
-        loss.error(rows.y, eta + rows.offset) for eta in (_total(estimate).total(rows.X), value)
+        loss.error(rows.y, eta + rows.offset) for eta in (estimate.sums[0].total(rows.X), value)
     )
     if weight @ fitted < weight @ constant:
         return None
@@ -119,7 +119,7 @@ def _further_scale(
 ) -> LocalScale | None:
     """A factor for the rows' scales, if the residuals are still uneven on the present ones."""
     assert isinstance(estimate.loss, Quantile)
-    pilot = _total(estimate)
+    pilot = estimate.sums[0]
     eta = pilot.total(rows.X) + rows.offset
     sizes = estimate.loss.on_scales(rows.scale).distances(rows.y, left_out) / rows.scale
     columns = np.column_stack([rows.X, eta])
@@ -131,12 +131,6 @@ def _further_scale(
     centre = float(logs.mean())
     centred = Noise(replace(noise.log_scale, intercept=-centre), noise.low - centre, noise.high - centre)
     return LocalScale(centred, pilot)
-
-
-def _total(estimate: Estimate) -> TermSum:
-    tables = ((component.basis.axes, component.values[0]) for component in estimate.components)
-    terms = (Term(axes, values.reshape([axis.size for axis in axes])) for axes, values in tables)
-    return TermSum(float(estimate.intercept[0]), tuple(terms))
 
 
 def _widened(component: Component, estimate: Estimate, rows: Observed) -> Component:

@@ -153,7 +153,8 @@ class QuestionsMixin(EffectsMixin, Estimator):
         ----------
         X : array, DataFrame, Dataset or DataArray
         feature : name or position
-            A number, a date or a duration. A row that lacks it has no slope, and is left out of an average.
+            A number, a date or a duration. A row that lacks it, or has a special value, has no slope, and
+            is left out of an average.
         per : float, timedelta or str, default=1
             The change in the feature that the slope is for. A date or a duration needs a timedelta, or
             "second", "minute", "hour", "day", "week", "month", "year", "decade" or "century".
@@ -163,12 +164,14 @@ class QuestionsMixin(EffectsMixin, Estimator):
         model = self._unedited("slopes")
         place = self._fitted.schema.find_feature(feature, "slope()")
         column = self._fitted.schema.features[place]
-        if column.has_levels or column.kind == "boolean" or place in self._ranges.levels:
+        has_ranges = any(a.ranged and a.feature == place for term in model.sums[0].terms for a in term.axes)
+        if column.has_levels or column.kind == "boolean" or place in self._ranges.levels or has_ranges:
             raise ValueError(
-                f"{column.label!r} holds levels, and so has no slope. Compare them with contrast."
+                f"{column.label!r} holds {'ranges' if has_ranges else 'levels'}, and so has no slope. "
+                "Compare them with contrast."
             )
         self._check_estimated([place])
-        quantity = Slope(model, scale == "link", place, _encoded_step(column, per))
+        quantity = Slope(model, scale == "link", place, _encoded_step(column, per), column.special)
         result = self._ask(quantity, X, at, reference, by, average, scale, sample_weight, offset, coverage)
         return result.assign_attrs(feature=str(column.label), per=str(per))
 

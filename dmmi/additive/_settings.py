@@ -1,11 +1,14 @@
 """What was asked of a fit."""
 
+from dataclasses import field
 from typing import Literal
 
+import numpy as np
+
 from dmmi._records import record
-from dmmi._types import Ints
+from dmmi._types import Floats, Ints
 from dmmi.losses import Loss
-from dmmi.terms import Cycle
+from dmmi.terms import Cycle, Term
 
 Features = tuple[int, ...]
 """A term's features, as ascending positions."""
@@ -22,7 +25,7 @@ class Settings:
     loss: Loss
     order: int
     shapes: tuple[str, ...]
-    """For each feature: "auto", "linear", "smooth", "levels" or "cyclic"."""
+    """For each feature: "auto", "linear", "smooth", "levels", "cyclic" or "bins"."""
     cycles: tuple[Cycle | None, ...]
     monotone: Ints
     terms: tuple[Features, ...] | None = None
@@ -33,6 +36,17 @@ class Settings:
     extrapolate: bool = False
     groupings: tuple[int, ...] = ()
     """The columns whose levels are groups. One that comes after the features is hidden."""
+    bins: dict[int, Floats | int] = field(default_factory=dict)
+    """By feature: its cuts, or the most ranges. With the latter it is a curve, until its cuts are learned."""
+    fixed: tuple[Term, ...] = ()
+    """Main effects that hold the user's values, and NaN where they are free."""
+
+    def tied(self, position: int) -> tuple[float, ...]:
+        """The knots of the feature's fixed effects."""
+        held = (
+            term.axes[0].knots[~np.isnan(term.on_knots)] for term in self.fixed if position in term.features
+        )
+        return tuple(next(held, np.empty(0)).tolist())
 
     def role(self, term: Features) -> Role:
         if len(term) == 1 and term[0] in self.groupings:

@@ -18,7 +18,7 @@ from dmmi.data._labels import level_codes, listing, name_columns, plain
 from dmmi.data._level_ranges import UNSEEN
 from dmmi.data._open import open_inputs
 from dmmi.data._ranges import Ranges
-from dmmi.data._schema import Feature, Schema
+from dmmi.data._schema import Feature, FeatureLookup, Schema
 from dmmi.data.table import Chunk
 from dmmi.exceptions import ExtrapolationWarning, UnseenValueWarning, warn
 
@@ -200,7 +200,7 @@ def _kind(column: Reading | Feature) -> str:
     return {"levels": "text", "timedelta": "timedeltas"}.get(column.kind, "numbers")
 
 
-def encode_values(schema: Schema, feature: int, values: Any) -> Floats:
+def encode_values(schema: FeatureLookup, feature: int, values: Any) -> Floats:
     """The inverse of `Feature.decode`, for one value or several. An unknown level is an error."""
     column = schema.features[feature]
     what = f"The values of {column.label!r}"
@@ -209,6 +209,8 @@ def encode_values(schema: Schema, feature: int, values: Any) -> Floats:
         values = pd.Series(pd.to_datetime(values))
         if column.zone is not None and values.dt.tz is None:
             values = values.dt.tz_localize(column.zone, np.ones(len(values), bool), "shift_forward")
+    if column.kind == "timedelta" and values.dtype.kind in "OUT":
+        values = pd.Series(pd.to_timedelta(values))
     numbers, reading = parse_column(values, what, column.has_levels and not column.has_bands)
     if not column.has_levels:
         return _numbers(numbers, reading, column)

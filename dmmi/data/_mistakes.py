@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from dmmi._precision import without_special
 from dmmi._types import Floats, Ints
 from dmmi.data._describe import MAX_LEVELS
 from dmmi.data._labels import listing, name_columns
@@ -70,7 +71,7 @@ def _findings(table: Table, schema: Schema, sample: Chunk, is_robust: bool) -> I
                 _misread(feature) or _thin(feature, table.effective_rows) or _misspelt(feature),
             )
         elif not feature.has_levels:
-            code = _missing_value_code(feature, sample.X[:, j])
+            code = _missing_value_code(feature, without_special(sample.X[:, j], feature.special))
             # The models that take missing values read a feature by its ranks, which one row cannot upset.
             yield OutlierWarning, code if code or schema.accepts.missing else _outlier(table, sample, j)
 

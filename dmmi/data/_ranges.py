@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dmmi._precision import without_special
 from dmmi._types import Floats
 from dmmi.data._level_ranges import NumberLevels
 from dmmi.data._schema import Schema
@@ -34,6 +35,8 @@ class Ranges:
     """The share of rows, drawn as the training rows were, that falls outside a feature's range."""
     levels: Mapping[int, NumberLevels]
     """The numbers that the model takes as levels. They have no range: any other value is unseen."""
+    special: Mapping[int, tuple[float, ...]]
+    """Each feature's special values, which may lie anywhere."""
 
     @staticmethod
     def of(
@@ -59,10 +62,14 @@ class Ranges:
                     tails = np.abs(feature.standardise(edges) / _NORMAL_EDGE) ** 3
                     far[:, j] = edges + outward * np.maximum(tails, _LEAST_MARGIN) * (1 + _FEW_ROWS / n_rows)
                 near[:, j] = edges + outward * _SLACK
-        return Ranges(near, far, 2 / (n_rows + 1), levels)
+        special = {j: feature.special for j, feature in enumerate(schema.features) if feature.special}
+        return Ranges(near, far, 2 / (n_rows + 1), levels, special)
 
     def breaches(self, X: Floats) -> dict[int, float]:
         """An extreme value of each feature in which many rows lie outside the range, or one lies far."""
+        X = X.copy() if self.special else X
+        for j, special in self.special.items():
+            X[:, j] = without_special(X[:, j], special)
         low, high = _extreme(np.fmin, X), _extreme(np.fmax, X)
         many = max(_MANY_SHARE * len(X), _MANY_ROWS + _TIMES_CHANCE * self.chance * len(X))
         found = {}

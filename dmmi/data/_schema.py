@@ -70,6 +70,10 @@ class Feature:
     """For datetimes that count their seconds on a model calendar: cftime's name for it, such as "noleap"."""
     withheld: Withheld | None = None
     """Set in a fitted model that has let go of the column's labels."""
+    special: tuple[float, ...] = ()
+    """Codes that the user has set apart. `mean`, `sd`, `low` and `high` leave them out."""
+    special_share: float = 0.0
+    """The share of the weight that has one of them."""
 
     @property
     def has_levels(self) -> bool:

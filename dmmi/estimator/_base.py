@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from dmmi._parameters import check_choice, check_flag, is_integer
 from dmmi._types import Floats, Ints
 from dmmi.data import Accepts, Ranges, Schema, ScoredRows, apply_to_rows, read_table, why_empty
-from dmmi.data.table import WEIGHT_TYPES, Chunk, HeldOut, Table
+from dmmi.data.table import WEIGHT_TYPES, Chunk, Feature, HeldOut, Table
 from dmmi.estimator._directions import warn_of_opposed_directions
 from dmmi.estimator._fitted import Fitted, NotSaved, Saved, as_data, probe_rows
 from dmmi.estimator._parameters import check_shared_parameters, coordinate_names
@@ -83,6 +83,10 @@ class Estimator(ReviewMixin, ExportMixin, BaseEstimator, ABC):
     def _expose(self, model: Any) -> None:
         """Set the estimator's own public results from its model, after a fit or a load."""
 
+    def _declared_features(self, table: Table) -> tuple[Feature, ...]:
+        """The table's features, with what the parameters say of their values."""
+        return table.features
+
     def _bind(self, model: Any) -> Any:
         """The model that predicts: the stored record, joined with any parameter that is a function."""
         return model
@@ -144,6 +148,8 @@ class Estimator(ReviewMixin, ExportMixin, BaseEstimator, ABC):
                 if (shape := _lazy_shape(X)) and sample_weight is None:
                     self._check_shape(*shape, runtime.slots)
                 table, schema = read_table(X, y, sample_weight, groups, runtime=runtime, **options)
+                table = replace(table, features=self._declared_features(table))
+                schema = schema.with_features(table.features)
                 self._check_table(table, schema)
                 if cache is not None:
                     table = replace(table, memo=Cache(cache, table_digest(table)))

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from dmmi._precision import without_special
 from dmmi._types import Bools, Floats, Ints
 from dmmi.data.table import Chunk, Feature, Table
 from dmmi.exceptions import ConstraintWarning, warn
@@ -65,7 +66,7 @@ def _reversals(
     for position in np.flatnonzero(directions).tolist():
         feature = features[position]
         direction = int(directions[position])
-        errors, *ranges = residuals.clearest_reversal(position, direction)
+        errors, *ranges = residuals.clearest_reversal(position, direction, feature.special)
         if errors > needed:
             before, after = (" to ".join(dict.fromkeys(map(feature.text, ends))) for ends in ranges)
             way = "lower" if direction > 0 else "higher"
@@ -97,9 +98,11 @@ class _Residuals:
         has_blocks = rows.group is None and folds_are_blocks and len(rows.test)
         self.cluster: Any = rows.test.argmax(axis=0) if has_blocks else rows.group
 
-    def clearest_reversal(self, position: int, direction: int) -> tuple[float, Any, Any]:
+    def clearest_reversal(
+        self, position: int, direction: int, special: Sequence[float]
+    ) -> tuple[float, Any, Any]:
         """Its size in standard errors, and the least and greatest value in each of its two ranges."""
-        x = self.X[:, position]
+        x = without_special(self.X[:, position], special)
         distinct, counts = tally(x, self.repeats)
         if len(distinct) < 2:
             return 0.0, (), ()

@@ -3,5 +3,6 @@
 from dmmi.export._mixin import ExportMixin
 from dmmi.export._plan import takes_numbers
 from dmmi.export._recipe import Recipe, SplineLink
+from dmmi.export._scorecard import ScorecardMixin
 
-__all__ = ["ExportMixin", "Recipe", "SplineLink", "takes_numbers"]
+__all__ = ["ExportMixin", "Recipe", "ScorecardMixin", "SplineLink", "takes_numbers"]

@@ -1,6 +1,7 @@
 """The estimators' export methods."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -8,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from dmmi.export._plan import Plan
 from dmmi.export._recipe import Recipe
+from dmmi.export._reference import find_bases, rebased
 from dmmi.export._tables import write_tables
 
 if TYPE_CHECKING:
@@ -18,6 +20,7 @@ class ExportMixin:
     """For an estimator that has `_fitted.schema`, and whose `_recipe` says how it predicts."""
 
     _fitted: Any
+    _view: Any
 
     def _recipe(self) -> Recipe:
         raise ValueError(
@@ -38,8 +41,24 @@ class ExportMixin:
             )
         return plan
 
-    def to_tables(self) -> dict[str, pd.DataFrame]:
+    def _relative_plan(self, method: str, reference: Any) -> tuple[Plan, dict[int, float]]:
+        """The plan as relativities, and the bases."""
+        plan = self._additive_plan(method)
+        bases = find_bases(reference, plan.recipe, plan.schema, self._fitted.distributions.features)
+        if not bases:
+            return plan, bases
+        sums = tuple(rebased(total, bases) for total in plan.recipe.sums)
+        return Plan.of(replace(plan.recipe, sums=sums, masses=()), plan.schema), bases
+
+    def to_tables(self, reference: Any = None) -> dict[str, pd.DataFrame]:
         """The whole model as DataFrames, from which a few lines of pandas give `predict`'s numbers.
+
+        Parameters
+        ----------
+        reference : dict or "heaviest", optional
+            A base value by feature, or for every feature the level, range or knot with the most training
+            weight. Each term is then 0 wherever one of its features is at its base, and the intercept is
+            the prediction at the bases.
 
         Returns
         -------
@@ -48,7 +67,26 @@ class ExportMixin:
             comes each term, by its name in `summary()`: its `effect` at every knot or level, and under a
             log link the `factor` by which it multiplies the prediction.
         """
-        return write_tables(self._additive_plan("to_tables"))
+        return write_tables(self._relative_plan("to_tables", reference)[0])
+
+    def to_excel(self, path: Any, reference: Any = None) -> None:
+        """Write the model as a workbook, with a sheet for each term. It needs `dmmi[excel]`.
+
+        Parameters
+        ----------
+        path : path or binary file
+            Of an .xlsx file. One that exists is replaced.
+        reference : dict or "heaviest", optional
+            As for `to_tables`.
+        """
+        plan, bases = self._relative_plan("to_excel", reference)
+        try:
+            import openpyxl  # noqa: F401
+        except ImportError as error:
+            raise ImportError('to_excel needs the openpyxl package: pip install "dmmi[excel]"') from error
+        from dmmi.export._workbook import write_workbook
+
+        write_workbook(plan, path, self._view().notes(), bases)
 
     def to_sql(
         self,

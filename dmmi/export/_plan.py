@@ -11,7 +11,7 @@ from dmmi.data import LevelRanges, NumberLevels, Schema, number_levels
 from dmmi.data.names import distinct, feature_names
 from dmmi.data.table import Feature
 from dmmi.export._recipe import Recipe
-from dmmi.terms import Axis, discrete_knots, number_axes
+from dmmi.terms import Axis, discrete_knots, number_axes, read_along
 
 LARGEST_EXPONENT = 300.0
 """Where the losses clip a log link."""
@@ -48,7 +48,7 @@ class Plan:
             terms = [total.terms[number] for total in recipe.sums]
             values = np.stack([term.values for term in terms], axis=-1)
             for side, (_, places) in enumerate(sides):
-                values = _read_along(values, side, places)
+                values = read_along(values, side, places)
             slopes = np.transpose([term.edge_slopes or (0.0, 0.0) for term in terms])
             if slopes.any():
                 ((axis, _),) = sides
@@ -107,15 +107,11 @@ def _as_exported(axis: Axis, schema: Schema) -> tuple[Axis, Floats]:
     feature = schema.features[axis.feature]
     gap = schema.encoded_gap(axis.feature)
     if not feature.has_levels:
-        return axis, np.r_[np.arange(axis.missing), axis.places(np.array([gap])), axis.unseen]
+        return axis, np.r_[
+            np.arange(axis.missing), axis.places(np.array([gap])), axis.missing + 1 : axis.size
+        ]
     # A model that takes no levels reads ordered codes as numbers, and an unseen one as a gap.
     unseen = -1.0 if schema.accepts.levels else gap
     is_kept = axis.discrete and schema.accepts.levels and not feature.has_bands
     codes = axis.knots if is_kept else np.arange(len(feature.levels), dtype=np.float64)
     return replace(axis, knots=codes, discrete=True), axis.places(np.r_[codes, gap, unseen])
-
-
-def _read_along(values: Floats, side: int, places: Floats) -> Floats:
-    """A table interpolated along one side. Whole places give their values exactly."""
-    below, above = (values.take(end(places).astype(np.intp), side) for end in (np.floor, np.ceil))
-    return below + (places % 1).reshape(-1, *[1] * (values.ndim - side - 1)) * (above - below)

@@ -1,6 +1,7 @@
 """What a model offers to the exports."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from dmmi._types import Floats
 from dmmi.terms import TermSum
@@ -30,3 +31,7 @@ class Recipe:
     """The range onto which the value is projected, on the link's scale."""
     spline: SplineLink | None = None
     """Joins the sums, which are then indices, into one value."""
+    masses: tuple[Floats, ...] = ()
+    """If they are known: for each term, the share of the training weight on each of its values."""
+    fixed: Mapping[int, tuple[float, ...]] = field(default_factory=dict)
+    """By feature, the knots whose effects the user fixed."""

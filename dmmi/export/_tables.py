@@ -1,10 +1,12 @@
 """A model as DataFrames."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dmmi._types import Bools
 from dmmi.data.names import distinct, term_names
 from dmmi.data.table import Feature
 from dmmi.export._plan import Lookup, Plan, typed_ranges
@@ -12,10 +14,12 @@ from dmmi.terms import DAY, Axis, Cycle
 
 _CLOCK_CYCLES = {(0.0, DAY): "day", (4 * DAY, 7 * DAY): "week"}
 """By start and period. The fifth day of 1970 was a Monday."""
+_FAR_SECONDS = 84_006 * DAY
+"""Where an open range of times ends, since they have no infinity: from 1970, in 2200 and in 1740."""
 
 
 def write_tables(plan: Plan) -> dict[str, pd.DataFrame]:
-    tables = {"intercept": _intercept(plan), "features": _features(plan)}
+    tables = {"intercept": _intercept(plan), "features": feature_table(plan)}
     terms = [[plan.axes[number].feature for number in lookup.axes] for lookup in plan.lookups]
     names = distinct(term_names(plan.schema, terms), taken=tables)
     return tables | {name: _term(plan, lookup) for name, lookup in zip(names, plan.lookups, strict=True)}
@@ -44,7 +48,7 @@ def _intercept(plan: Plan) -> pd.DataFrame:
     return _with_factor(plan, table)
 
 
-def _features(plan: Plan) -> pd.DataFrame:
+def feature_table(plan: Plan) -> pd.DataFrame:
     cycles = {axis.feature: axis.cycle for axis in plan.axes}
     rows = []
     for position in plan.used_features:
@@ -53,7 +57,15 @@ def _features(plan: Plan) -> pd.DataFrame:
         period = None if cycle is None else _cycle_name(cycle, feature) or float(cycle.period)
         rows.append((feature.kind, period, feature.zone, feature.calendar))
     index = pd.Index([plan.names[position] for position in plan.used_features], name="feature")
-    return pd.DataFrame(rows, index, ["kind", "cycle", "zone", "calendar"], dtype=object)
+    table = pd.DataFrame(rows, index, ["kind", "cycle", "zone", "calendar"], dtype=object)
+    features = [plan.schema.features[position] for position in plan.used_features]
+    if any(feature.special for feature in features):
+        table["special"] = pd.Series([_special(feature).tolist() for feature in features], index, object)
+    return table
+
+
+def _special(feature: Feature) -> pd.Index:
+    return _decoded(Axis(0, np.array(feature.special)), feature) if feature.special else pd.Index([])
 
 
 def _cycle_name(cycle: Cycle, feature: Feature) -> str | None:
@@ -64,28 +76,67 @@ def _cycle_name(cycle: Cycle, feature: Feature) -> str | None:
 
 
 def _term(plan: Plan, lookup: Lookup) -> pd.DataFrame:
-    """A row for every mix of knots and gaps. An unseen level has no row, since it adds nothing."""
+    """A row for every mix of the listed slots. An unseen level has no row, since it adds nothing."""
     axes = [plan.axes[number] for number in lookup.axes]
     sides = [
         _knots(axis, plan.schema.features[axis.feature]).rename(plan.names[axis.feature]) for axis in axes
     ]
-    values = np.moveaxis(lookup.values[tuple(slice(axis.unseen) for axis in axes)], -1, 0)
-    columns = {"effect": values.ravel()}
+    values = np.moveaxis(lookup.values[np.ix_(*map(_listed_slots, axes))], -1, 0)
+    columns: dict[str, Any] = {"effect": values.ravel()}
     if lookup.edge_slopes is not None:
         slopes = np.zeros((2, *values.shape))
         slopes[0, :, 0], slopes[1, :, axes[0].missing - 1] = lookup.edge_slopes
         columns |= {"slope_below": slopes[0].ravel(), "slope_above": slopes[1].ravel()}
+    if (is_fixed := fixed_slots(plan, lookup)) is not None:
+        columns["fixed"] = is_fixed[_listed_slots(axes[0])]
     if len(plan.intercepts) > 1:
         sides.insert(0, _class_index(plan))
     index = sides[0] if len(sides) == 1 else pd.MultiIndex.from_product(sides)
     return _with_factor(plan, pd.DataFrame(columns, index))
 
 
+def _listed_slots(axis: Axis) -> list[int]:
+    return [*range(axis.missing), *range(axis.missing + 1, axis.unseen), axis.missing]
+
+
+def fixed_slots(plan: Plan, lookup: Lookup) -> Bools | None:
+    """Which of a main effect's slots the user fixed, if any."""
+    axis = plan.axes[lookup.axes[0]]
+    if len(lookup.axes) > 1 or axis.feature not in plan.recipe.fixed:
+        return None
+    return np.pad(np.isin(axis.knots, plan.recipe.fixed[axis.feature]), (0, axis.size - axis.missing))
+
+
+def slot_labels(plan: Plan, axis: Axis) -> dict[int, Any]:
+    """For a document: each slot that a row can read, in the order in which to list them."""
+    feature = plan.schema.features[axis.feature]
+    labels = _knots(axis, feature)[:-1].tolist()
+    missing, other = distinct(["(missing)", "(other)"], taken=map(str, labels))
+    has_others = axis.discrete and feature.kind != "boolean"
+    return dict(zip(_listed_slots(axis), [*labels, missing], strict=True)) | (
+        {axis.unseen: other} if has_others else {}
+    )
+
+
+def _ranges(axis: Axis, feature: Feature) -> pd.Index:
+    cuts = axis.knots[1:]
+    is_number = feature.kind == "number" or feature.calendar
+    far = np.inf if is_number else max(_FAR_SECONDS, np.abs(cuts).max(initial=0) + DAY)
+    return pd.IntervalIndex.from_breaks(
+        _decoded(replace(axis, knots=np.r_[-far, cuts, far]), feature), "left"
+    )
+
+
 def _knots(axis: Axis, feature: Feature) -> pd.Index:
-    """The knots as the user knows them, and last a gap. Those that are matched exactly are categorical."""
-    knots = _decoded(axis, feature)
+    """The knots or ranges as the user knows them, any special values, and last a gap.
+
+    Those with nothing between them are categorical.
+    """
+    knots = _ranges(axis, feature) if axis.ranged else _decoded(axis, feature)
+    if axis.special:
+        knots = knots.append(_special(feature))
     codes = np.r_[np.arange(len(knots)), -1]
-    if axis.discrete:
+    if axis.is_stepped:
         return pd.CategoricalIndex(pd.Categorical.from_codes(codes, knots))
     return knots.take(codes, fill_value=np.nan)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
+from dmmi._precision import without_special
 from dmmi._records import record
 from dmmi._types import Bools, Floats, Ints
 from dmmi.data.table import Feature, Table
@@ -163,6 +164,7 @@ class Sample:
         histograms, cells = {}, {}
         for j, values in self.columns.items():
             feature = features[j]
+            values = without_special(values, feature.special)
             axis = (axes or {}).get(j)
             cycle = axis and axis.cycle
             if cycle:

@@ -8,13 +8,14 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
+from dmmi._precision import beside_special
 from dmmi._types import Floats, Ints
 from dmmi.data.names import term_names
 from dmmi.data.table import Table
 from dmmi.report._charts import Band, Shape
 from dmmi.report._cycles import over_one_period, unwrap
 from dmmi.report._distributions import Distributions, Histograms, Sample
-from dmmi.report._names import number, shorten
+from dmmi.report._names import listing, number, shorten
 from dmmi.report._scale import Scale
 from dmmi.report._term_view import TermModel, TermView, leading_pairs
 from dmmi.report._view import DIRECTIONS, features_of
@@ -24,6 +25,7 @@ from dmmi.terms import Axis, Term, TermSum
 _WIGGLE = 0.05
 _TAIL = 0.005
 _REFERENCE_WIDTH = 40
+_STEP_WIDTH = 1e-6  # of a range: a point so near its end makes a line through the points a step
 _LINE_POINTS = 5  # on its ends alone, a line that was clipped looks like one that was scaled
 
 
@@ -33,6 +35,7 @@ class TermNotes(Protocol):
     evidence: float
     is_minor: bool
     is_kept: bool
+    fixed: tuple[float, ...]
 
 
 class Score(Protocol):
@@ -108,15 +111,17 @@ class EffectView(TermView):
             return unwrap(feature, axis.cycle, axis.knots)
         widest_variance = (feature.mean - feature.low) * (feature.high - feature.mean)
         has_two_values = np.isclose(feature.sd**2, widest_variance, atol=0)
-        if axis.discrete or len(axis.knots) != 2 or feature.has_levels or has_two_values:
-            return axis.knots
-        return np.linspace(axis.knots[0], axis.knots[1], _LINE_POINTS)
+        if axis.is_stepped or len(axis.knots) != 2 or feature.has_levels or has_two_values:
+            return beside_special(axis.knots, axis.special)
+        return beside_special(np.linspace(axis.knots[0], axis.knots[1], _LINE_POINTS), axis.special)
 
     def scale(self, feature: int) -> Scale:
         scale = super().scale(feature)
         axis = self._axes[feature]
         if axis.cycle is None:
-            return replace(scale, as_levels=axis.discrete)
+            ends = axis.edges[1:] - _STEP_WIDTH * np.diff(axis.knots) if axis.ranged else np.empty(0)
+            knots = beside_special(np.union1d(scale.knots, ends), axis.special)
+            return replace(scale, knots=knots, as_levels=axis.discrete)
         knots = unwrap(scale.feature, axis.cycle, scale.knots)
         return replace(
             scale, feature=over_one_period(scale.feature, axis.cycle), knots=knots, cycle=axis.cycle
@@ -147,7 +152,7 @@ class EffectView(TermView):
             return ""
         # What a curve does on its way to a few outliers says little of it.
         low, high = scale.quantiles(np.array([_TAIL, 1 - _TAIL]))
-        at = scale.centres if scale.is_discrete else np.clip(axis.knots, low, high)
+        at = scale.centres if scale.is_discrete else beside_special(axis.knots.clip(low, high), axis.special)
         return direction_of(term.at(at[:, np.newaxis]))
 
     def notes(self) -> dict[str, str]:
@@ -161,10 +166,16 @@ class EffectView(TermView):
         terms = zip(self.part_names, model.notes, strict=True)
         if kept := [name for name, note in terms if note.is_kept]:
             notes["Kept"] = ", ".join(kept)
+        if fixed := [self._fixed_text(part) for part, note in enumerate(model.notes) if note.fixed]:
+            notes["Fixed"] = "; ".join(fixed)
         if model.edits:
             edits = (f"{edit.action} {term_names(self.schema, [edit.features])[0]}" for edit in model.edits)
             notes["Edits"] = "; ".join(edits)
         return notes
+
+    def _fixed_text(self, part: int) -> str:
+        scale = self.scale(self.parts[part][0])
+        return f"{scale.name} at {listing([scale.text(knot) for knot in self.model.notes[part].fixed])}"
 
     def _score(self) -> str:
         score = self.model.score

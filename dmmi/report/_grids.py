@@ -51,20 +51,20 @@ class Grids:
         return xr.Dataset(self.variables, self.coords, self.attrs).copy(deep=True)
 
     def add(self, prefix: str, shape: Shape, size: int, attrs: dict[str, str]) -> None:
-        """The shape over its features' values, and once more for each way in which they can be missing."""
+        """The shape over its features' values, and once more for each of their missing and special values."""
         free = shape.scales[:_MAX_DIMS]
         if held := shape.held_text(_MAX_DIMS):
             attrs = {**attrs, "held_at": ", ".join(held)}
-        for missing in product(*[(False, True) if scale.has_missing else (False,) for scale in free]):
+        for apart in product(*[(None, *scale.apart) for scale in free]):
             axes, dims, arguments = [], [], []
-            for scale, is_missing in zip(free, missing, strict=True):
+            for scale, value in zip(free, apart, strict=True):
                 dim = self._dims[scale.name]
-                axes.append(np.array([np.nan]) if is_missing else scale.whole_points(size))
-                arguments.append(f"{dim}=missing" if is_missing else dim)
-                if not is_missing:
+                axes.append(scale.whole_points(size) if value is None else np.array([value]))
+                arguments.append(dim if value is None else f"{dim}={scale.text(value)}")
+                if value is None:
                     dims.append(dim)
                     self.coords[dim] = coordinate(dim, scale, axes[-1])
-            values = _evaluate(shape, axes).squeeze(tuple(np.flatnonzero(missing).tolist()))
+            values = _evaluate(shape, axes).squeeze(tuple(n for n, v in enumerate(apart) if v is not None))
             name = f"{prefix}({', '.join([*arguments, *(['…'] if held else [])])})"
             self.variables[self._claim(name)] = ([*dims, "class"] if shape.classes else dims, values, attrs)
 

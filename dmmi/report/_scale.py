@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from dmmi._precision import beside_special
 from dmmi._types import Floats, Ints
 from dmmi.data.table import Feature
 from dmmi.report._cycles import unwrap
@@ -54,6 +55,11 @@ class Scale:
         return self.feature.missing > 0
 
     @property
+    def apart(self) -> Floats:
+        """The values that have no place on its axis: the missing one if training had it, and special ones."""
+        return np.array([np.nan] * self.has_missing + list(self.feature.special))
+
+    @property
     def span(self) -> tuple[float, float]:
         """The training range without its far outliers."""
         return self.histogram.span(self.feature)
@@ -94,7 +100,7 @@ class Scale:
 
     def steps(self, count: int) -> Floats:
         """Values over the span that are evenly spaced on the feature's axis."""
-        return even_steps(*self.span, count, self.histogram.knee)
+        return beside_special(even_steps(*self.span, count, self.histogram.knee), self.feature.special)
 
     def points(self, count: int) -> Floats:
         """Every level or each of a few values, or else the knots and `count` steps over the span."""
@@ -113,7 +119,7 @@ class Scale:
             steps = np.geomspace(0.01, 1, _TAIL_POINTS)[:-1]
             tails = [low + (self.feature.low - low) * steps, high + (self.feature.high - high) * steps]
             values = np.unique(np.r_[self.steps(count), *tails, self.feature.low, self.feature.high])
-        return _with_knots(values, self.knots)
+        return _with_knots(beside_special(values, self.feature.special), self.knots)
 
     def text(self, value: float) -> str:
         """One value as a person would write it."""
@@ -131,7 +137,7 @@ class Scale:
             return f"{number(value / TIME_UNITS[self.time_unit])} {self.time_unit}"
         if self.feature.kind != "number":
             return str(decoded)
-        if self.as_levels:  # a code must not be rounded
+        if self.as_levels or value in self.feature.special:  # a code must not be rounded
             return f"{decoded:.12g}"
         # A year or a pressure varies in its last digits.
         low, high = self.span

@@ -4,7 +4,7 @@ from dmmi.terms._axis import Axes, Axis, number_axes
 from dmmi.terms._cycle import DAY, Cycle
 from dmmi.terms._knots import spread_knots, tally
 from dmmi.terms._layout import Layout, knot_masses, read_functions, write_functions
-from dmmi.terms._term import Term, TermSum, discrete_knots, share_among_features
+from dmmi.terms._term import Term, TermSum, discrete_knots, read_along, share_among_features
 
 __all__ = [
     "DAY",
@@ -17,6 +17,7 @@ __all__ = [
     "discrete_knots",
     "knot_masses",
     "number_axes",
+    "read_along",
     "read_functions",
     "share_among_features",
     "spread_knots",

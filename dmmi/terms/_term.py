@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from dmmi._precision import without_special
 from dmmi._records import record
 from dmmi._types import Floats
 from dmmi.terms._axis import Axes, Axis, number_axes
@@ -28,7 +29,7 @@ class Term:
 
     @property
     def on_knots(self) -> Floats:
-        """The values without the slots for missing and unseen."""
+        """The values without the slots for missing, special and unseen values."""
         return self.values[tuple(slice(axis.missing) for axis in self.axes)]
 
     def at(self, columns: Floats) -> Floats:
@@ -36,9 +37,21 @@ class Term:
         axes = tuple(replace(axis, feature=column) for column, axis in enumerate(self.axes))
         return TermSum(0.0, (replace(self, axes=axes),)).total(columns)
 
+    def times(self, factor: float) -> "Term":
+        slopes = self.edge_slopes and (factor * self.edge_slopes[0], factor * self.edge_slopes[1])
+        return replace(self, values=factor * self.values, edge_slopes=slopes)
+
+    def on(self, axes: Sequence[Axis]) -> "Term":
+        """The same term on axes that have all its knots, and perhaps more."""
+        values = self.values
+        for side, (old, new) in enumerate(zip(self.axes, axes, strict=True)):
+            values = read_along(values, side, np.r_[old.knot_places(new.knots), old.missing : old.size])
+        return replace(self, axes=tuple(axes), values=values)
+
     def past_edges(self, x: Floats) -> Floats:
         """What `edge_slopes` add to a curve's table at these values."""
         knots = self.axes[0].knots
+        x = without_special(x, self.axes[0].special)
         below, above = self.edge_slopes or (0.0, 0.0)
         return below * np.fmin(x - knots[0], 0.0) + above * np.fmax(x - knots[-1], 0.0)
 
@@ -71,6 +84,12 @@ class TermSum:
             if term.edge_slopes:
                 total += term.past_edges(X[:, term.features[0]])
         return total + self.intercept
+
+
+def read_along(values: Floats, side: int, places: Floats) -> Floats:
+    """A table interpolated along one side. Whole places give their values exactly."""
+    below, above = (values.take(end(places).astype(np.intp), side) for end in (np.floor, np.ceil))
+    return below + (places % 1).reshape(-1, *[1] * (values.ndim - side - 1)) * (above - below)
 
 
 def discrete_knots(sums: Sequence[TermSum]) -> dict[int, Floats]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dmmi._precision import beside_special, without_special
 from dmmi._types import Floats
 from dmmi.additive.answers.gradients import Reading
 from dmmi.additive.model.fitted import AdditiveModel
@@ -51,19 +52,21 @@ class Slope(Prediction):
 
     feature: int
     per: float
+    special: tuple[float, ...]
 
     def __call__(self, X: Floats, offset: Floats | None) -> Linear:
         model = self.model
         eta = self.link(X, offset)
         derivative = self.derivative(eta)
         rate = np.zeros((len(X), len(model.sums)))
+        x = without_special(X[:, self.feature], self.special)
         readings = []
         for number, features in enumerate(model.terms):
             if self.feature in features:
                 side = features.index(self.feature)
                 low, high = X[:, features], X[:, features]
                 axis = model.sums[0].terms[number].axes[side]
-                low[:, side], high[:, side] = _window(axis, X[:, self.feature])
+                low[:, side], high[:, side] = beside_special(np.array(_window(axis, x)), self.special)
                 width = high[:, side] - low[:, side]
                 factor = np.divide(self.per, width, out=np.zeros(len(X)), where=width > 0)[:, None]
                 rise = model.term_values(number, high) - model.term_values(number, low)
@@ -73,7 +76,7 @@ class Slope(Prediction):
         value = np.einsum("rvo,ro->rv", derivative, rate)
         if model.loss.bounds and not self.on_link:
             value[model.loss.mean(eta) != eta] = 0.0
-        value[np.isnan(X[:, self.feature])] = np.nan
+        value[np.isnan(x)] = np.nan
         # The link's error moves the response's derivative too.
         size = np.abs(rate).max(axis=1, keepdims=True)
         nudge = (_NUDGE * rate / np.where(size > 0, size, 1.0)).reshape(eta.shape)

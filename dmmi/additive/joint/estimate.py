@@ -12,6 +12,7 @@ from dmmi.additive._settings import Features, Role
 from dmmi.additive.prior.basis import Basis, Indicators
 from dmmi.additive.tuning import TUNING
 from dmmi.losses import Loss
+from dmmi.terms import Term, TermSum
 
 
 @record("additive.component")
@@ -105,6 +106,17 @@ class Estimate:
     @property
     def terms(self) -> list[tuple[Component, slice]]:
         return list(zip(self.components, self.spans, strict=True))
+
+    @cached_property
+    def sums(self) -> list[TermSum]:
+        """One for each output."""
+        axes = [component.basis.axes for component in self.components]
+        shapes = [[axis.size for axis in sides] for sides in axes]
+        sums = []
+        for output, intercept in enumerate(self.intercept.tolist()):
+            tables = map(np.reshape, (component.values[output] for component in self.components), shapes)
+            sums.append(TermSum(intercept, tuple(map(Term, axes, tables))))
+        return sums
 
     @property
     def major(self) -> list[Features]:

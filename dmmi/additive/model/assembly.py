@@ -81,6 +81,8 @@ def _notes(mode: Mode, number: int) -> TermNotes:
     # A kept curve whose bend has been shrunk away is a line.
     is_line = basis.shape == "smooth" and basis.n_fixed and dof[basis.n_fixed :].sum() < 0.1
     shape = "linear" if is_line else basis.shape
+    if any(axis.ranged for axis in basis.axes) and all(axis.is_stepped for axis in basis.axes):
+        shape = "ranges"
     evidence = float(mode.evidence[number])
     # One that proves strong beside the others is not shown as minor, although it shares their variance.
     is_minor = component.role == "minor" and evidence < 2 * TUNING.clear_evidence
@@ -90,7 +92,7 @@ def _notes(mode: Mode, number: int) -> TermNotes:
 def _mass(component: Component, share: Floats, final: Term) -> Floats:
     """The term's shares on its final axes, to which a monotone repair may have added knots."""
     slots = [
-        np.append(after.knots.searchsorted(before.knots), [after.missing, after.unseen])
+        np.r_[after.knots.searchsorted(before.knots), after.missing : after.size]
         for before, after in zip(component.basis.axes, final.axes, strict=True)
     ]
     mass: Any = np.zeros(final.values.shape, np.float32)

@@ -54,10 +54,10 @@ def sum_onto_cells(places: Floats, sizes: Sequence[int], amounts: Floats, bins: 
 
 
 def cell_places(axes: Sequence[Axis], on: Sequence[Axis]) -> Floats:
-    """(axes, cells): where a table's cells lie on other axes, which a monotone repair has not refined."""
+    """(axes, cells): where a table's cells lie on its posterior's axes, which may have fewer knots, or ties."""
     slots = [
-        np.append(other.places(axis.knots), [other.missing, other.unseen])
-        if axis.size != other.size
+        np.r_[other.knot_places(axis.knots), other.missing : other.size]
+        if axis.size != other.size or axis.tied != other.tied
         else np.arange(float(axis.size))
         for axis, other in zip(axes, on, strict=True)
     ]

@@ -3,8 +3,10 @@
 Three or more classes give results a last axis of classes. Other models have one output, and no such axis.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from dmmi._types import Floats, Ints
 from dmmi.additive.model.posterior import Combinations, Posterior
 from dmmi.additive.model.significance import p_value, simultaneous_multiplier
 from dmmi.losses import Loss
-from dmmi.terms import TermSum
+from dmmi.terms import TermSum, share_among_features
 
 _TILE_ROWS = 2048
 
@@ -23,12 +25,14 @@ class TermNotes:
     """What the summary says of a term."""
 
     shape: str
-    """One of linear, smooth, piecewise, steps, rough, values, levels, cyclic, surface and edited."""
+    """One of linear, smooth, piecewise, steps, rough, values, levels, ranges, cyclic, surface and edited."""
     dof: float
     evidence: float
     """The log of the Bayes factor for the term, given all others. NaN for a kept or an edited one."""
     is_minor: bool = False
     """Whether the term is too weak to stay by itself, and stays as one of many."""
+    fixed: tuple[float, ...] = ()
+    """The knots whose effects the user fixed."""
 
     @property
     def is_kept(self) -> bool:
@@ -105,6 +109,27 @@ class AdditiveModel:
         axes = [axis for term in self.sums[0].terms for axis in term.axes if axis.feature == feature]
         return np.unique(np.concatenate([np.empty(0), *(axis.knots for axis in axes if not axis.discrete)]))
 
+    def take(self, numbers: list[int]) -> Self:
+        """The model with these of its terms, in this order."""
+
+        def take(by_term: Sequence[Any]) -> tuple[Any, ...]:
+            return tuple(by_term[number] for number in numbers)
+
+        return replace(
+            self,
+            sums=tuple(TermSum(total.intercept, take(total.terms)) for total in self.sums),
+            term_importances=self.term_importances[numbers],
+            notes=take(self.notes),
+            masses=take(self.masses),
+            posterior=replace(self.posterior, terms=take(self.posterior.terms)),
+        )
+
+    def strongest_first(self) -> Self:
+        """After the terms' importances have changed: with the terms in order, and the features' to match."""
+        model = self.take(np.argsort(-self.term_importances, kind="stable").tolist())
+        shares = share_among_features(model.terms, model.term_importances, [True] * len(self.monotone))
+        return replace(model, feature_importances=shares)
+
     def _by_output(self, results: list[Floats]) -> Floats:
         return results[0] if len(results) == 1 else np.stack(results, axis=-1)
 
@@ -162,7 +187,7 @@ class AdditiveModel:
         """For each term. One that was selected has NaN, since selection would make its value too small."""
         values = np.full(len(self.notes), np.nan)
         for number, notes in enumerate(self.notes):
-            if notes.is_kept:
+            if notes.is_kept and not notes.fixed:
                 terms = [total.terms[number] for total in self.sums]
                 mass = self.masses[number]
                 values[number] = p_value(

@@ -52,7 +52,7 @@ def footprints(mode: Mode, settings: Settings) -> dict[int, Footprint]:
         axes = component.basis.axes
         thinned = {axis.feature for side, axis in enumerate(axes) if share.take(axis.unseen, side).any()}
         goes_on = settings.extrapolate or settings.shapes[axes[0].feature] == "linear"
-        goes_on &= len(axes) == 1 and len(axes[0].knots) > 1 and not (axes[0].discrete or axes[0].cycle)
+        goes_on &= len(axes) == 1 and len(axes[0].knots) > 1 and not (axes[0].is_stepped or axes[0].cycle)
         edges = _edge_weights(axes[0].knots, share) if goes_on else None
         lost = 1 - _support(component, share * mode.point.n_observations, settings)
         values = component.values - lost * (component.values - mean[:, None] * (not thinned))

@@ -14,6 +14,7 @@ from scipy.linalg import rq
 from scipy.sparse import coo_array, csr_array, hstack
 from scipy.special import chdtrc, fdtrc, ndtri, stdtrit
 
+from dmmi._precision import without_special
 from dmmi._records import record
 from dmmi._types import Bools, Floats, Ints
 from dmmi.additive.model.cells import Bins, sum_onto_cells
@@ -80,7 +81,8 @@ class TermPosterior:
 
     def past_edges(self, columns: Floats) -> Floats:
         """(2, rows): how far each row lies below a curve's first knot, and above its last."""
-        past = columns[:, 0] - self.basis.axes[0].knots[[0, -1], None]
+        axis = self.basis.axes[0]
+        past = without_special(columns[:, 0], axis.special) - axis.knots[[0, -1], None]
         return np.array([np.fmin(past[0], 0), np.fmax(past[1], 0)])
 
     def functions_at(self, places: Floats) -> Floats | csr_array:
@@ -94,7 +96,7 @@ class TermPosterior:
 
     @cached_property
     def _patch_sizes(self) -> list[int]:
-        return [axis.size if axis.discrete else _PATCHES + 2 for axis in self.basis.axes]
+        return [axis.size + (0 if axis.is_stepped else _PATCHES - axis.missing) for axis in self.basis.axes]
 
     @property
     def n_doubts(self) -> int:
@@ -124,7 +126,7 @@ class TermPosterior:
         places = places.copy()
         numbers = np.arange(math.prod(self._patch_sizes)).reshape(self._patch_sizes)
         for side, axis in enumerate(axes):
-            if not axis.discrete:
+            if not axis.is_stepped:
                 at = places[side]
                 stretch = (_PATCHES - 1) / max(axis.missing - 1, 1)
                 at[:] = np.where(at < axis.missing, at * stretch, at + (_PATCHES - axis.missing))

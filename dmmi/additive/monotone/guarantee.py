@@ -2,8 +2,8 @@
 
 Between two neighbours among all the feature's knots, each term has a *least rise*: its smallest change in the
 feature's direction, over every slot of its other axes. The guarantee holds if the least rises sum to zero or
-more, and the main effect never falls by itself. A missing value, or a level with no knot, has no place in the
-feature's order, and is free.
+more, and the main effect never falls by itself. A missing or special value, or a level with no knot, has no
+place in the feature's order, and is free.
 
 `directions` holds 1, -1 or 0 for each feature.
 """
@@ -69,7 +69,7 @@ def _profiles(term: Term, feature: int, knots: Floats) -> Floats:
     side = term.features.index(feature)
     axis = term.axes[side]
     table = np.moveaxis(term.values, side, -1).reshape(-1, axis.size)
-    profiles = read_functions(np.array(table, np.float64, order="C"), axis.places(knots))
+    profiles = read_functions(np.array(table, np.float64, order="C"), axis.knot_places(knots))
     return profiles + term.past_edges(knots) if term.edge_slopes else profiles
 
 

@@ -71,7 +71,7 @@ class _Rises:
         axis = basis.axes[side]
         # A level that the term has no knot for is read from the unseen slot, and not from its neighbours.
         ends = knots if axis.discrete or len(basis.axes) == 1 else axis.knots
-        places = axis.places(ends)
+        places = axis.knot_places(ends)
         factors = np.array(basis.factors[side], np.float64, order="C")
         self._step_factors = direction * np.diff(read_functions(factors, places)).T
         self._step_index = basis.index[side]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from dmmi._precision import special_numbers, without_special
 from dmmi._types import Bools, Floats
 from dmmi.additive.prior.kernels import Marginal
 from dmmi.additive.rows.observed import Observed
@@ -22,13 +23,24 @@ _KNOTS_SQUARED = 1.5e6  # summed over the features, since each kernel is a matri
 
 def _main_axis(problem: Problem, position: int) -> Axis:
     feature = problem.features[position]
+    cuts = problem.settings.bins.get(position)
+    if isinstance(cuts, np.ndarray):
+        axis = Axis.of_ranges(position, cuts, feature.low)
+    else:
+        axis = _uncut_axis(problem, position)
+        axis = replace(axis, knots=axis.knots[special_numbers(axis.knots, feature.special) == 0])
+    return replace(axis, special=feature.special, tied=problem.settings.tied(position))
+
+
+def _uncut_axis(problem: Problem, position: int) -> Axis:
+    feature = problem.features[position]
     shape = problem.settings.shapes[position]
     cycle = problem.settings.cycles[position]
     if feature.has_levels:
         return Axis(position, np.arange(float(len(feature.levels))), discrete=True)
     if shape == "levels":  # from all rows, since a sample may lack some values
         return Axis(position, problem.rows.reduce(_distinct_values, _union, position), discrete=True)
-    values = problem.sample.X[:, position]
+    values = without_special(problem.sample.X[:, position], feature.special)
     ends = [feature.low, feature.high] if cycle is None else [cycle.start, cycle.start + cycle.period]
     distinct, rows = tally(values if cycle is None else cycle.wrap(values), problem.sample.repeats, ends)
     if shape == "linear":
@@ -152,7 +164,8 @@ class SampleAxes:
         axis = self.marginal(position).axis
         if not self.may_have_effect(position).any():
             return False
-        return (len(axis.knots) > 1 + (axis.cycle is not None) or feature.missing > 0) and feature.missing < 1
+        n_values = len(axis.knots) - (axis.cycle is not None) + len(axis.special)
+        return (n_values > 1 or feature.missing > 0) and feature.missing < 1
 
     def _weakness(self, position: int) -> np.float32:
         """Minus how much y varies with the feature, by a rough measure."""
@@ -176,7 +189,7 @@ class SampleAxes:
             if len(rows) <= TUNING.interaction_levels or self._settings.monotone[position]:
                 return self.main[position]
             knots = np.sort(axis.knots[np.argsort(-rows, kind="stable")[: TUNING.interaction_levels]])
-        elif len(rows) <= 1.3 * count:
+        elif axis.ranged or len(rows) <= 1.3 * count:
             return self.main[position]
         else:
             corners = self.corners.get(position, np.empty(0))[:count]

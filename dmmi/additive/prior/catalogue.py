@@ -75,6 +75,7 @@ class Catalogue:
     def is_unordered(self, position: int) -> bool:
         """Levels that the user gave a direction count as ordered."""
         is_levels = "levels" in (self._axes.features[position].kind, self._settings.shapes[position])
+        is_levels |= bool(self._settings.tied(position))
         return position in self._settings.groupings or (is_levels and not self._settings.monotone[position])
 
     def allowed(self, position: int, kernel: Kernel) -> Kernel:
@@ -92,7 +93,7 @@ class Catalogue:
         return SMOOTH if shape == "smooth" and kernel.is_jagged else kernel
 
     def may_have_details(self, position: int) -> bool:
-        return not self._axes.marginal(position).axis.discrete and self.allowed(position, ROUGH) is ROUGH
+        return not self._axes.marginal(position).axis.is_stepped and self.allowed(position, ROUGH) is ROUGH
 
     def factors(self, number: int, kernel: Kernel, with_curve: bool = False) -> Factors:
         marginal = self._axes.marginals[number]
@@ -146,7 +147,7 @@ class Catalogue:
             return Offer((position,), 0, (number,), (prior,), is_finest=True)
         is_brief = self.is_wide and not resolution and self._settings.shapes[position] != "smooth"
         kernels = [LINEAR, SMOOTH] if is_brief else [LINEAR, SILKY, GENTLE, SMOOTH]
-        if resolution or axis.discrete:
+        if resolution or axis.is_stepped:
             kernels += [ROUGH, ROUGHER]
             if np.median(marginal.rows[: axis.missing]) >= RECURRENCE and self._axes.is_on_knots(number):
                 kernels.append(VALUES)
@@ -166,7 +167,7 @@ class Catalogue:
             name = "cyclic" if axis.cycle else "levels" if axis.discrete else kernel.shape
             basis = product_basis([marginal], [self.factors(number, kernel)], count, name)
             basis = self._with_kept_part((axis.feature,), [marginal], basis)
-            charge = 0.0 if kernel is VALUES and axis.discrete else kernel.charge
+            charge = 0.0 if kernel is VALUES and axis.is_stepped else kernel.charge
             self._main_priors[number, kernel] = Prior(basis, kernel, charge)
         return self._main_priors[number, kernel]
 
@@ -252,7 +253,7 @@ class Catalogue:
 
     def _free_functions(self, marginal: Marginal) -> Floats:
         axis = marginal.axis
-        if axis.discrete and len(axis.knots) <= TUNING.kept_levels:
+        if axis.is_stepped and len(axis.knots) <= TUNING.kept_levels:
             return marginal.factors(LEVELS).values
         if axis.cycle or self.is_unordered(axis.feature):
             return np.empty((0, axis.size))

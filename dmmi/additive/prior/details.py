@@ -53,12 +53,14 @@ def possible_details(marginal: Marginal, on_knots: bool) -> Details:
         steps = steps - (marginal.z - marginal.z[0]) / np.ptp(marginal.z)
         lone[:, [0, -1]] = lone[:, [0, -1]].sum(axis=1, keepdims=True)
     functions = np.vstack([steps, bends, lone])
-    functions = np.column_stack([functions - (functions @ marginal.share)[:, None], np.zeros(len(functions))])
+    functions = np.pad(
+        functions - (functions @ marginal.share)[:, None], [(0, 0), (0, marginal.axis.unseen - n)]
+    )
     charges = np.full(len(functions), float(TUNING.detail_charge))
     charges[len(steps) + len(bends) :] += 1.0
-    if marginal.has_missing:
-        functions = np.vstack([functions, np.arange(n + 1) == n])
-        charges = np.append(charges, 2.0)
+    apart = np.eye(marginal.axis.unseen)[n + (not marginal.has_missing) :]  # missing and special values
+    functions = np.vstack([functions, apart])
+    charges = np.append(charges, np.full(len(apart), 2.0))
     step_after = np.concatenate([inner, np.full(len(functions) - len(inner), -1)])
     return Details(marginal.centred(functions), step_after, charges)
 

@@ -78,8 +78,9 @@ class Marginal:
 
     @cached_property
     def z(self) -> Floats:
-        """The knots in standard deviations."""
-        halves = self.axis.knots / 2 - self.axis.knots[0] / 2
+        """The knots in standard deviations. Ranges are evenly spaced, as ordered levels are."""
+        knots = np.arange(self.axis.missing) if self.axis.ranged else self.axis.knots
+        halves = knots / 2 - knots[0] / 2
         return self._standardised(halves / (halves[-1] or 1.0))
 
     @cached_property
@@ -151,21 +152,21 @@ class Marginal:
         on_knots = _centred(np.sum(parts, axis=0), self.share)
         if shape is not None:
             on_knots += np.outer(shape, shape)
-        slots = self.axis.missing + self.has_missing
-        covariance = np.eye(slots)
+        slots = np.r_[: self.axis.missing + self.has_missing, self.axis.missing + 1 : self.axis.unseen]
+        covariance = np.eye(len(slots))
         covariance[: len(on_knots), : len(on_knots)] = on_knots
-        share = (self.rows[:slots] + 1e-3) / (self.rows[:slots] + 1e-3).sum()
+        share = (self.rows[slots] + 1e-3) / (self.rows[slots] + 1e-3).sum()
         root = np.sqrt(np.maximum(share, _PHANTOM_ROWS / max(self.rows.sum(), 1)))
         variances, vectors = np.linalg.eigh(root[:, None] * _centred(covariance, share) * root)
         kept = np.flatnonzero(variances > _NEGLIGIBLE)[::-1]
         values = np.zeros((len(kept), self.axis.size))
-        values[:, :slots] = vectors.T[kept] / root
+        values[:, slots] = vectors.T[kept] / root
         if self.axis.cycle is not None:
             values[:, self.axis.missing - 1] = values[:, 0]
         return Factors(values, variances[kept])
 
     def centred(self, functions: Floats) -> Floats:
-        """Functions given at the knots and the missing value, with mean 0 over the rows, on all slots."""
+        """Functions given at all slots but the unseen one, with mean 0 over the rows, on all slots."""
         rows = self.rows[: self.axis.unseen]
         return np.column_stack(
             [functions - (functions @ rows / rows.sum())[:, None], np.zeros(len(functions))]

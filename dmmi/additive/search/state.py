@@ -200,7 +200,7 @@ class Search(ABC):
             inside = (
                 axis.places(knots) if axis.discrete else np.interp(knots, axis.knots, range(axis.missing))
             )
-            slots.append(np.append(inside, [axis.missing, axis.unseen]))
+            slots.append(np.r_[inside, axis.missing : axis.size])
         places = np.array([grid.ravel() for grid in np.meshgrid(*slots, indexing="ij")])
         layout = Layout([range(len(slots))], old.layout.shapes[0])
         return np.array([layout.total(places, values) for values in old.values])

@@ -9,6 +9,7 @@ from itertools import product
 
 import numpy as np
 
+from dmmi._precision import in_single_precision
 from dmmi.export._onnx.graph import Graph, Tensor, pad
 from dmmi.export._plan import Lookup, Plan
 from dmmi.export._recipe import SplineLink
@@ -17,7 +18,8 @@ from dmmi.terms import Axis
 
 def add_terms(graph: Graph, plan: Plan, x: Tensor) -> Tensor:
     """(rows, sums), from each axis's input, as (axes, rows)."""
-    slots, shares = _place(graph, plan.axes, x)
+    x, gap_slots = _set_apart(graph, plan.axes, x)
+    slots, shares = _place(graph, plan.axes, x, gap_slots)
     total = graph.constant(plan.intercepts)
     for order in sorted({len(lookup.axes) for lookup in plan.lookups}):
         lookups = [lookup for lookup in plan.lookups if len(lookup.axes) == order]
@@ -27,18 +29,32 @@ def add_terms(graph: Graph, plan: Plan, x: Tensor) -> Tensor:
     return total
 
 
-def _place(graph: Graph, axes: Sequence[Axis], x: Tensor) -> tuple[Tensor, Tensor]:
+def _set_apart(graph: Graph, axes: Sequence[Axis], x: Tensor) -> tuple[Tensor, Tensor]:
+    """The inputs with NaN for a special value, and the slot that each NaN reads."""
+    missing = np.array([[axis.missing] for axis in axes])
+    slots = graph.constant(missing)
+    ordinary = x
+    for spell in (in_single_precision, np.array):
+        special, _ = pad([spell(axis.special) for axis in axes], np.nan)
+        for number in range(max(len(axis.special) for axis in axes)):
+            is_special = graph.apply("Equal", x, special[:, [number]])
+            slots = graph.where(is_special, missing + 1 + number, slots)
+            ordinary = graph.where(is_special, np.nan, ordinary)
+    return ordinary, slots
+
+
+def _place(graph: Graph, axes: Sequence[Axis], x: Tensor, gap_slots: Tensor) -> tuple[Tensor, Tensor]:
     """Each row's slot on each axis, and how far it is towards the next. Both are (axes, rows)."""
-    knots, starts = pad([axis.knots for axis in axes], np.nan)
+    knots, starts = pad([axis.edges for axis in axes], np.nan)
     found = graph.search(x, knots, starts)
     below = graph.constant(knots.ravel()).take(found)
     slots = found - starts
     is_discrete = np.array([[axis.discrete or not len(axis.knots)] for axis in axes])
     is_unseen = graph.apply("And", is_discrete, graph.apply("Not", graph.apply("Equal", x, below)))
     slots = graph.where(is_unseen, [[axis.unseen] for axis in axes], slots)
-    slots = graph.where(graph.apply("IsNaN", x), [[axis.missing] for axis in axes], slots)
-    # A share is NaN at a gap, past the last knot and on a discrete axis, and negative before the first knot.
-    widths = np.where(is_discrete, np.nan, np.diff(knots, append=np.nan))
+    slots = graph.where(graph.apply("IsNaN", x), gap_slots, slots)
+    # A share is NaN at a gap, past the last knot and on a stepped axis, and negative before the first knot.
+    widths = np.where([[axis.is_stepped] for axis in axes], np.nan, np.diff(knots, append=np.nan))
     shares = (x - below) / graph.constant(widths.ravel()).take(found)
     return slots, graph.where(graph.apply("Greater", shares, 0.0), shares, 0.0)
 
@@ -54,8 +70,8 @@ def _read(
     cells = graph.constant(np.cumsum([0, *map(len, tables[:-1])])[:, None])
     for side, stride in zip(sides, strides, strict=True):
         cells += slots.take(side) * stride[:, None]
-    # A discrete axis has no next slot to read.
-    steps = strides * np.array([not axis.discrete and len(axis.knots) > 1 for axis in axes])[sides]
+    # A stepped axis has no next slot to read.
+    steps = strides * np.array([not axis.is_stepped and len(axis.knots) > 1 for axis in axes])[sides]
     corners = np.array(list(product((0, 1), repeat=len(sides)))) @ steps
     values = graph.constant(np.concatenate(tables)).take(cells + corners.reshape(*[2] * len(sides), -1, 1))
     for side in sides:  # each pass removes the first axis of (2, ..., 2, terms, rows, sums)

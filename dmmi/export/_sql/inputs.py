@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sqlglot import exp
 
+from dmmi._precision import in_single_precision
 from dmmi._types import Floats
 from dmmi.data import UNSEEN, LevelRanges
 from dmmi.data.table import Feature
@@ -31,7 +32,8 @@ class Inputs:
         self._failures: list[Expression] = []
         self._codes: dict[int, Expression] = {}
         self.values: dict[int, Expression] = {}
-        """Of the features that are not levels."""
+        """Of the features that are not levels. A special value is NULL here."""
+        self._special: dict[int, Expression] = {}
         names = plan.names
         cycles = {axis.feature: axis.cycle for axis in plan.axes}
         for position in plan.used_features:
@@ -41,6 +43,9 @@ class Inputs:
                 self._codes[position] = self._level_code(column, feature)
                 continue
             value = self._value(column, feature.kind, feature.zone)
+            if feature.special:
+                number = self._special[position] = self._special_number(value, feature.special)
+                value = steps.let(exp.case().when(number.eq(0), value), "ordinary")
             cycle = cycles[position]
             self.values[position] = value if cycle is None else self._wrapped(value, cycle)
             if levels := plan.number_levels.get(position):
@@ -65,6 +70,19 @@ class Inputs:
             return code
         slots = np.r_[axis.places(levels), axis.missing, axis.unseen]
         return self._steps.let(exp.cast(self._steps.look_up(slots, code), "int", copy=False), "slot")
+
+    def slot_apart(self, axis: Axis) -> Expression:
+        """The slot of a row whose value is NULL: that of a gap, or of its special value."""
+        return self._special[axis.feature] + axis.missing if axis.special else exp.convert(axis.missing)
+
+    def _special_number(self, value: Expression, special: Sequence[float]) -> Expression:
+        """As `special_numbers`."""
+        case = exp.case()
+        for spelling, number in {
+            x: n for xs in (in_single_precision(special), special) for n, x in enumerate(xs, 1)
+        }.items():
+            case = case.when(value.eq(self._steps.number(spelling)), exp.convert(number), copy=False)
+        return self._steps.let(case.else_(exp.convert(0), copy=False), "special")
 
     def _value(self, column: Expression, kind: str, zone: str | None) -> Expression:
         reader = self._reader

@@ -72,11 +72,13 @@ class _Query:
         x = self.inputs.values[axis.feature]
         knots = axis.knots
         let = self.steps.let
-        at_gap = exp.case().when(x.is_(exp.null()), exp.convert(axis.missing))
+        at_gap = exp.case().when(x.is_(exp.null()), self.inputs.slot_apart(axis))
         if not len(knots):
             return _Place(let(at_gap.else_(exp.convert(axis.unseen)), "slot"))
         if len(knots) == 1:
             return _Place(let(at_gap.else_(exp.convert(0)), "slot"))
+        if axis.ranged:
+            return _Place(let(at_gap.else_(self.steps.count_up_to(x, axis.edges[1:])), "slot"))
         inside = let(self.steps.clip(x, knots[0], knots[-1]), "inside")
         cell = self.steps.count_up_to(inside, knots[1:-1])
         distance = inside - self.steps.look_up(knots[:-1], cell)

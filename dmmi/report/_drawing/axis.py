@@ -18,6 +18,7 @@ from dmmi.report._drawing.ticks import LogTicks, SpacedTicks, use_log_ticks
 from dmmi.report._names import with_units
 from dmmi.report._scale import MONTHS, TIME_UNITS, WEEKDAYS, Scale
 
+_SLOT_PITCH = 0.2
 _MONTH_STARTS = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31]) / 365
 
 
@@ -76,9 +77,14 @@ def level_title(scale: Scale, values: Floats, width: int) -> str:
 
 @dataclass(frozen=True)
 class NumberAxis:
-    """A number, date or duration in its own units, with a slot after it for the missing value."""
+    """A number, date or duration in its own units, with a slot after it for each value that is apart."""
 
     scale: Scale
+    with_special: bool = False
+
+    @property
+    def apart(self) -> Floats:
+        return self.scale.apart[: None if self.with_special else self.scale.has_missing]
 
     @property
     def period(self) -> str | None:
@@ -115,8 +121,9 @@ class NumberAxis:
         return unstretch(low - pad + np.asarray(shares) * (high - low + 2 * pad), knee)
 
     @property
-    def slot(self) -> Floats:
-        return self.at([1.17, 1.29])
+    def slots(self) -> Floats:
+        """(values apart, 3): the start, the middle and the end of each one's slot."""
+        return self.at(np.add.outer(_SLOT_PITCH * np.arange(len(self.apart)), [1.17, 1.23, 1.29]))
 
     def dress(self, ax: Axes, which: str, width: int, margin: float = 0.0) -> None:
         """Set the limits, ticks and label of the "x" or the "y" axis."""
@@ -124,7 +131,7 @@ class NumberAxis:
         scale = self.scale
         low, high = self.at([-margin, 1 + margin])
         set_limits = ax.set_xlim if which == "x" else ax.set_ylim
-        last = high if scale.has_missing else np.inf
+        last = high if len(self.apart) else np.inf
         if self.period:
             axis.set_ticks(*self._period_ticks(width))
         elif self.is_calendar:
@@ -139,11 +146,12 @@ class NumberAxis:
             whole = scale.is_discrete and bool(np.all(self.place(scale.centres) % 1 == 0))
             axis.set_major_locator(SpacedTicks(whole, last))
         set_limits(low, high)
-        if scale.has_missing:
+        if len(self.apart):
             if self.is_calendar:
                 axis.set_ticks([tick for tick in axis.get_majorticklocs() if low <= tick <= high])
-            axis.set_ticks([self.at(1.23)], ["missing"], minor=True, fontsize="small")
-            set_limits(low, self.at(1.29 + margin))
+            labels = [scale.text(value) for value in self.apart]
+            axis.set_ticks(self.slots[:, 1], labels, minor=True, fontsize="small")
+            set_limits(low, self.at(1.29 + _SLOT_PITCH * (len(labels) - 1) + margin))
         axis.set_label_text(self._title(width), **PLAIN)
 
     def _period_ticks(self, width: int) -> tuple[Floats, list[str]]:

@@ -39,7 +39,7 @@ _BAND: dict[str, Any] = {"alpha": 0.2, "linewidth": 0}
 
 def draw_curves(ax: Axes, series: Mapping[str, Shape], legend_title: str) -> ValueRange:
     first = next(iter(series.values()))
-    axis = NumberAxis(first.scales[0])
+    axis = NumberAxis(first.scales[0], with_special=True)
     is_alone = len(series) == 1
     lines = [_curve(ax, axis, shape, colour, is_alone) for shape, colour in _coloured(series)]
     _histogram(ax, axis)
@@ -83,13 +83,11 @@ def _curve(ax: Axes, axis: NumberAxis, shape: Shape, colour: str, is_alone: bool
         ax.vlines(axis.place(at), *_ends(shape, at), color=colour, linewidth=1.2)
     elif shape.band:
         ax.fill_between(axis.place(at), *_ends(shape, at), color=colour, **_BAND)
-    if scale.has_missing:
-        gap = np.array([np.nan])
-        left, right = axis.slot
-        (value,) = shown(shape.on(gap))
+    for apart, (left, _, right) in zip(axis.apart[:, None], axis.slots, strict=True):
+        (value,) = shown(shape.on(apart))
         zero = shown(0.0)
         if shape.band:
-            ax.fill_between([left, right], *_ends(shape, gap), color=colour, **_BAND)
+            ax.fill_between([left, right], *_ends(shape, apart), color=colour, **_BAND)
         elif shape.quantity.is_effect and is_alone:
             (bar,) = ax.bar(left, value - zero, right - left, zero, align="edge", color=colour)
             bar.sticky_edges.y.clear()

@@ -48,7 +48,7 @@ class _Cells:
         if not scale.has_missing:
             return _Cells(scale, values, edges, centres)
         values, centres = np.append(values, [np.nan] * 2), np.append(centres, axis.at([1.1, 1.23]))
-        return _Cells(scale, values, np.append(edges, axis.slot), centres, _MAP_CELLS)
+        return _Cells(scale, values, np.append(edges, axis.slots[0, ::2]), centres, _MAP_CELLS)
 
     def dotted(self, room: int) -> Bools:
         """The cells that may carry a dot, about one for each character's room."""
