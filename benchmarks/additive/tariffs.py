@@ -42,7 +42,9 @@ def scorecards(bench: Benchmark) -> None:
         `python -m benchmarks.additive._optbinning FOLDER` records its losses.""",
     )
     if bench.quick:
-        tables = {"generated": [replace(generated_problem("log_loss"), directions={"a": 1, "b": -1})]}
+        tables = {
+            "generated": [replace(generated_problem("log_loss", n_rows=4000), directions={"a": 1, "b": -1})]
+        }
     else:
         tables = {name: credit.splits(bench.data_folder(), name) for name in credit.FOLDERS}
     rows = []
@@ -83,7 +85,11 @@ def tariff(bench: Benchmark) -> None:
         f"""Claim frequency on `motor`, with the default `AdditiveRegressor(loss="poisson")`, and again with
         `dmmi.Bins({TARIFF_RANGES})` for every number.""",
     )
-    problem = generated_problem("poisson") if bench.quick else motor_problem(bench.data_folder(), "poisson")
+    problem = (
+        generated_problem("poisson", n_rows=4000)
+        if bench.quick
+        else motor_problem(bench.data_folder(), "poisson")
+    )
     ranges = dict.fromkeys(problem.X_train.select_dtypes("number"), dmmi.Bins(TARIFF_RANGES))
     rows, deviances = [], []
     for name, shapes in [("Curves", None), ("Ranges", ranges)]:

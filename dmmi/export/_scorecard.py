@@ -156,7 +156,7 @@ def _as_read(plan: Plan) -> TermSum:
     terms = []
     for lookup in plan.lookups:
         axes = [plan.axes[number] for number in lookup.axes]
-        values = lookup.values[..., 0]
+        values: Any = lookup.values[..., 0]
         for side, axis in enumerate(axes):
             if _is_flag(axis, plan):  # a gap that training lacked arrives as the mean, which is no level
                 axes[side] = replace(axis, discrete=True)
@@ -173,7 +173,7 @@ def _best_row(total: TermSum, plan: Plan) -> Floats:
         knots = np.unique(np.concatenate([axis.knots for axis in plan.axes if axis.feature == j]))
         special = features[j].special
         choices[j] = np.r_[beside_special(knots, special), special, [np.nan] * (features[j].missing > 0)]
-    best: Any = np.array([choices.get(j, [0.0])[0] for j in range(len(features))])
+    best = np.array([choices.get(j, [0.0])[0] for j in range(len(features))])
     moves = [(j,) for j in choices] + [term.features for term in total.terms if len(term.features) > 1]
     score = -np.inf
     while (reached := total.total(best[None])[0]) > score + _ROUNDING:

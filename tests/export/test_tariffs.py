@@ -12,6 +12,7 @@ import pytest
 import dmmi
 from dmmi import Bins
 from tests.export.engines import ENGINES, assert_exact
+from tests.export.test_postgres import scored
 
 pytestmark = pytest.mark.filterwarnings("ignore::dmmi.exceptions.DmmiWarning")
 
@@ -80,6 +81,13 @@ def test_exports_carry_ranges_and_special_values(request, name, rows, engine):
     both = pd.concat([rows, single.astype({"History": float})], ignore_index=True)
     for X in [rows, single] if engine == "pandas" else [both]:
         assert_exact(ENGINES[engine](model, X), model.predict(X))
+
+
+@pytest.mark.slow
+def test_postgres_carries_them_too(server, tariff, curved, rows):
+    rows = rows.astype({"History": np.float32}).astype({"History": float})
+    for model in (tariff, curved):
+        assert_exact(scored(server, model, rows), model.predict(rows))
 
 
 def test_a_range_holds_its_cut_in_either_precision(tariff, rows):

@@ -54,7 +54,7 @@ def sum_onto_cells(places: Floats, sizes: Sequence[int], amounts: Floats, bins: 
 
 
 def cell_places(axes: Sequence[Axis], on: Sequence[Axis]) -> Floats:
-    """(axes, cells): where a table's cells lie on its posterior's axes, which may have fewer knots, or ties."""
+    """(axes, cells): where a table's cells lie on other axes, which may have ties or fewer knots."""
     slots = [
         np.r_[other.knot_places(axis.knots), other.missing : other.size]
         if axis.size != other.size or axis.tied != other.tied

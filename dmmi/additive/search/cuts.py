@@ -121,7 +121,7 @@ def _profiles(problem: Problem, curves: Estimate, position: int, centres: Floats
     profiles = np.zeros((len(curves.intercept), len(rows) * len(centres)))
     for profile, total in zip(profiles, curves.sums, strict=True):
         for term in (term for term in total.terms if position in term.features):
-            columns = np.repeat(problem.sample.X[np.ix_(rows, term.features)], len(centres), axis=0)
+            columns = np.repeat(problem.sample.X[rows[:, None], term.features], len(centres), axis=0)
             columns[:, term.features.index(position)] = np.tile(centres, len(rows))
             profile += term.at(columns)
     return profiles.reshape(-1, len(centres))
