@@ -180,6 +180,14 @@ def test_questions_know_special_values_ranges_and_ties(book):
     assert np.isnan(model.summary().loc["region", "p_value"])
 
 
+def test_special_values_drift_only_when_their_share_moves(learned, book):
+    X, y = book
+    same = learned.validate(X, y).drift.loc["score"]
+    assert same[["psi", "shift", "outside"]].tolist() == pytest.approx([0, 0, 0], abs=1e-9)
+    moved = learned.validate(X.assign(score=X.score.mask(X.index % 2 == 0, -9)), y).drift.loc["score"]
+    assert moved["psi"] > 0.5
+
+
 def test_a_saved_model_answers_and_fits_as_before(learned, book, tmp_path):
     learned.save(tmp_path / "model")
     loaded = dmmi.load(tmp_path / "model")

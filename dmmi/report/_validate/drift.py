@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtri
 
+from dmmi._precision import special_numbers
 from dmmi._types import Floats
 from dmmi.data import WideChunk
 from dmmi.report._distributions import SAMPLE_ROWS
@@ -45,15 +46,18 @@ class Baseline:
             grouping = Grouping(position, labels, cuts)
         missing = scale.feature.missing
         shares = np.bincount(grouping.find(scale.centres), histogram.shares, grouping.size).astype(np.float64)
-        shares *= (1 - missing) / (shares.sum() or 1.0)
-        shares[-1] = missing
+        shares *= (1 - missing - scale.feature.special_share) / (shares.sum() or 1.0)
+        shares[-2:] = scale.feature.special_share, missing  # special values match no range
         return Baseline(position, scale, grouping, shares)
 
     def sums(self, chunk: WideChunk, weight: Floats) -> Floats:
         """The weight in each group, then that outside the training range, and the sum of standard scores."""
         values = self.scale.into_period(read(chunk, self.position)[0])
         feature = self.scale.feature
-        by_group = np.bincount(self.grouping.find(values), weight, self.grouping.size)
+        is_special = special_numbers(values, feature.special) > 0
+        groups = np.where(is_special, self.grouping.size - 2, self.grouping.find(values))
+        values = np.where(is_special, np.nan, values)
+        by_group = np.bincount(groups, weight, self.grouping.size)
         outside = (
             by_group[-2]
             if self.scale.has_levels
@@ -72,7 +76,7 @@ class Baseline:
         shares = shares.assign(psi=(after - before) * np.log(after / before))
         chance = noise * chdtri(len(shares) - 1, 0.05) if len(shares) > 1 else 0.0
         has_mean = not (self.scale.has_levels or self.scale.cycle) and sums[:-3].any()
-        shift = standard_mean / (1 - now[-1]) if has_mean else np.nan
+        shift = standard_mean / (1 - now[-1] - now[-2]) if has_mean else np.nan
         return [shares["psi"].sum(), chance, shift, outside, now[-1], self.shares[-1]], shares
 
 
