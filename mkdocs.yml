@@ -19,6 +19,8 @@ nav:
       - prepare/scikit-learn.md
   - Use a fitted model:
       - use/reports.md
+      - use/validation.md
+      - use/questions.md
       - use/intervals.md
       - use/production.md
       - use/storage.md
@@ -38,10 +40,12 @@ nav:
       - benchmarks/additive.md
       - benchmarks/additive_suite.md
       - benchmarks/calibration.md
+      - benchmarks/questions.md
       - benchmarks/additive_speed.md
       - benchmarks/additive_bands.md
       - benchmarks/additive_monotone.md
       - benchmarks/additive_cluster.md
+      - benchmarks/dependent.md
       - benchmarks/export.md
       - benchmarks/false_alarms.md
       - benchmarks/monotone.md

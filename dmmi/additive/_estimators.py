@@ -17,7 +17,7 @@ from dmmi.data.names import term_names
 from dmmi.data.table import Feature, HeldOut, Table
 from dmmi.estimator import Classifier, LinkRegressor
 from dmmi.estimator._base import OffsetEstimator
-from dmmi.exceptions import ConvergenceWarning, LimitWarning, warn
+from dmmi.exceptions import ConvergenceWarning, warn
 from dmmi.export import Recipe, ScorecardMixin
 from dmmi.terms import Term
 
@@ -74,6 +74,8 @@ _SHARED_PARAMETERS = """order : 1, 2 or 3
     held_out_score_ : float or None
         The share of the loss that the model explains out of sample, as `print` shows it: R² under squared
         error. It is None after an edit.
+    group_sd_ : dict
+        By each grouping's name, the standard deviation of its random intercepts, on the link's scale.
     selected_features_ : list
     feature_importances_ : array
         The terms' importances, shared evenly among their features and scaled to sum to 1."""
@@ -116,19 +118,13 @@ class _Additive(QuestionsMixin, OffsetEstimator):
         self.terms_ = [tuple(self._labels[feature] for feature in term) for term in model.terms]
         self.term_importances_ = model.term_importances.copy()
         self.intercept_ = model.intercept
+        self.group_sd_ = dict(model.group_sd)
         self.held_out_score_ = model.score and model.score.share_explained
 
     def _given_directions(self, table: Table) -> Ints:
         return settings_of(self, table, self._loss_for(table)).monotone
 
     def _warn(self, model: AdditiveModel) -> None:
-        if model.thinned:
-            names = ", ".join(repr(self._labels[feature]) for feature in model.thinned)
-            warn(
-                f"Interactions with {names} use only the commonest levels; main effects use "
-                "all. To let every level interact, group the rare ones.",
-                LimitWarning,
-            )
         if not model.converged:
             warn(
                 "The fit stopped short of the posterior mode. Any monotone directions hold all the same. "

@@ -9,10 +9,12 @@ from dmmi.additive._settings import Settings
 from dmmi.additive.joint.estimate import Estimate
 from dmmi.additive.joint.mode import Joint
 from dmmi.additive.joint.selection import finish_jointly, tune_jointly
+from dmmi.additive.joint.spreads import with_spreads
 from dmmi.additive.model.assembly import assemble
 from dmmi.additive.model.copies import with_declared_copies
 from dmmi.additive.model.fitted import AdditiveModel
 from dmmi.additive.model.fixed import fixed_offset, with_fixed_effects, with_offset, without_offset
+from dmmi.additive.model.groups import for_seen_groups, with_group_sd
 from dmmi.additive.model.level import levelled
 from dmmi.additive.model.noise import covariance_of
 from dmmi.additive.model.validation import validate
@@ -45,7 +47,8 @@ def _fit(table: Table, settings: Settings) -> tuple[AdditiveModel, HeldOut | Non
         joint = Joint(problem.rows, table.n_rows, problem.units, estimate, bar)
         mode = finish_jointly(joint, estimate, problem.settings)
         mode = constrain(mode, settings.monotone)
-        model = assemble(mode, covariance_of(mode, problem), problem.settings)
+        model = assemble(for_seen_groups(mode, problem), covariance_of(mode, problem), problem.settings)
+        model = with_group_sd(model, mode, problem)
         model = with_declared_copies(levelled(model, mode.point, problem), mode, problem)
     score, held_out = validate(mode, problem, partial(_search_without, unscaled))
     return replace(model, score=score, dispersion=model.dispersion / table.weight_scale), held_out
@@ -57,7 +60,10 @@ def _search_without(problem: Problem, train: Bools) -> tuple[Problem, Estimate]:
     estimate, scales = _search(part)
     part = part.on_scales(scales)
     joint = Joint(part.rows, part.table.n_rows, part.units, estimate)
-    return problem.on_scales(scales), tune_jointly(joint, estimate, part.settings)[0]
+    estimate, precision = tune_jointly(joint, estimate, part.settings)
+    if part.settings.groupings:
+        estimate = with_spreads(joint, joint.at(estimate), precision)[0].estimate
+    return problem.on_scales(scales), estimate
 
 
 def _search(problem: Problem) -> tuple[Estimate, tuple[LocalScale, ...]]:

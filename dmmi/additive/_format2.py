@@ -5,4 +5,6 @@ from dmmi._records import Node, migration
 
 @migration(2, "additive.model")
 def _model(old: Node) -> Node:
-    return old.without("opposed")
+    spread = old["group_sd"]
+    kept = old.without("opposed").without("thinned").fields
+    return Node(old.kind, kept | {"group_sd": (("groups", spread),) if spread else ()})

@@ -56,7 +56,7 @@ class Settings:
     def allows(self, term: Features) -> bool:
         if term in self.keep or term in self.surfaces:
             return True
-        if not set(term).isdisjoint(self.groupings):
+        if self.is_hidden(term):
             return len(term) == 1
         is_in_surface = len(term) == 1 and any(term[0] in surface for surface in self.surfaces)
         is_listed = len(term) <= self.order if self.terms is None else term in self.terms
@@ -64,4 +64,4 @@ class Settings:
 
     def is_hidden(self, term: Features) -> bool:
         """Whether this is a grouping's random intercept that is no feature's term."""
-        return term[0] >= len(self.monotone)
+        return term[-1] >= len(self.monotone)

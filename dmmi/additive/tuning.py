@@ -34,12 +34,14 @@ class Tuning:
     """A curve has 2√n knots, within these bounds."""
     recurring_knots: int = 300
     """A number with at most so many values, each on several rows, has a knot at every one."""
-    dense_levels: int = 150
-    """More levels than this have independent effects, and no matrix."""
+    dense_levels: tuple[int, int] = (150, 30)
+    """More levels than this are independent, and need no matrix: in a main effect, and in an interaction."""
     kept_levels: int = 12
     """A kept feature's levels are not shrunk if there are at most so many."""
-    interaction_levels: int = 64
-    """An interaction takes only so many of a feature's commonest levels, which bounds its table."""
+    level_functions: tuple[int, ...] = (5, 12)
+    """Of each such level's own curve, at each resolution."""
+    level_cells: int = 2_000_000
+    """No interaction with such levels has a larger table."""
     pair_resolutions: tuple[Resolution, ...] = (
         Resolution(20, 40),
         Resolution(36, 140),
@@ -82,6 +84,8 @@ class Tuning:
     # The prior on a term's variance.
     plausible: tuple[float, float] = (1.0, 0.3)
     """Of a main effect and of an interaction, for a standardised y or on a log or logit scale."""
+    plausible_spread: float = 10.0
+    """Of the groups' intercepts, likewise. It only matters where groups separate the classes."""
     caution: float = 2.0
     """The precision of a prior on the log of any excess over that."""
     peak_variance: float = 6.0

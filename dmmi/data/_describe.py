@@ -36,8 +36,9 @@ class ParsedChunk(Resident):
     weight: Floats
     offset: Floats | None
     position: Ints
-    groups: Floats | None
-    group_labels: Sequence[Any]
+    groups: Ints
+    """(rows, groupings)."""
+    group_labels: Sequence[Sequence[Any]]
     uncut: tuple[Any, Any] | None
 
     @staticmethod
@@ -51,9 +52,14 @@ class ParsedChunk(Resident):
         if dropped_classes:
             raw = raw.without(dropped_classes)
         X, readings = parse_rows(raw.X, labels, as_levels)
-        groups, reading = (None, NUMBER) if raw.groups is None else parse_column(raw.groups, "groups", True)
-        if groups is not None and np.isnan(groups).any():
-            raise ValueError(f"groups has a missing value in row {raw.position[np.isnan(groups)][0]}.")
+        groups = np.empty((len(raw.y), len(raw.groups)), np.int64)
+        group_labels = []
+        for number, (role, values) in enumerate(raw.groups.items()):
+            codes, reading = parse_column(values, role, True)
+            if np.isnan(codes).any():
+                raise ValueError(f"{role} has a missing value in row {raw.position[np.isnan(codes)][0]}.")
+            groups[:, number] = codes
+            group_labels.append(reading.labels)
         uncut = raw.uncut if for_splitter else None
         return ParsedChunk(
             X,
@@ -64,7 +70,7 @@ class ParsedChunk(Resident):
             raw.offset,
             raw.position,
             groups,
-            reading.labels,
+            group_labels,
             uncut,
         )
 
@@ -148,6 +154,7 @@ class Survey:
     """Each column's distinct readings, from the chunks where it has values. Only "ordered" keeps labels."""
     tallies: Sequence[Tally] = ()
     groups: Tally = None
+    """The sizes of the first grouping's groups."""
     class_tally: Tally = None
     classes: dict[Any, np.ndarray] = field(default_factory=dict)
 
@@ -167,7 +174,7 @@ class Survey:
                 readings[j] = (Reading("levels") if reading.kind == "levels" else reading,)
                 if reading.labels:
                     tallies[j] = _tally(chunk.X[:, j], reading.labels, weight)
-        groups = None if chunk.groups is None else _tally(chunk.groups, chunk.group_labels, None)
+        groups = _tally(chunk.groups[:, 0], chunk.group_labels[0], None) if chunk.group_labels else None
         class_tally = _tally(chunk.y, list(chunk.classes), weight) if chunk.classes else None
         return Survey([len(weight)], X, y, readings, tallies, groups, class_tally, chunk.classes)
 
@@ -196,7 +203,7 @@ class Survey:
         return {j for j, found in enumerate(self.readings) if len(found) > 1 and not _common_kind(found)}
 
 
-def _tally(codes: Floats, labels: Sequence[Any], weight: Floats | None) -> Tally:
+def _tally(codes: np.ndarray, labels: Sequence[Any], weight: Floats | None) -> Tally:
     present = ~np.isnan(codes)
     totals = np.bincount(codes[present].astype(np.intp), None if weight is None else weight[present])
     used = np.flatnonzero(totals)

@@ -11,7 +11,6 @@ import pandas as pd
 from sklearn.model_selection import TimeSeriesSplit
 
 from dmmi._types import Bools, Ints
-from dmmi.data._columns import recode
 from dmmi.data._containers import join_rows
 from dmmi.data._describe import ParsedChunk, Tally
 from dmmi.data._inputs import Grid, Inputs
@@ -50,10 +49,10 @@ class DealtFolds:
     def masks(self, chunk: ParsedChunk, first: int) -> tuple[Bools, Bools]:
         if self.count == 0:
             piles: Any = np.zeros(len(chunk.y))
-        elif chunk.groups is None:
+        elif not chunk.group_labels:
             piles = self._deal_rows(first, first + len(chunk.y))
         else:
-            piles = recode(chunk.groups, self._deal_groups(chunk.group_labels))
+            piles = self._deal_groups(chunk.group_labels[0])[chunk.groups[:, 0]]
         test = piles == np.arange(self.count)[:, None]
         return ~test, test
 
@@ -143,7 +142,7 @@ def ask_splitter(cv: Any, inputs: Inputs, parsed: Rows[ParsedChunk]) -> GivenFol
         X = np.broadcast_to(np.nan, (n_rows, len(inputs.header.labels)))
     else:
         X = inputs.X.pieces[0]
-    folds = _split(cv, n_rows, X, join_rows(y), join_rows(groups) if "groups" in inputs.arguments else None)
+    folds = _split(cv, n_rows, X, join_rows(y), None if groups[0] is None else join_rows(groups))
     return folds.usable(np.concatenate(kept))
 
 

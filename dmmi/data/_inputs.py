@@ -69,12 +69,13 @@ class RawChunk:
     y: Floats
     weight: Floats
     offset: Floats | None
-    groups: Any
+    groups: dict[str, Any]
+    """By each grouping's role."""
     position: Ints
     classes: dict[Any, np.ndarray]
     """Where y holds class codes: the plain label of each, with an array that holds the user's own."""
     uncut: tuple[Any, Any]
-    """y and groups in every row, for a splitter."""
+    """y and the first grouping in every row, for a splitter."""
 
     def without(self, dropped_classes: Collection[Any]) -> "RawChunk":
         """As if the rows of these classes had no weight."""
@@ -82,17 +83,16 @@ class RawChunk:
         classes = {label: given for label, given in self.classes.items() if label not in dropped_classes}
         kept = np.flatnonzero(np.isin(self.y, kept_codes))
         y = np.searchsorted(kept_codes, self.y[kept]).astype(np.float64)
-        X, offset, groups = (
-            None if values is None else take_rows(values, kept)
-            for values in (self.X, self.offset, self.groups)
-        )
+        X = take_rows(self.X, kept)
+        offset = None if self.offset is None else self.offset[kept]
+        groups = {role: take_rows(values, kept) for role, values in self.groups.items()}
         return RawChunk(X, y, self.weight[kept], offset, groups, self.position[kept], classes, self.uncut)
 
 
 @dataclass(frozen=True)
 class Inputs:
     arguments: dict[str, Partitions]
-    """"X", and those of "y", "sample_weight", "offset" and "groups" that were given."""
+    """"X", those of "y", "sample_weight" and "offset" that were given, and a role for each grouping."""
     header: Header
 
     @property
@@ -102,8 +102,9 @@ class Inputs:
     def visit(self, function: Callable[[RawChunk], Any], start: int, stop: int, has_classes: bool) -> Any:
         """`function` of these rows: a `Delayed` if X is lazy, and else a call to make."""
         cuts = {role: partitions.cut(start, stop) for role, partitions in self.arguments.items()}
-        lazy = {role: cuts.pop(role) for role in list(cuts) if isinstance(cuts[role], Delayed)}
-        call = partial(_visit, function, partial(_read, self.header, start, has_classes), cuts, list(lazy))
+        lazy = {role: cuts[role] for role in cuts if isinstance(cuts[role], Delayed)}
+        held = cuts | dict.fromkeys(lazy)  # which keeps the groupings in their order
+        call = partial(_visit, function, partial(_read, self.header, start, has_classes), held, list(lazy))
         return task(call, *lazy.values()) if self.X.is_lazy else call
 
 
@@ -273,7 +274,7 @@ def _read(
     y: Any,
     sample_weight: Any = None,
     offset: Any = None,
-    groups: Any = None,
+    **groups: Any,
 ) -> RawChunk:
     what = header.y_name
     labels = y if has_classes else None
@@ -281,7 +282,7 @@ def _read(
     weight = np.ones(len(y)) if sample_weight is None else parse_numbers(sample_weight, "sample_weight")
     offset = None if offset is None else parse_numbers(offset, "offset")
     position = np.arange(start, start + len(y))
-    uncut = (labels if has_classes else y, groups)
+    uncut = (labels if has_classes else y, next(iter(groups.values()), None))
     if header.grid is not None:
         weight = np.where(np.isnan(y), 0.0, weight)
     if (bad := ~(np.isfinite(weight) & (weight >= 0))).any():
@@ -292,9 +293,8 @@ def _read(
     if not weight.all():
         kept = np.flatnonzero(weight)
         y, weight, position = y[kept], weight[kept], position[kept]
-        X, labels, offset, groups = (
-            None if values is None else take_rows(values, kept) for values in (X, labels, offset, groups)
-        )
+        X, labels, offset = (None if each is None else take_rows(each, kept) for each in (X, labels, offset))
+        groups = {role: take_rows(values, kept) for role, values in groups.items()}
     if (bad := ~np.isfinite(y)).any():
         found = "infinity" if np.isinf(y[bad][0]) else "NaN, a missing label" if has_classes else "NaN"
         raise ValueError(

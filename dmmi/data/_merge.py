@@ -61,15 +61,15 @@ def _hashes_and_weights(chunk: ParsedChunk, encode: Encode, are_counts: bool) ->
 
 
 def _others(chunk: ParsedChunk, are_counts: bool) -> Floats:
-    """What copies share besides X and y: a relative weight, an offset and a group."""
-    others = np.zeros((len(chunk.y), 3))
+    """What copies share besides X and y: a relative weight, an offset and their groups."""
+    others = np.zeros((len(chunk.y), 2 + len(chunk.group_labels)))
     if not are_counts:
         others[:, 0] = chunk.weight
     if chunk.offset is not None:
         others[:, 1] = chunk.offset
-    if chunk.groups is not None:  # whose codes are the chunk's own
-        labels = np.array([str(label) for label in chunk.group_labels], dtype=object)
-        others[:, 2] = pd.util.hash_array(labels, categorize=False)[chunk.groups.astype(np.intp)]
+    for number, labels in enumerate(chunk.group_labels):  # the codes are the chunk's own
+        names = np.array([str(label) for label in labels], dtype=object)
+        others[:, 2 + number] = pd.util.hash_array(names, categorize=False)[chunk.groups[:, number]]
     return others
 
 

@@ -20,6 +20,7 @@ from dmmi.data._containers import chunk_bounds, chunk_rows, task
 from dmmi.data._copies import EVERY_REPEAT
 from dmmi.data._describe import ParsedChunk, Survey, check_classes, describe
 from dmmi.data._folds import Folds, ask_splitter, deal_folds
+from dmmi.data._groups import groupings_of, roles_of
 from dmmi.data._inputs import Inputs
 from dmmi.data._labels import level_codes, listing, plain, sort_key
 from dmmi.data._merge import merge_copies
@@ -48,7 +49,14 @@ def read_table(
     coords: Sequence[str] = (),
 ) -> tuple[Table, Schema]:
     """Check and encode training data. `cv` is a count, a splitter, a list of splits, or None for no folds."""
-    given = {"y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups}
+    groupings = groupings_of(groups)
+    if len(groupings) > 1 and not accepts.groups:
+        raise ValueError(
+            f"groups holds the groupings {listing(list(groupings))}, but {accepts.who} takes one, whose rows "
+            "stay together in its folds. Give the outer one."
+        )
+    given = {"y": y, "sample_weight": sample_weight, "offset": offset}
+    given |= zip(roles_of(groupings), groupings.values(), strict=True)
     inputs = open_inputs(X, given, partial(_compute, runtime), coords=coords)
     header = inputs.header
     bounds = chunk_bounds(len(inputs.X), len(header.labels))
@@ -89,7 +97,7 @@ def read_table(
         folds = deal_folds(None if cv is None else int(cv), n_rows, seed, groups is not None, survey.groups)
     group_labels = []
     if groups is not None and accepts.groups:
-        group_labels = sorted(survey.groups or parsed.reduce(_groups_in, set.union), key=sort_key)
+        group_labels = [sorted(labels, key=sort_key) for labels in parsed.reduce(_groups_in, _united)]
     finish = _Finish(schema, class_weight, float(survey.y.present[0]), effective_rows, group_labels)
     table = Table(
         _finish_all(finish, parsed, survey.sizes, bounds, folds, runtime),
@@ -104,7 +112,7 @@ def read_table(
         declared_copies=total_weight / effective_rows if are_counts else 1.0,
         weight_scale=effective_rows / finish.total_weight,
         has_offset=offset is not None,
-        n_groups=len(group_labels),
+        groupings=tuple(zip(groupings, map(len, group_labels), strict=False)),
         spare_coords=() if header.grid is None else header.grid.spare_coords,
     )
     return table, schema
@@ -175,9 +183,13 @@ def _class_weights(class_weight: Any, tally: dict[Any, float]) -> dict[Any, floa
     return factors
 
 
-def _groups_in(chunk: ParsedChunk) -> set[Any]:
-    codes = [] if chunk.groups is None else np.unique(chunk.groups).astype(np.intp).tolist()
-    return {chunk.group_labels[code] for code in codes}
+def _groups_in(chunk: ParsedChunk) -> list[set[Any]]:
+    both = zip(chunk.group_labels, chunk.groups.T, strict=True)
+    return [{labels[code] for code in np.unique(codes).tolist()} for labels, codes in both]
+
+
+def _united(*found: list[set[Any]]) -> list[set[Any]]:
+    return [set.union(*labels) for labels in zip(*found, strict=True)]
 
 
 def _coded(schema: Schema, parsed: ParsedChunk) -> tuple[Floats, Floats]:
@@ -203,7 +215,7 @@ class _Finish:
     class_weight: dict[Any, float] | None
     total_weight: float
     effective_rows: float
-    group_labels: Sequence[Any]
+    group_labels: Sequence[Sequence[Any]]
 
     def chunk(self, folds: Folds, first: int, *parsed: ParsedChunk) -> Chunk:
         starts = np.cumsum([first, *(len(one.y) for one in parsed)]).tolist()
@@ -212,16 +224,17 @@ class _Finish:
     def _encode(self, parsed: ParsedChunk, folds: Folds, first: int) -> Chunk:
         X, y = _coded(self.schema, parsed)
         weight = parsed.weighted_by(self.class_weight).weight
-        group = None
+        groups = None
         if self.total_weight != self.effective_rows:
             weight = np.maximum(weight / self.total_weight * self.effective_rows, np.finfo(np.float64).tiny)
-        if self.group_labels and parsed.groups is not None:
-            group = level_codes(parsed.group_labels, self._group_codes)[parsed.groups.astype(np.intp)]
-        return Chunk(X, y, weight, parsed.position, first, *folds.masks(parsed, first), parsed.offset, group)
+        if self.group_labels:
+            each = zip(parsed.group_labels, self._group_codes, parsed.groups.T, strict=True)
+            groups = np.array([level_codes(labels, codes)[found] for labels, codes, found in each])
+        return Chunk(X, y, weight, parsed.position, first, *folds.masks(parsed, first), parsed.offset, groups)
 
     @cached_property
-    def _group_codes(self) -> dict[Any, int]:
-        return {label: code for code, label in enumerate(self.group_labels)}
+    def _group_codes(self) -> list[dict[Any, int]]:
+        return [{label: code for code, label in enumerate(labels)} for labels in self.group_labels]
 
 
 def _finish_all(

@@ -37,8 +37,8 @@ class Chunk(Resident):
     """(folds, rows): the rows on which each fold is scored."""
     offset: Floats | None = None
     """Finite, on the link's scale."""
-    group: Ints | None = None
-    """Codes below `Table.n_groups`, in the order of the groups' labels."""
+    groups: Ints | None = None
+    """(groupings, rows): codes, in the order of each grouping's labels."""
 
     def training_weight(self, fold: int | None) -> Floats:
         """Weights that are zero outside a fold's training rows. `None` is the fit on all rows."""
@@ -97,8 +97,8 @@ class Table(FeatureLookup):
     weight_scale: float = 1.0
     """A chunk's weights divided by this are the user's own, such as exposures."""
     has_offset: bool = False
-    n_groups: int = 0
-    """0 unless groups were given and the estimator's `Accepts.groups` is set."""
+    groupings: tuple[tuple[Any, int], ...] = ()
+    """Each one's name and number of groups. There are none unless the estimator's `Accepts.groups` is set."""
     spare_coords: tuple[Any, ...] = ()
     """A grid's coordinates that are not features, for messages."""
 

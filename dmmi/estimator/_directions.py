@@ -95,8 +95,11 @@ class _Residuals:
         self.repeats = rows.weight if are_counts else np.ones(len(link))
         self.dispersion = np.sum(self.pull**2 / self.repeats) / self.mass.sum()
         self.negligible = _NEGLIGIBLE * np.std(link / self.unit) + 1e-9
-        has_blocks = rows.group is None and folds_are_blocks and len(rows.test)
-        self.cluster: Any = rows.test.argmax(axis=0) if has_blocks else rows.group
+        self.cluster: Any = None
+        if rows.groups is not None:  # the fewest clusters are the largest
+            self.cluster = rows.groups[rows.groups.max(axis=1).argmin()]
+        elif folds_are_blocks and len(rows.test):
+            self.cluster = rows.test.argmax(axis=0)
 
     def clearest_reversal(
         self, position: int, direction: int, special: Sequence[float]

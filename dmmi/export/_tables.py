@@ -76,19 +76,25 @@ def _cycle_name(cycle: Cycle, feature: Feature) -> str | None:
 
 
 def _term(plan: Plan, lookup: Lookup) -> pd.DataFrame:
-    """A row for every mix of the listed slots. An unseen level has no row, since it adds nothing."""
+    """A row for every mix of the listed slots. An unseen level has one unless it adds nothing."""
     axes = [plan.axes[number] for number in lookup.axes]
-    sides = [
-        _knots(axis, plan.schema.features[axis.feature]).rename(plan.names[axis.feature]) for axis in axes
-    ]
-    values = np.moveaxis(lookup.values[np.ix_(*map(_listed_slots, axes))], -1, 0)
+    sides, slots = [], []
+    for side, axis in enumerate(axes):
+        has_other = _has_others(plan, axis) and lookup.values.take(axis.unseen, side).any()
+        labels = _knots(axis, plan.schema.features[axis.feature])
+        if has_other:
+            names = _labels([*labels[:-1], slot_labels(plan, axis)[axis.unseen]])
+            labels = pd.CategoricalIndex(pd.Categorical.from_codes([*range(len(names)), -1], names))
+        sides.append(labels.rename(plan.names[axis.feature]))
+        slots.append(np.insert(_listed_slots(axis), -1, axis.unseen) if has_other else _listed_slots(axis))
+    values = np.moveaxis(lookup.values[np.ix_(*slots)], -1, 0)
     columns: dict[str, Any] = {"effect": values.ravel()}
     if lookup.edge_slopes is not None:
         slopes = np.zeros((2, *values.shape))
         slopes[0, :, 0], slopes[1, :, axes[0].missing - 1] = lookup.edge_slopes
         columns |= {"slope_below": slopes[0].ravel(), "slope_above": slopes[1].ravel()}
     if (is_fixed := fixed_slots(plan, lookup)) is not None:
-        columns["fixed"] = is_fixed[_listed_slots(axes[0])]
+        columns["fixed"] = is_fixed[slots[0]]
     if len(plan.intercepts) > 1:
         sides.insert(0, _class_index(plan))
     index = sides[0] if len(sides) == 1 else pd.MultiIndex.from_product(sides)
@@ -112,10 +118,13 @@ def slot_labels(plan: Plan, axis: Axis) -> dict[int, Any]:
     feature = plan.schema.features[axis.feature]
     labels = _knots(axis, feature)[:-1].tolist()
     missing, other = distinct(["(missing)", "(other)"], taken=map(str, labels))
-    has_others = axis.discrete and feature.kind != "boolean"
     return dict(zip(_listed_slots(axis), [*labels, missing], strict=True)) | (
-        {axis.unseen: other} if has_others else {}
+        {axis.unseen: other} if _has_others(plan, axis) else {}
     )
+
+
+def _has_others(plan: Plan, axis: Axis) -> bool:
+    return axis.discrete and plan.schema.features[axis.feature].kind != "boolean"
 
 
 def _ranges(axis: Axis, feature: Feature) -> pd.Index:

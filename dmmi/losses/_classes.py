@@ -1,7 +1,7 @@
 """Log loss, for two classes and for more. y holds the classes' codes."""
 
 import numpy as np
-from scipy.optimize import brentq, minimize_scalar
+from scipy.optimize import brentq, minimize, minimize_scalar
 from scipy.special import expit, log_softmax, logit, softmax
 
 from dmmi._records import record
@@ -9,6 +9,9 @@ from dmmi._types import Floats
 from dmmi.losses._base import Loss
 
 _SIMULATED_CELLS = 200_000
+_NUDGES = np.array([[-0.1], [0.1]])
+_NORMAL = np.linspace(-8, 8, 321)
+_NORMAL_SHARES = softmax(-(_NORMAL**2) / 2)
 _LEAST_CURVATURE = 1e-12
 _LOWEST_LOG_ODDS = -700.0  # exp overflows soon after
 
@@ -68,9 +71,28 @@ class Logistic(_LogLoss):
     def over_groups(
         self, y: Floats, eta: Floats, weight: Floats, offset: Floats, variance: float
     ) -> tuple[float, float]:
-        return 0.0, float(
-            np.sqrt(1 + 0.346 * variance)
-        )  # the approximation of Zeger, Liang and Albert (1988)
+        """The straight line in `eta` whose log odds best fit the exact means. Rare events shift it."""
+        if variance == 0:
+            return 0.0, 1.0
+        eta = eta + _NUDGES  # so that a constant has a slope too
+        total = eta + offset
+        grid = np.linspace(total.min(), total.max(), 500)
+        means = expit(grid[:, None] + np.sqrt(variance) * _NORMAL) @ _NORMAL_SHARES
+        means = expit(np.interp(total, grid, logit(means.clip(1e-300, 1 - 1e-16)))).ravel()
+        columns = np.array([np.ones(eta.size), eta.ravel()])
+        weights, offsets = (np.broadcast_to(values, eta.shape).ravel() for values in (weight, offset))
+
+        def fitted(line: Floats) -> tuple[float, Floats]:
+            link = line @ columns + offsets
+            gradient = self.derivatives(means, link)[0]
+            return float(weights @ self.deviance(means, link)) / 2, columns @ (weights * gradient)
+
+        def hessian(line: Floats) -> Floats:
+            return self.hessian(columns, weights, self.derivatives(means, line @ columns + offsets)[1], means)
+
+        start = [0.0, 1 / np.sqrt(1 + 0.346 * variance)]  # Zeger, Liang and Albert (1988)
+        level, slope = minimize(fitted, start, method="trust-exact", jac=True, hess=hessian).x
+        return float(level / slope), float(1 / slope)
 
 
 @record("loss.softmax")

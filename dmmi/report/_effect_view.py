@@ -56,7 +56,7 @@ class EffectModel(TermModel, Protocol):
     monotone: Ints
     """Each feature's guaranteed direction, or 0."""
     score: Score | None
-    group_sd: float
+    group_sd: tuple[tuple[Any, float], ...]
     edits: Sequence[Edit]
     p_values: Floats
 
@@ -159,7 +159,9 @@ class EffectView(TermView):
         model = self.model
         notes = {"Rows": f"{self.n_rows:,}", "Loss": self.target.loss_text, "Score": self._score()}
         if model.group_sd:
-            notes["Groups"] = f"random intercepts of standard deviation {number(model.group_sd, 3)}"
+            notes["Groups"] = "random intercepts of standard deviation " + ", ".join(
+                f"{number(spread, 3)} ({name})" for name, spread in model.group_sd
+            )
         if model.monotone.any():
             signs = zip(self.names, model.monotone.tolist(), strict=True)
             notes["Monotone"] = ", ".join(f"{name} {DIRECTIONS[sign]}" for name, sign in signs if sign)

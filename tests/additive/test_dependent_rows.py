@@ -9,6 +9,7 @@ from scipy.signal import lfilter
 from scipy.special import logit, softmax
 from sklearn.model_selection import KFold
 
+from benchmarks.tables.dependent import DESIGNS
 from dmmi import AdditiveClassifier, AdditiveRegressor
 from dmmi.losses import Softmax
 from tests.additive.tables import draw
@@ -32,7 +33,7 @@ def test_random_intercepts_are_those_of_restricted_maximum_likelihood(n_groups):
     X, y, group = grouped(n_groups, 3)
     mixed = sm.MixedLM(y, sm.add_constant(X.to_numpy()), group).fit()
     model = AdditiveRegressor(**KEPT_LINE).fit(X, y, groups=group)
-    assert_allclose(model._model.group_sd, np.sqrt(mixed.cov_re.item()), rtol=0.02)
+    assert_allclose(model.group_sd_["groups"], np.sqrt(mixed.cov_re.item()), rtol=0.02)
     assert_allclose(slope_of(model), [mixed.fe_params[1], mixed.bse_fe[1]], rtol=0.02)
 
 
@@ -77,24 +78,29 @@ def test_the_heavy_rows_decide_the_attenuation_of_many_classes():
 
 @pytest.fixture(scope="module")
 def series():
-    """A model of a series whose feature and noise both persist, and the true error of its slope."""
-    rng, memory, n_rows = np.random.default_rng(0), 0.8, 4000
-    x, noise = lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=(2, n_rows)))
-    se = np.sqrt((1 + memory**2) / (1 - memory**2) / n_rows)
-    # Shuffled folds agree with each other, so only the rows' order can show the dependence.
-    model = AdditiveRegressor(cv=KFold(5, shuffle=True, random_state=0), shapes={"x": "linear"})
-    return model.fit(pd.DataFrame({"x": x}), 0.5 * x + noise), se
+    """Models of series whose feature and noise both persist, and the true error of their slope."""
+    memory, n_rows, models = 0.8, 4000, []
+    for seed in range(7):
+        draws = np.random.default_rng(seed).normal(size=(2, n_rows))
+        x, noise = lfilter([np.sqrt(1 - memory**2)], [1, -memory], draws)
+        # Shuffled folds agree with each other, so only the rows' order can show the dependence.
+        model = AdditiveRegressor(cv=KFold(5, shuffle=True, random_state=0), shapes={"x": "linear"})
+        models.append(model.fit(pd.DataFrame({"x": x}), 0.5 * x + noise))
+    return models, np.sqrt((1 + memory**2) / (1 - memory**2) / n_rows)
 
 
 def test_a_slope_in_a_series_has_bartletts_standard_error(series):
-    model, se = series
-    assert_allclose(slope_of(model)[1], se, rtol=0.1)
+    models, se = series
+    ratios = [slope_of(model)[1] / se for model in models]
+    assert_allclose(np.median(ratios), 1, rtol=0.1)
+    assert min(ratios) > 0.8
 
 
 def test_a_slope_in_a_series_has_the_evidence_of_that_standard_error(series):
-    model, se = series
-    z = slope_of(model)[0] / se
-    assert_allclose(model.summary()["evidence"].item(), z**2 / 2 - np.log(z), rtol=0.2)
+    models, se = series
+    z = np.array([slope_of(model)[0] / se for model in models])
+    evidence = [model.summary()["evidence"].item() for model in models]
+    assert_allclose(np.median(evidence / (z**2 / 2 - np.log(z))), 1, rtol=0.2)
 
 
 def test_a_monotone_fit_with_many_groups_is_constrained_generalised_least_squares():
@@ -104,8 +110,19 @@ def test_a_monotone_fit_with_many_groups_is_constrained_generalised_least_square
     y = np.array([0, 2, 0.5, 3, 2.5])[grade] + rng.normal(size=160)[group] + 0.5 * rng.normal(size=320)
     X = pd.DataFrame({"grade": pd.Categorical(grade, ordered=True)})
     model = AdditiveRegressor(keep=["grade"], monotone={"grade": 1}).fit(X, y, groups=group)
-    ratio = model._model.group_sd**2 / model._model.dispersion
+    ratio = model.group_sd_["groups"] ** 2 / model._model.dispersion
     levels, intercepts = cp.Variable(5), cp.Variable(160)
     objective = cp.sum_squares(y - levels[grade] - intercepts[group]) + cp.sum_squares(intercepts) / ratio
     cp.Problem(cp.Minimize(objective), [cp.diff(levels) >= 0]).solve(solver="CLARABEL")
     assert_allclose(model.predict(X), levels.value[grade], atol=2e-3)
+
+
+@pytest.mark.parametrize("name", ["Grid, blocked cv", "Grid, blocked cv, surface"])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3))])
+def test_a_fixed_pattern_on_a_grid_is_kept_and_the_weather_is_not(name, seed):
+    grid = DESIGNS[name](np.random.default_rng(seed))
+    model = grid.fit()
+    assert grid.clear <= set(model.selected_features_)
+    assert 1 < model.summary().loc["year × lat", "dof"] < 8
+    lower, upper = model.predict_band(grid.X)
+    assert ((lower < grid.mean) & (grid.mean < upper)).mean() > 0.85

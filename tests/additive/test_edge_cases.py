@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dmmi import AdditiveClassifier, AdditiveRegressor
-from dmmi.exceptions import EmptyModelWarning, ExtrapolationWarning, LimitWarning, UnseenValueWarning
+from dmmi.exceptions import EmptyModelWarning, ExtrapolationWarning, UnseenValueWarning
 from tests.additive.tables import TARGETS, draw, error, link, make, mixed_table, slow_except
 
 pytestmark = pytest.mark.filterwarnings("ignore::dmmi.exceptions.EmptyModelWarning")
@@ -135,17 +135,6 @@ def test_an_unseen_level_contributes_zero_with_one_warning(plain):
         parts = plain.predict_terms(X[:50].assign(colour="pink"))
     assert len(caught) == 1
     assert_array_equal(parts["colour"], 0.0)
-
-
-@pytest.mark.slow
-def test_levels_left_out_of_interactions_are_named():
-    rng = np.random.default_rng(0)
-    shop = rng.integers(100, size=3000)
-    X = pd.DataFrame({"shop": pd.Categorical(shop), "price": rng.normal(size=3000)})
-    y = rng.normal(size=100)[shop] + X["price"] * (1 + rng.normal(size=100)[shop]) + rng.normal(size=3000)
-    with pytest.warns(LimitWarning, match="'shop'"):
-        model = AdditiveRegressor().fit(X, y)
-    assert ("shop", "price") in model.terms_
 
 
 @pytest.mark.parametrize("keep", [None, ["site"]])

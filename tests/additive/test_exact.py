@@ -126,7 +126,7 @@ class Fit:
         outputs = loss.n_outputs
         components = [Component(b, RATIOS[term], np.zeros((outputs, len(b)))) for term, b in bases.items()]
         estimate = Estimate(loss, np.zeros(outputs), tuple(components), DISPERSION)
-        units = Units(0.0, 1.0, 1.0, False, None, False, False)
+        units = Units(0.0, 1.0, 1.0, False, None, False, ())
         self.joint = Joint(Rows.of(self.rows), N_ROWS, units, estimate)
         self.point = self.joint.at(estimate)
         for _ in range(2):
@@ -301,6 +301,6 @@ def test_leave_one_out_under_other_losses_is_near_a_refit(name):
 def test_the_joint_functions_fill_their_room_and_leave_out_no_term(room, n_rows, count, monkeypatch):
     estimate = Fit().point.estimate
     monkeypatch.setattr(_curvature, "TUNING", replace(_curvature.TUNING, joint_functions=room))
-    chosen = _curvature._joint_functions(estimate, np.ones((1, len(estimate.precisions))), n_rows)
+    chosen = _curvature._joint_functions(estimate, np.ones((1, len(estimate.precisions))), n_rows, 0)
     assert len(chosen) == count
     assert {0, *(span.start for span in estimate.spans)} <= set(chosen)

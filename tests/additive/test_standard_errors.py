@@ -2,14 +2,12 @@
 
 import numpy as np
 import pandas as pd
-import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import expit, logit
 
 from dmmi import AdditiveClassifier, AdditiveRegressor
-from dmmi.exceptions import LimitWarning
 from tests.additive.tables import draw
 
 KEPT_LINE = {"order": 1, "keep": ["x"], "shapes": {"x": "linear"}}
@@ -58,17 +56,16 @@ def test_very_many_levels_have_the_degrees_of_freedom_of_a_dense_ridge():
     y = X["x"] + rng.normal(size=200)[level] + rng.normal(size=600)
     model = AdditiveRegressor(**KEPT_LINE).fit(X, y, groups=level)
     design = np.column_stack([np.ones(600), X["x"], np.eye(200)[level]])
-    prior = np.diag(np.r_[0, 0, np.full(200, model._model.dispersion / model._model.group_sd**2)])
+    prior = np.diag(np.r_[0, 0, np.full(200, model._model.dispersion / model.group_sd_["groups"] ** 2)])
     shares = np.linalg.solve(design.T @ design + prior, design.T @ design).diagonal()
     assert_allclose(model.summary().loc["level", "dof"], shares[2:].sum(), atol=0.01)
 
 
-def test_a_pair_that_leaves_out_rare_levels_has_bands_that_cover():
+def test_a_pair_with_rare_levels_has_bands_that_cover():
     rng = np.random.default_rng(0)
     level = np.r_[np.repeat(np.arange(64), 30), np.arange(64, 70)]
     X = pd.DataFrame({"x": rng.normal(size=len(level)), "level": pd.Categorical(level)})
     truth = rng.normal(size=70)[level] * (level < 64) * X["x"]
-    with pytest.warns(LimitWarning, match="'level'"):
-        model = AdditiveRegressor().fit(X, truth + rng.normal(size=len(level)))
+    model = AdditiveRegressor().fit(X, truth + rng.normal(size=len(level)))
     lower, upper = model.predict_band(X)
     assert 0.9 < np.mean((lower < truth) & (truth < upper)) < 0.995

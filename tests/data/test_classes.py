@@ -199,5 +199,5 @@ def test_groups_are_numbered_over_the_whole_table(n_groups):
     accepts = Accepts(missing=True, levels=True, ordered=True, who="", groups=True)
     with chunks_of(n_groups // 2):
         rows, _, table = read(np.zeros((len(codes), 1)), None, None, 10 * codes, accepts=accepts, cv=None)
-    assert table.n_groups == n_groups
-    assert_array_equal(rows.group, codes)
+    assert table.groupings == (("groups", n_groups),)
+    assert_array_equal(rows.groups, [codes])

@@ -76,7 +76,7 @@ def read_rows(X, y, rows=slice(None), **options):
 
 
 def assert_same_rows(found, expected):
-    for name in ("X", "y", "train", "test", "offset", "group"):
+    for name in ("X", "y", "train", "test", "offset", "groups"):
         assert_array_equal(getattr(found, name), getattr(expected, name))
     assert_allclose(found.weight, expected.weight)
 

@@ -1,7 +1,7 @@
 """The posterior's precision, in a form that can be solved: dense where it matters, and diagonal elsewhere.
 
-The *joint* functions are those that the data inform most. One term with very many levels, such as the
-groups', is *absorbed*: its own block is diagonal, so it is eliminated exactly. Everything is in units of
+The *joint* functions are those that the data inform most. Terms with very many levels, such as the
+groups', are *absorbed*: their own part is sparse, and is eliminated first. Everything is in units of
 the dispersion, and vectors are (outputs, 1 + all functions).
 """
 
@@ -11,15 +11,28 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import cholesky
 from scipy.linalg.lapack import dlauum, dtrtri
+from scipy.sparse import csr_array
 
 from dmmi._types import Bools, Floats, Ints
 from dmmi.additive.joint.estimate import Estimate
-from dmmi.additive.joint.passes import Columns, Design, Linearised, gram_sums, mass_sums
+from dmmi.additive.joint.levels import LevelPrecision, Levels
+from dmmi.additive.joint.passes import (
+    Columns,
+    Design,
+    Linearised,
+    cross_sums,
+    gram_sums,
+    level_sums,
+    mass_sums,
+)
 from dmmi.additive.prior.basis import Basis, Indicators
 from dmmi.additive.tuning import TUNING
 from dmmi.runtime import Rows
 
-_MOST_ABSORBED_CELLS = 3e7  # 240 MB
+# Of the Hessian between the absorbed and the joint functions. The joint ones give way to keep it under the
+# first, and past the second nothing is absorbed.
+_CROSS_CELLS = (1.2e7, 1e8)
+_PASS_CELLS = 2e6  # of it, that a chunk returns at once
 
 
 @dataclass(frozen=True)
@@ -32,28 +45,28 @@ class Curvature:
     gram: Floats
     absorbed: Ints
     cross: Floats
-    """(absorbed, joint)."""
+    """(absorbed, joint), each with a block for each output."""
+    levels: Levels
     distinct: Floats
     """Scales the other functions' degrees of freedom, so that a term's total is at most backfitting's."""
 
     @staticmethod
     def of(rows: Rows[Linearised], design: Design, estimate: Estimate, n_rows: int) -> "Curvature":
         diagonal = design.squared().project(rows.sum(mass_sums, design.layout))
-        joint = _joint_functions(estimate, diagonal, n_rows)
-        absorbed = np.arange(0)
-        sizes = [len(basis) * isinstance(basis, Indicators) for basis in design.bases]
-        if len(diagonal) == 1 and 0 < max(sizes, default=0) * len(joint) < _MOST_ABSORBED_CELLS:
-            absorbed = np.arange(*design.starts[np.argmax(sizes) + np.arange(2)])
-        gram, cross = _exact_parts(rows, design, joint, absorbed)
+        absorbed, tier, level = _absorbed_functions(estimate)
+        joint = _joint_functions(estimate, diagonal, n_rows, len(absorbed))
+        gram, cross, among_levels = _exact_parts(rows, design, joint, absorbed, len(diagonal))
         diagonal[:, joint] = gram.diagonal().reshape(len(diagonal), -1)
         distinct = _distinct(estimate, diagonal, np.append(joint, absorbed))
-        return Curvature(diagonal, joint, gram, absorbed, cross, distinct)
+        levels = Levels(among_levels, np.tile(tier, len(diagonal)), np.tile(level, len(diagonal)))
+        return Curvature(diagonal, joint, gram, absorbed, cross, levels, distinct)
 
     def on(self, rows: Rows[Linearised], design: Design) -> "Curvature":
         """That of other rows, in the same form."""
-        gram, cross = _exact_parts(rows, design, self.joint, self.absorbed)
+        gram, cross, among_levels = _exact_parts(rows, design, self.joint, self.absorbed, len(self.diagonal))
         diagonal = design.squared().project(rows.sum(mass_sums, design.layout))
-        return replace(self, diagonal=diagonal, gram=gram, cross=cross)
+        levels = replace(self.levels, gram=among_levels)
+        return replace(self, diagonal=diagonal, gram=gram, cross=cross, levels=levels)
 
     @cached_property
     def is_exact(self) -> Bools:
@@ -70,22 +83,51 @@ class Curvature:
         joint = kept[self.joint]
         absorbed = kept[self.absorbed]
         blocks = np.tile(joint, len(self.diagonal))
+        level_blocks = np.tile(absorbed, len(self.diagonal))
         return Curvature(
             self.diagonal[:, kept],
             place[self.joint[joint]],
             self.gram[np.ix_(blocks, blocks)],
             place[self.absorbed[absorbed]],
-            self.cross[np.ix_(absorbed, joint)],
+            self.cross[np.ix_(level_blocks, blocks)],
+            self.levels if absorbed.all() else self.levels.take(level_blocks),
             self.distinct[kept],
         )
 
 
+def _absorbed_functions(estimate: Estimate) -> tuple[Ints, Ints, Ints]:
+    """Their places in a vector, their tiers and their levels.
+
+    Several classes cost their number squared, which only the groups' intercepts are worth.
+    """
+    outputs = len(estimate.intercept)
+    tiers: dict[tuple[int, ...], int] = {}
+    found = [np.empty((3, 0), np.int64)]
+    for component, span in estimate.terms:
+        basis = component.basis
+        if isinstance(basis, Indicators) and (outputs == 1 or component.role == "random"):
+            tier = tiers.setdefault(tuple(axis.feature for axis in basis.level_axes), len(tiers))
+            numbers = np.arange(len(basis))
+            found.append(np.array([span.start + numbers, np.full(len(basis), tier), numbers // basis.width]))
+    absorbed = np.hstack(found)
+    cells = outputs**2 * absorbed.shape[1] * (1 + len(estimate.components))
+    places, tier, level = absorbed if cells < _CROSS_CELLS[1] else found[0]
+    return places, tier, level
+
+
 def _exact_parts(
-    rows: Rows[Linearised], design: Design, joint: Ints, absorbed: Ints
-) -> tuple[Floats, Floats]:
-    levels = (design.axis_of(absorbed[0]), len(absorbed) + 1) if len(absorbed) else None
-    gram, cross = rows.sum(gram_sums, columns_of(design, joint), levels)
-    return gram, cross[: len(absorbed)]
+    rows: Rows[Linearised], design: Design, joint: Ints, absorbed: Ints, outputs: int
+) -> tuple[Floats, Floats, csr_array]:
+    gram = rows.sum(gram_sums, columns_of(design, joint))
+    if not len(absorbed):
+        return gram, np.empty((0, len(gram))), csr_array((0, 0))
+    levels = design.levels_of(absorbed)
+    cross = np.empty((outputs, len(absorbed), outputs, len(joint)))
+    step = int(np.clip(_PASS_CELLS // cross[..., 0].size, 8, 100))
+    for first in range(1, max(len(joint), 2), step):  # every pass has the constant too
+        columns = np.r_[0, first : min(first + step, len(joint))]
+        cross[..., columns] = rows.sum(cross_sums, levels, columns_of(design, joint[columns]))
+    return gram, cross.reshape(-1, len(gram)), rows.sum(level_sums, levels)
 
 
 def _distinct(estimate: Estimate, diagonal: Floats, exact: Ints) -> Floats:
@@ -107,7 +149,7 @@ def columns_of(design: Design, joint: Ints) -> Columns:
     return Columns(bases, axes)
 
 
-def _joint_functions(estimate: Estimate, diagonal: Floats, n_rows: int) -> Ints:
+def _joint_functions(estimate: Estimate, diagonal: Floats, n_rows: int, n_absorbed: int) -> Ints:
     information = diagonal.mean(axis=0) / estimate.precisions
     for component, span in estimate.terms:
         if isinstance(component.basis, Indicators):
@@ -116,6 +158,7 @@ def _joint_functions(estimate: Estimate, diagonal: Floats, n_rows: int) -> Ints:
             information[span.start] = 1e29
     information[0] = np.inf
     affordable = int(np.clip(np.sqrt(TUNING.joint_work / n_rows), *TUNING.joint_functions))
+    affordable = min(affordable, int(_CROSS_CELLS[0] / max(len(diagonal) * n_absorbed, 1)))
     room = max(1 + len(estimate.components), affordable // len(diagonal))
     best = np.argsort(-np.minimum(information, 1e30).astype(np.float32), kind="stable")[:room]
     return np.sort(best[information[best] > TUNING.informed])
@@ -130,11 +173,16 @@ class Precision:
         """What directions add to the prior's precision, among the joint functions."""
         self.prior = prior
         self._diagonal = curvature.diagonal + prior
-        self._regression = curvature.cross / self._diagonal[0, curvature.absorbed, None]
         self.matrix = curvature.gram.copy()
         """Of the joint functions, once the absorbed ones are eliminated."""
+        self.regression = curvature.cross
+        """(absorbed, joint): how far the absorbed functions fall when a joint one rises."""
+        self.levels: LevelPrecision | None = None
         if len(curvature.absorbed):
-            self.matrix -= curvature.cross.T @ self._regression
+            of_levels = np.tile(prior[curvature.absorbed], len(self._diagonal))
+            self.levels = LevelPrecision(curvature.levels, of_levels)
+            self.regression = self.levels.solve(curvature.cross)
+            self.matrix -= curvature.cross.T @ self.regression
         if restraint is not None:
             self.matrix += restraint
         # The last part outweighs the rounding of the sums, which could leave the matrix indefinite.
@@ -150,13 +198,23 @@ class Precision:
 
     @cached_property
     def variances(self) -> Floats:
-        return self._with_joint(1 / self._diagonal, self.factor)
+        return self._with_joint(self._given_joint, self.factor)
+
+    @property
+    def _given_joint(self) -> Floats:
+        """The variances if the joint functions were known."""
+        variances = 1 / self._diagonal
+        if self.levels is not None:
+            variances[:, self.curvature.absorbed] = self.levels.variances.reshape(len(variances), -1)
+        return variances
 
     def _with_joint(self, variances: Floats, factor: Floats) -> Floats:
         of_joint = np.einsum("ij,ij->i", factor, factor)
         variances[:, self.curvature.joint] = of_joint.reshape(len(variances), -1)
-        if len(self.curvature.absorbed):
-            variances[0, self.curvature.absorbed] += np.sum((self._regression @ factor) ** 2, axis=1)
+        if self.levels is not None:
+            spread = self.regression @ factor
+            shared = np.einsum("ij,ij->i", spread, spread)
+            variances[:, self.curvature.absorbed] += shared.reshape(len(variances), -1)
         return variances
 
     @cached_property
@@ -170,20 +228,20 @@ class Precision:
     def sandwich(self, scatter: Curvature) -> tuple[Floats, Floats]:
         """The `factor` and the `variances` if the scores' variance is `scatter`, and not the curvature."""
         curvature = self.curvature
-        regression = self._regression
-        excess = (scatter.diagonal - curvature.diagonal)[0, curvature.absorbed, None] * regression / 2
-        cross = (
-            regression.T @ (scatter.cross - curvature.cross - excess) if len(regression) else np.zeros((1, 1))
-        )
-        middle = self.factor.T @ (scatter.gram - curvature.gram - cross - cross.T) @ self.factor
-        noise, vectors = np.linalg.eigh(middle + np.eye(len(middle)))
+        excess = scatter.gram - curvature.gram
+        cross = scatter.cross - curvature.cross
+        if self.levels is not None:
+            excess -= cross.T @ self.regression
+            cross -= (scatter.levels.gram - curvature.levels.gram) @ self.regression
+            excess -= self.regression.T @ cross
+        noise, vectors = np.linalg.eigh(self.factor.T @ excess @ self.factor + np.eye(len(excess)))
         factor = self.factor @ (vectors * np.sqrt(np.maximum(noise, 0.0)))
-        variances = (scatter.diagonal + self.prior) / self._diagonal**2
-        if len(regression):  # an absorbed level's score is then correlated with the joint functions' error
-            shared = (scatter.cross - curvature.cross - 2 * excess) @ self.factor
-            covariances = np.sum(shared * (regression @ self.factor), axis=1)
-            variances[0, curvature.absorbed] -= 2 * covariances / self._diagonal[0, curvature.absorbed]
-        return factor, self._with_joint(variances, factor)
+        variances = self._given_joint * (scatter.diagonal + self.prior) / self._diagonal
+        variances = self._with_joint(variances, factor)
+        if self.levels is not None:  # an absorbed level's score is correlated with the joint functions' error
+            shared = np.einsum("ij,ij->i", self.levels.solve(cross) @ self.covariance, self.regression)
+            variances[:, curvature.absorbed] -= 2 * shared.reshape(len(variances), -1)
+        return factor, np.maximum(variances, 0.0)
 
     def is_exact(self, span: slice) -> bool:
         """Whether nearly all of a term's degrees of freedom are in joint or absorbed functions."""
@@ -192,22 +250,16 @@ class Precision:
 
     def solve(self, vector: Floats) -> Floats:
         joint, absorbed = self.curvature.joint, self.curvature.absorbed
-        reduced = vector[:, joint] - vector[:, absorbed] @ self._regression
+        reduced = vector[:, joint].ravel() - vector[:, absorbed].ravel() @ self.regression
         solution = vector / self._diagonal
         solution[:, joint] = 0.0
-        return self.moved(solution, self.factor @ (reduced.ravel() @ self.factor))
-
-    def regressed(self, columns: Floats, design: Design, places: Floats) -> Floats:
-        """Rows' joint columns, less the part that their absorbed level would take up."""
-        if not len(self.curvature.absorbed):
-            return columns
-        axis = design.axis_of(self.curvature.absorbed[0])
-        return columns - self._regression.take(places[axis].astype(np.intp), axis=0, mode="clip").T
+        if self.levels is not None:
+            solution[:, absorbed] = self.levels.solve(vector[:, absorbed].ravel()).reshape(len(vector), -1)
+        return self.moved(solution, self.factor @ (reduced @ self.factor))
 
     def moved(self, vector: Floats, change: Floats) -> Floats:
         """The vector after a flat change of its joint part, which the absorbed part follows."""
         vector = vector.copy()
-        change = change.reshape(len(vector), -1)
-        vector[:, self.curvature.joint] += change
-        vector[:, self.curvature.absorbed] -= change @ self._regression.T
+        vector[:, self.curvature.joint] += change.reshape(len(vector), -1)
+        vector[:, self.curvature.absorbed] -= (self.regression @ change).reshape(len(vector), -1)
         return vector

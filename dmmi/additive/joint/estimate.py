@@ -1,7 +1,9 @@
 """The model while it is being fitted, in the fit's own units."""
 
+from collections.abc import Callable, Collection
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -10,9 +12,10 @@ from dmmi._records import record
 from dmmi._types import Floats
 from dmmi.additive._settings import Features, Role
 from dmmi.additive.prior.basis import Basis, Indicators
+from dmmi.additive.prior.charges import discount_charge
 from dmmi.additive.tuning import TUNING
 from dmmi.losses import Loss
-from dmmi.terms import Term, TermSum
+from dmmi.terms import Axis, Term, TermSum
 
 
 @record("additive.component")
@@ -35,6 +38,13 @@ class Component:
     """The term's expected squared error from having taken the wrong kernel, in squared standard errors."""
     whole_basis: Basis | Indicators | None = None
     """Where a direction has left the term only some of its functions: all of them, for its band."""
+    dilution: float = 1.0
+    """What random intercepts multiply its variance by. It is large for a trait of the groups."""
+
+    @property
+    def design_effect(self) -> float:
+        """One of its squared standard errors, over that of independent rows."""
+        return self.discount * self.dilution
 
     @property
     def features(self) -> Features:
@@ -64,14 +74,35 @@ class Component:
 
     def omission(self, margin: float) -> float:
         """What the term adds to `Estimate.omitted` if it is left out, with this margin over its charge."""
+        margin += discount_charge(self.design_effect)  # which is caution, and makes the term no less likely
         if margin < -TUNING.slack:
             return 0.0
-        size = 2 * (max(self.evidence, 0.0) + self.dof)  # about its fit and its variance
-        return float(expit(min(margin, 0.0)) * size * self.discount)
+        # About its fit and its variance. Few groups can hide a large effect, whatever its fit.
+        size = 2 * (max(self.evidence, 0.0) + max(self.dof, 1 - 1 / self.dilution))
+        return float(expit(min(margin, 0.0)) * size * self.design_effect)
 
     def take(self, functions: np.ndarray) -> "Component":
         assert isinstance(self.basis, Basis)
         return replace(self, basis=self.basis.take(functions), coef=self.coef[:, functions])
+
+
+@record("additive.blur")
+class Blur:
+    """The posterior of each group's intercept around its mean, on a few nodes. Arrays are (nodes, groups)."""
+
+    axis: Axis
+    offsets: Floats
+    chances: Floats
+
+    @property
+    def variances(self) -> Floats:
+        return np.sum(self.chances * self.offsets**2, axis=0)
+
+    def mean(self, function: Callable[[Floats], Any], X: Floats, eta: Floats) -> Floats:
+        """Of a function of the rows' predictions."""
+        group = self.axis.places(X[:, self.axis.feature]).astype(np.int64)
+        nodes = zip(self.offsets, self.chances, strict=True)
+        return reduce(np.add, (chance[group] * function(eta + offset[group]) for offset, chance in nodes))
 
 
 @record("additive.estimate")
@@ -85,6 +116,10 @@ class Estimate:
     dispersion: float
     omitted: float = 0.0
     """The expected sum of squares of the terms that were left out, in squared standard errors."""
+    discount: float = 1.0
+    """The intercept's."""
+    blur: Blur | None = None
+    """Where a grouping is integrated out, each row's loss is averaged over this."""
 
     @cached_property
     def coef(self) -> Floats:
@@ -123,10 +158,10 @@ class Estimate:
         """The terms that are not minor."""
         return [component.features for component in self.components if component.role != "minor"]
 
-    @property
-    def group_variance(self) -> float:
-        """Of a row's random intercepts."""
-        return self.dispersion * sum(c.ratio * c.discount for c in self.components if c.role == "random")
+    def variance_of(self, groupings: Collection[int]) -> float:
+        """Of the sum of a row's random intercepts in these columns."""
+        random = (c for c in self.components if c.role == "random" and c.features[0] in groupings)
+        return self.dispersion * sum(component.ratio for component in random)
 
     def with_coef(self, coef: Floats) -> "Estimate":
         parts = (replace(component, coef=coef[:, span]) for component, span in self.terms)

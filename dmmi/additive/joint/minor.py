@@ -13,7 +13,7 @@ from dmmi._types import Bools, Floats
 from dmmi.additive._settings import Settings
 from dmmi.additive.joint.curvature import Precision
 from dmmi.additive.joint.estimate import Estimate
-from dmmi.additive.prior.charges import Charges
+from dmmi.additive.prior.charges import Charges, discount_charge
 from dmmi.additive.tuning import TUNING
 
 _STRENGTHS = np.exp(np.arange(-4.0, 6.0, 0.125))  # shared variances, over a typical term's squared error
@@ -63,10 +63,10 @@ def judge_together(estimate: Estimate, precision: Precision, settings: Settings)
     charge = TUNING.minor_charge + TUNING.minor_slope * np.log(len(minor))
     if len(pool) == len(estimate.components):  # nothing else says that y is more than noise
         charge = max(charge, TUNING.clear_evidence)
-    if log_odds > charge + TUNING.discount_charge * any(component.discount > 1 for component, _ in pool):
+    if log_odds > charge + discount_charge(max(component.discount for component, _ in pool)):
         return Verdict(ratio)
     kept = ratio * strength / (1 + ratio * strength)
-    size = float(np.sum(kept * (1 + kept * squares)))
+    size = float(np.sum(kept * (1 + kept * squares)) * np.mean([c.design_effect for c in minor]))
     return Verdict(0.0, float(expit(log_odds)) * size if log_odds > TUNING.minor_charge else 0.0)
 
 

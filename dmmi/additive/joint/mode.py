@@ -16,6 +16,7 @@ from dmmi.additive.joint.passes import (
     distinct_axes,
     hessian_sums,
     linearise,
+    mass_sums,
     place,
     slope_sums,
 )
@@ -71,23 +72,27 @@ class Joint:
         self.sketch: Rows[Placed] | None = None
         """Stands in for many rows in the Hessian. `curvature` draws it."""
 
-    def _design(self, estimate: Estimate) -> Design:
+    def design(self, estimate: Estimate) -> Design:
         return Design([component.basis for component in estimate.components], self.axes)
 
     def linearised(self, estimate: Estimate) -> Rows[Linearised]:
-        arguments = (linearise, estimate.loss, self._design(estimate).tables(estimate.coef))
+        arguments = (linearise, estimate.loss, self.design(estimate).tables(estimate.coef), estimate.blur)
         # A tall table's are read about once, and keeping them would cost more than making them.
         if self.n_rows > TUNING.whole_rows or self.rows.pending:
             return self.rows.lazily(*arguments)
         return self.rows.derive(*arguments, n_bytes=24.0 * self.n_rows * len(estimate.intercept))
 
     def at(self, estimate: Estimate) -> Point:
-        design = self._design(estimate)
+        design = self.design(estimate)
         rows = self.linearised(estimate)
         if self._bar is not None:
             self._bar.update()
         deviance, cells, sums = rows.sum(slope_sums, design.layout)
         return Point(estimate, design, rows, deviance, design.project(cells), sums)
+
+    def diagonal(self, point: Point) -> Floats:
+        """Of the Hessian."""
+        return point.design.squared().project(point.rows.sum(mass_sums, point.design.layout))
 
     def curvature(self, point: Point) -> Curvature:
         self.sketch = sketch(point.rows, self.n_rows, point.design, point.estimate)
@@ -99,7 +104,8 @@ class Joint:
     def hessian_rows(self, point: Point) -> Rows[Linearised]:
         if self.sketch is None:
             return point.rows
-        return self.sketch.derive(linearise, point.estimate.loss, point.design.tables(point.estimate.coef))
+        estimate = point.estimate
+        return self.sketch.derive(linearise, estimate.loss, point.design.tables(estimate.coef), estimate.blur)
 
     def with_dispersion(self, point: Point, precision: Precision) -> Point:
         estimate = point.estimate

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import block_array, csr_array, hstack
 
-from dmmi._types import Floats
+from dmmi._types import Floats, Ints
+from dmmi.additive.joint.estimate import Blur
 from dmmi.additive.prior.basis import Basis, Indicators
 from dmmi.additive.rows.observed import Observed, by_output, by_row, derivatives, dispersion_sums
 from dmmi.losses import Loss
@@ -35,6 +38,14 @@ class Linearised(Resident):
     eta: Floats
     gradient: Floats
     curvature: Floats
+    blur: Blur | None = None
+
+    @property
+    def deviance(self) -> float:
+        of_rows = partial(self.loss.deviance, self.rows.y)
+        eta = by_row(self.eta)
+        deviances = of_rows(eta) if self.blur is None else self.blur.mean(of_rows, self.rows.X, eta)
+        return float(self.rows.weight @ deviances)
 
     @property
     def residual(self) -> Floats:
@@ -79,9 +90,11 @@ class Design:
         ]
         return Tables(self.layout, coef[:, 0], np.hstack([np.empty((len(coef), 0)), *parts]))
 
-    def axis_of(self, column: int) -> int:
-        """The number of the axis of the main effect whose functions start at this column."""
-        return self.layout.terms[self.starts.searchsorted(column)][0]
+    def levels_of(self, columns: Ints) -> "LevelColumns":
+        """The terms of very many levels whose functions these are."""
+        numbers = np.flatnonzero(np.isin(self.starts[:-1], columns)).tolist()
+        bases: Any = [self.bases[number] for number in numbers]
+        return LevelColumns(bases, [self.layout.terms[number] for number in numbers])
 
     def squared(self) -> "Design":
         """Near enough, the design whose entries are the squares of this one's."""
@@ -111,11 +124,13 @@ def _place(rows: Observed, axes: Axes) -> Placed:
     return Placed(rows, axes.places(rows.X))
 
 
-def linearise(chunk: Placed, loss: Loss, tables: Tables) -> Linearised:
+def linearise(chunk: Placed, loss: Loss, tables: Tables, blur: Blur | None = None) -> Linearised:
     eta = tables.total(chunk.places)
     eta += chunk.rows.offset
     loss = loss.on_scales(chunk.rows.scale)
-    return Linearised(chunk.rows, chunk.places, loss, eta, *derivatives(loss, chunk.rows.y, eta))
+    of_rows = partial(derivatives, loss, chunk.rows.y)
+    gradient, curvature = of_rows(eta) if blur is None else blur.mean(of_rows, chunk.rows.X, eta)
+    return Linearised(chunk.rows, chunk.places, loss, eta, gradient, curvature, blur)
 
 
 def sum_rows(layout: Layout, places: Floats, amounts: Floats) -> Floats:
@@ -127,7 +142,7 @@ def slope_sums(chunk: Linearised, layout: Layout) -> tuple[float, Floats, Floats
     """The deviance, the weighted residual on the cells, and what the dispersion needs."""
     rows = chunk.rows
     return (
-        float(rows.weight @ chunk.loss.deviance(rows.y, by_row(chunk.eta))),
+        chunk.deviance,
         sum_rows(layout, chunk.places, chunk.residual),
         dispersion_sums(rows.weight, rows.repeats, chunk.gradient, chunk.curvature),
     )
@@ -170,20 +185,47 @@ class Columns:
         return [slice(first, first + step) for first in range(0, n_rows, step)]
 
 
-def gram_sums(chunk: Linearised, columns: Columns, levels: tuple[int, int] | None) -> tuple[Floats, Floats]:
-    """The Hessian among the columns, with a block for each output, and between them and some levels.
+@dataclass(frozen=True)
+class LevelColumns:
+    """All functions of some terms of very many levels, as sparse columns."""
 
-    `levels` gives the number and the size of those levels' axis.
-    """
+    bases: Sequence[Indicators]
+    axes: Sequence[Sequence[int]]
+
+    def at(self, places: Floats) -> csr_array:
+        """(rows, columns)."""
+        terms = zip(self.bases, self.axes, strict=True)
+        return csr_array(hstack([basis.matrix([places[axis] for axis in axes]) for basis, axes in terms]))
+
+
+def gram_sums(chunk: Linearised, columns: Columns) -> Floats:
+    """The Hessian among the columns, with a block for each output."""
     gram = np.zeros((len(chunk.eta) * len(columns),) * 2)
-    cross = np.zeros((0 if levels is None else levels[1], len(columns)))
     for rows in columns.tiles(len(chunk.rows.y)):
         check_cancelled()
-        Z = columns.at(chunk.places, rows)
-        weight = chunk.rows.weight[rows]
-        curvature = by_row(chunk.curvature[:, rows])
-        gram += chunk.loss.hessian(Z, weight, curvature, by_row(chunk.eta[:, rows]))
-        if levels is not None:
-            entries = (chunk.places[levels[0], rows].astype(np.int64), np.arange(len(weight)))
-            cross += csr_array((weight * curvature, entries), shape=(levels[1], len(weight))) @ Z.T
-    return gram, cross
+        curvature, eta = by_row(chunk.curvature[:, rows]), by_row(chunk.eta[:, rows])
+        gram += chunk.loss.hessian(columns.at(chunk.places, rows), chunk.rows.weight[rows], curvature, eta)
+    return gram
+
+
+def row_hessians(chunk: Linearised) -> Floats:
+    """(outputs, outputs, rows), without the weights."""
+    curvature, eta = by_row(chunk.curvature), by_row(chunk.eta)
+    units = (by_row(np.broadcast_to(unit[:, None], chunk.eta.shape)) for unit in np.eye(len(chunk.eta)))
+    return np.array([by_output(chunk.loss.curvature_times(curvature, eta, unit)) for unit in units])
+
+
+def level_sums(chunk: Linearised, levels: LevelColumns) -> csr_array:
+    """The Hessian among the levels' columns, with a block for each output."""
+    U = levels.at(chunk.places)
+    weights = row_hessians(chunk) * chunk.rows.weight
+    return block_array([[(U.T * weight) @ U for weight in row] for row in weights], format="csr")
+
+
+def cross_sums(chunk: Linearised, levels: LevelColumns, columns: Columns) -> Floats:
+    """(outputs, levels' columns, outputs, columns): the Hessian between the two."""
+    check_cancelled()
+    U = levels.at(chunk.places)
+    Z = np.ascontiguousarray(columns.at(chunk.places, slice(None)).T)
+    weights = row_hessians(chunk) * chunk.rows.weight
+    return np.array([[(U.T * weight) @ Z for weight in row] for row in weights]).swapaxes(1, 2)

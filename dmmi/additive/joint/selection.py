@@ -10,6 +10,7 @@ from dmmi.additive.joint.estimate import Estimate
 from dmmi.additive.joint.evidence import Evidence
 from dmmi.additive.joint.minor import Verdict, judge_together
 from dmmi.additive.joint.mode import Joint, Mode, Point
+from dmmi.additive.joint.spreads import with_spreads
 from dmmi.additive.joint.variances import retune, with_separation_bounded
 from dmmi.additive.prior.charges import Charges
 from dmmi.additive.tuning import TUNING
@@ -17,7 +18,7 @@ from dmmi.additive.tuning import TUNING
 
 def finish_jointly(joint: Joint, estimate: Estimate, settings: Settings) -> Mode:
     """The last joint fit. One that is cheap is solved to rounding."""
-    point, precision = select_jointly(joint, estimate, settings)
+    point, precision = with_spreads(joint, *select_jointly(joint, estimate, settings))
     is_cheap = joint.n_rows * len(precision.prior) < TUNING.exact_work
     tolerance = 1e-13 if is_cheap else TUNING.tolerance
     point, converged = joint.mode(point, precision, tolerance)

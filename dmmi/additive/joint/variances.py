@@ -23,6 +23,10 @@ class RatioPrior:
         excess = np.maximum(log_ratios - self.plausible, 0)
         return np.where(log_ratios > self.highest, np.inf, TUNING.caution * excess**2 / 2)
 
+    def pull(self, log_ratio: float) -> float:
+        """The slope of `restraint`, in the units of degrees of freedom."""
+        return 2 * TUNING.caution * max(log_ratio - self.plausible, 0.0)
+
 
 def ratio_prior(loss: Loss, dispersion: float, order: int, present: Component | None) -> RatioPrior:
     """For a term of this order, which is in the model as `present`.
@@ -30,7 +34,8 @@ def ratio_prior(loss: Loss, dispersion: float, order: int, present: Component | 
     Where events are rare or classes separate, the loss's quadratic holds only near the fit, and can promise
     any gain. So on such a scale a variance starts as plausible, grows by steps, and has a bound.
     """
-    plausible = TUNING.plausible[order > 1] / dispersion
+    is_random = present is not None and present.role == "random"
+    plausible = (TUNING.plausible_spread if is_random else TUNING.plausible[order > 1]) / dispersion
     if not loss.may_separate:
         return RatioPrior(np.inf, np.log(plausible))
     reach = max(plausible, TUNING.variance_step * present.ratio if present else 0.0)
@@ -62,10 +67,12 @@ def with_separation_bounded(estimate: Estimate, curvature: Curvature) -> Estimat
     return replace(estimate, components=tuple(components)) if is_changed else None
 
 
-def retune(estimate: Estimate, precision: Precision, minor_ratio: float = 0.0) -> tuple[Estimate, Precision]:
+def retune(
+    estimate: Estimate, precision: Precision, minor_ratio: float | None = None
+) -> tuple[Estimate, Precision]:
     """One update of each variance ratio, by Fellner and Schall's rule, and the mode that goes with them.
 
-    Minor terms take `minor_ratio`.
+    Minor terms take `minor_ratio`, or without it keep theirs.
     """
     coef = estimate.coef
     dof = precision.dof
@@ -75,12 +82,12 @@ def retune(estimate: Estimate, precision: Precision, minor_ratio: float = 0.0) -
     components = []
     for component, span in estimate.terms:
         if component.role == "minor":
-            component = replace(component, ratio=minor_ratio / component.discount)
+            ratio = component.ratio if minor_ratio is None else minor_ratio / component.discount
+            component = replace(component, ratio=ratio)
         elif precision.is_exact(span):
             shrunk = slice(span.start + component.basis.n_fixed, span.stop)
             prior = ratio_prior(estimate.loss, estimate.dispersion, len(component.features), component)
-            # The slope of `prior.restraint`, in the units of degrees of freedom.
-            pull = 2 * TUNING.caution * max(np.log(component.ratio) - prior.plausible, 0.0)
+            pull = prior.pull(np.log(component.ratio))
             factor = (squares[shrunk].sum() / component.discount + 1e-3) / (dof[shrunk].sum() + pull + 1e-3)
             factor = np.clip(factor, 1 / TUNING.variance_step, TUNING.variance_step)
             ratio = min(component.ratio * factor, np.exp(prior.highest), 1e9)

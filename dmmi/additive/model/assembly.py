@@ -14,9 +14,10 @@ from dmmi.additive.joint.mode import Mode
 from dmmi.additive.model.bends import possible_bends
 from dmmi.additive.model.fitted import AdditiveModel, TermNotes
 from dmmi.additive.model.footprint import Footprint, footprints
+from dmmi.additive.model.new_levels import with_mean_levels
 from dmmi.additive.model.noise import Covariance
 from dmmi.additive.model.posterior import Posterior, TermPosterior
-from dmmi.additive.monotone.guarantee import repaired
+from dmmi.additive.monotone.guarantee import held_by_level, repaired
 from dmmi.additive.prior.basis import Basis, Indicators
 from dmmi.additive.tuning import TUNING
 from dmmi.terms import Term, TermSum, share_among_features
@@ -35,10 +36,15 @@ def assemble(mode: Mode, covariance: Covariance, settings: Settings) -> Additive
         for number, footprint in shown.items():
             component = estimate.components[number]
             values = footprint.values[output]
-            mean = 0.0 if footprint.thinned else values @ footprint.share.ravel()
+            mean = values @ footprint.share.ravel()
             intercept += mean
             terms.append(_term(component, units.scale * (values - mean), footprint.edges))
         intercept = float(units.centre + units.scale * intercept)
+        for place, (number, footprint) in enumerate(shown.items()):
+            if isinstance(estimate.components[number].basis, Indicators):
+                terms[place] = held_by_level(terms, place, footprint.share, settings.monotone)
+        if estimate.loss.link == "log":
+            terms = with_mean_levels(terms, [footprint.share for footprint in shown.values()])
         sums.append(TermSum(intercept, tuple(repaired(terms, settings.monotone))))
     importances = units.scale * np.array([footprint.spread for footprint in shown.values()])
     features = [term.features for term in sums[0].terms]
@@ -58,8 +64,6 @@ def assemble(mode: Mode, covariance: Covariance, settings: Settings) -> Additive
         dispersion=posterior.scale * posterior.scale / units.weight_factor,
         score=None,
         converged=mode.converged,
-        thinned=tuple(sorted({feature for footprint in shown.values() for feature in footprint.thinned})),
-        group_sd=float(units.scale * np.sqrt(estimate.group_variance)),
     )
 
 
@@ -112,7 +116,7 @@ def _posterior(mode: Mode, covariance: Covariance, shown: dict[int, Footprint]) 
     factor = covariance.factor.reshape(outputs, len(curvature.joint), -1)[:, rows]
     for term in terms:
         factor[:, 0] += term.means[: len(term.joint)] @ factor[:, term.joint]
-    factor[:, 0] *= np.sqrt(max((component.discount for component in estimate.components), default=1.0))
+    factor[:, 0] *= np.sqrt(estimate.discount)
     factor = factor.reshape(-1, factor.shape[-1])
     upper = rq(factor, mode="r", check_finite=False)[:, -len(factor) :]
     scale = float(mode.joint.units.scale * np.sqrt(estimate.dispersion))
@@ -148,7 +152,7 @@ def _term_posterior(
     rest = np.sort(rest[np.cumsum(total[rest]) > _NEGLIGIBLE_VARIANCE * total.sum()])
     basis = basis.take(np.concatenate([joint, rest]))
     slopes = None if footprint.edges is None else basis.curves @ footprint.edges
-    means = basis.project(footprint.share.reshape(1, -1))[0] * (not footprint.thinned)
+    means = basis.project(footprint.share.reshape(1, -1))[0]
     rows = first + np.arange(len(joint))
     # What fading took away is as uncertain as it was large.
     lost = np.mean((component.values - footprint.values) ** 2, axis=0) / mode.point.estimate.dispersion

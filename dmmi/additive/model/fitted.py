@@ -81,14 +81,12 @@ class AdditiveModel:
     dispersion: float
     """Of a row to which the user gave a weight of 1."""
     score: Score | None
-    group_sd: float = 0.0
-    """The standard deviation of the groups' random intercepts."""
+    group_sd: tuple[tuple[Any, float], ...] = ()
+    """Each grouping's name, and the standard deviation of its random intercepts."""
     within_group: float = 1.0
     """An effect within a group over the term that predicts for a new one. Above 1 only for classes."""
     edits: tuple[Edit, ...] = ()
     converged: bool = True
-    thinned: tuple[int, ...] = ()
-    """The features with so many levels that interactions use only the commonest."""
 
     @property
     def terms(self) -> list[tuple[int, ...]]:

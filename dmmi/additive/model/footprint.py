@@ -9,6 +9,7 @@ from dmmi.additive._settings import Settings
 from dmmi.additive.joint.estimate import Component
 from dmmi.additive.joint.mode import Mode
 from dmmi.additive.joint.passes import Placed, Tables, sum_rows
+from dmmi.additive.prior.basis import Indicators
 from dmmi.additive.prior.kernels import Marginal
 from dmmi.additive.tuning import TUNING
 
@@ -26,8 +27,6 @@ class Footprint:
     values: Floats
     """(outputs, cells): the term, faded where no rows lie."""
     spread: float
-    thinned: set[int]
-    """The features whose rare levels share the unseen slot. That stays zero, so the term is not centred."""
     edges: Floats | None
     """(slots, 2): how the slopes past the edges follow from a curve's values. None if it holds its edges."""
 
@@ -50,13 +49,12 @@ def footprints(mode: Mode, settings: Settings) -> dict[int, Footprint]:
             continue
         share = cells[0].reshape(design.layout.shapes[n]) / total
         axes = component.basis.axes
-        thinned = {axis.feature for side, axis in enumerate(axes) if share.take(axis.unseen, side).any()}
         goes_on = settings.extrapolate or settings.shapes[axes[0].feature] == "linear"
         goes_on &= len(axes) == 1 and len(axes[0].knots) > 1 and not (axes[0].is_stepped or axes[0].cycle)
         edges = _edge_weights(axes[0].knots, share) if goes_on else None
         lost = 1 - _support(component, share * mode.point.n_observations, settings)
-        values = component.values - lost * (component.values - mean[:, None] * (not thinned))
-        found[n] = Footprint(share, values, spread, thinned, edges)
+        values = component.values - lost * (component.values - mean[:, None])
+        found[n] = Footprint(share, values, spread, edges)
     return dict(sorted(found.items(), key=lambda item: -np.float32(item[1].spread)))
 
 
@@ -66,6 +64,7 @@ def _support(component: Component, rows: Floats, settings: Settings) -> Floats |
     """
     term = component.features
     is_shaped = term in settings.surfaces or any(settings.shapes[j] == "linear" for j in term)
+    is_shaped |= isinstance(component.basis, Indicators)  # a level's own line goes on past its few rows
     if len(term) == 1 or component.role != "ordinary" or is_shaped or settings.monotone[list(term)].any():
         return 1.0
     near = np.minimum(2 * rows, 1.0)  # a row between two knots gives each a half

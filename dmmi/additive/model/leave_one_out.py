@@ -5,8 +5,8 @@ import numpy as np
 from dmmi._types import Floats
 from dmmi.additive.joint.curvature import Precision, columns_of
 from dmmi.additive.joint.mode import Mode, Point
-from dmmi.additive.joint.passes import Placed, linearise
-from dmmi.additive.rows.observed import Observed, by_output, by_row
+from dmmi.additive.joint.passes import Placed, linearise, row_hessians
+from dmmi.additive.rows.observed import Observed
 from dmmi.terms import Axes
 
 _MOST_LEVERAGE = 0.95  # a single Newton step says nothing of a row that decides its own fit
@@ -23,10 +23,7 @@ def leave_one_out(mode: Mode, rows: Observed) -> Floats:
         _link_covariance(mode.point, mode.precision, places, (weight * fitted.curvature).T)
         * weight[:, None, None]
     )
-    curvature, eta = by_row(fitted.curvature), by_row(fitted.eta)
-    units = [by_row(np.broadcast_to(unit[:, None], fitted.eta.shape)) for unit in np.eye(outputs)]
-    hessian = np.array([by_output(estimate.loss.curvature_times(curvature, eta, unit)) for unit in units]).T
-    leverage = covariance @ hessian
+    leverage = covariance @ row_hessians(fitted).T
     excess = np.maximum(np.einsum("nii->n", leverage) / _MOST_LEVERAGE, 1)[:, None, None]
     change = np.linalg.solve(
         np.eye(outputs) - leverage / excess, covariance / excess @ fitted.gradient.T[:, :, None]
@@ -42,19 +39,20 @@ def _link_covariance(point: Point, precision: Precision, places: Floats, weight:
     outputs = len(curvature.diagonal)
     factor = precision.factor.reshape(outputs, len(columns), -1)
 
-    def of_joint_functions(tile: slice) -> Floats:
-        spread = precision.regressed(columns.at(places, tile), design, places[:, tile]).T @ factor
-        return np.einsum("inj,knj->nik", spread, spread)
+    def of_exact_functions(tile: slice) -> Floats:
+        spread = columns.at(places, tile).T @ factor
+        of_levels = np.zeros(1)
+        if precision.levels is not None:  # there is then one output
+            levels = design.levels_of(curvature.absorbed).at(places[:, tile])
+            spread -= levels @ precision.regression @ precision.factor
+            of_levels = precision.levels.variances_of(levels)
+        return np.einsum("inj,knj->nik", spread, spread) + of_levels[:, None, None]
 
-    calls = [(of_joint_functions, tile) for tile in columns.tiles(places.shape[1])]
+    calls = [(of_exact_functions, tile) for tile in columns.tiles(places.shape[1])]
     covariance = np.concatenate(point.rows.runtime.local.run(calls))
     alone = curvature.distinct / (curvature.diagonal + precision.prior)
     diagonal = (slice(None), np.arange(outputs), np.arange(outputs))
-    alone[:, curvature.joint] = 0.0
-    is_absorbed = np.isin(np.arange(alone.shape[1]), curvature.absorbed)
-    if is_absorbed.any():
-        covariance[diagonal] += design.tables(alone * is_absorbed).total(places).T
     # The other functions overlap the joint ones and each other, so their leverages do not simply add up.
-    rest = design.squared().tables(alone * ~is_absorbed).total(places).T
+    rest = design.squared().tables(alone * ~curvature.is_exact).total(places).T
     covariance[diagonal] += rest * np.maximum(1 - weight * covariance[diagonal], 0) / (1 + weight * rest)
     return covariance

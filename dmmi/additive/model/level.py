@@ -1,5 +1,6 @@
 """The last touch to a model's level: from within a group to a new group, and to the observed total."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -14,12 +15,13 @@ from dmmi.additive.rows.problem import Problem
 from dmmi.terms import TermSum
 
 
-def over_new_groups(estimate: Estimate, rows: Observed, eta: Floats) -> tuple[float, float]:
+def over_new_groups(
+    estimate: Estimate, groupings: Collection[int], rows: Observed, eta: Floats
+) -> tuple[float, float]:
     """What to add to a prediction within a group, and then divide it by, to average over new groups."""
     loss = estimate.loss.on_scales(rows.scale)
-    return loss.over_groups(
-        rows.y, by_row(eta), rows.weight * rows.scale, rows.offset, estimate.group_variance
-    )
+    variance = estimate.variance_of(groupings)
+    return loss.over_groups(rows.y, by_row(eta), rows.weight * rows.scale, rows.offset, variance)
 
 
 def levelled(model: AdditiveModel, point: Point, problem: Problem) -> AdditiveModel:
@@ -29,9 +31,10 @@ def levelled(model: AdditiveModel, point: Point, problem: Problem) -> AdditiveMo
     if model.loss.link == "log":
         observed, predicted = point.rows.sum(_totals, model.sums[0])
         shift = float(np.log(observed / predicted))
-    elif units.group_column:
+    elif units.hidden:
         eta = np.array([total.total(problem.sample.X) - units.centre for total in model.sums]) / units.scale
-        shift, attenuation = over_new_groups(point.estimate, problem.sample, eta)
+        hidden = [problem.settings.groupings[number] for number in units.hidden]
+        shift, attenuation = over_new_groups(point.estimate, hidden, problem.sample, eta)
     sums = tuple(_scaled(total, units.scale * shift, 1 / attenuation) for total in model.sums)
     importances = model.term_importances / attenuation
     return replace(model, sums=sums, within_group=attenuation, term_importances=importances)

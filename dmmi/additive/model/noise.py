@@ -13,6 +13,7 @@ import numpy as np
 from dmmi._types import Floats
 from dmmi.additive.joint.mode import Mode
 from dmmi.additive.joint.passes import Linearised, Placed, linearise
+from dmmi.additive.model.groups import group_errors
 from dmmi.additive.rows.problem import Problem
 from dmmi.additive.rows.sample import some_rows
 from dmmi.additive.tuning import TUNING
@@ -58,7 +59,8 @@ def covariance_of(mode: Mode, problem: Problem) -> Covariance:
     if (noise := _row_noise(mode, problem)) is not None:
         rows = mode.joint.hessian_rows(mode.point).lazily(noise.applied)
         covariance = Covariance(*precision.sandwich(precision.curvature.on(rows, mode.point.design)))
-    return replace(covariance, factor=np.column_stack([covariance.factor, *_smoothness_errors(mode)]))
+    errors = [*_smoothness_errors(mode), *group_errors(mode, problem)]
+    return replace(covariance, factor=np.column_stack([covariance.factor, *errors]))
 
 
 def _smoothness_errors(mode: Mode) -> list[Floats]:
@@ -94,7 +96,7 @@ def _row_noise(mode: Mode, problem: Problem) -> _RowNoise | None:
     if len(rows.y) > _MOST_ROWS:
         rows = rows.take(some_rows(len(rows.y), _MOST_ROWS))
     placed = Placed(rows, Axes(mode.joint.axes).places(rows.X))
-    chunk = linearise(placed, estimate.loss, mode.point.design.tables(estimate.coef))
+    chunk = linearise(placed, estimate.loss, mode.point.design.tables(estimate.coef), estimate.blur)
     weight = rows.weight / rows.repeats
     is_even = np.ptp(weight) <= 1e-9 * weight.max()
     if problem.table.declared_copies != 1 and not is_even:  # its weights are counts, and no survey's

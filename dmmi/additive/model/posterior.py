@@ -89,9 +89,7 @@ class TermPosterior:
         """(functions, rows), within the knots."""
         is_seen = ~self.is_unseen(places)
         if isinstance(self.basis, Indicators):
-            rows = np.flatnonzero(is_seen)
-            entries = np.full(len(rows), self.widening), (places[0, rows].astype(np.intp), rows)
-            return csr_array(entries, (len(self.basis), len(is_seen)))
+            return csr_array(self.widening * self.basis.matrix(list(places)).T)
         return (self.basis.at(list(places)) - self.means[:, None]) * (self.widening * is_seen)
 
     @cached_property

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from dmmi._types import Floats
 from dmmi.additive.model.cells import cell_places
 from dmmi.additive.model.posterior import Combinations, Posterior
+from dmmi.additive.prior.basis import Indicators
 from dmmi.losses import Loss
 from dmmi.terms import Term
 
@@ -47,6 +48,9 @@ def p_value(
     posterior's, of the share to which that direction is fitted: 1 if it is not shrunk. The sum of squares
     is then a weighted sum of chi-squares, for which Satterthwaite's approximation serves.
     """
+    basis = posterior.term(number).basis
+    if isinstance(basis, Indicators) and basis.inner is not None:  # a curve for each level has no such test
+        return np.nan
     root = np.sqrt(mass.ravel().astype(np.float64))
     values = np.array([term.values.ravel() for term in terms]) * (within_group / posterior.scale) * root
     variances, squares = _directions(posterior, loss, number, terms[0], values, root)

@@ -120,8 +120,11 @@ def _leave_out_of_search(mode: Mode, problem: Problem, search: Searcher) -> Floa
 def _refit_folds(rows: Observed, problem: Problem, estimate: Estimate, search: Searcher | None) -> Floats:
     """(outputs, rows): each row's prediction, for a new group, by the last fold that holds it out, or NaN."""
     trains, tests = rows.train, rows.test
-    if not tests.shape[1]:  # the groups are dealt out in the order of their labels
-        groups = np.unique(rows.X[:, problem.settings.groupings[0]], return_inverse=True)[1]
+    if not tests.shape[1]:  # the largest groups are dealt out, in the order of their labels
+        codes = [
+            np.unique(rows.X[:, column], return_inverse=True)[1] for column in problem.settings.groupings
+        ]
+        groups = min(codes, key=lambda group: group.max() or np.inf)
         tests = groups[:, None] % _GROUP_FOLDS == np.arange(_GROUP_FOLDS)
         trains = ~tests
     folds = [
@@ -140,11 +143,18 @@ def _refit_folds(rows: Observed, problem: Problem, estimate: Estimate, search: S
 def _refit(rows: Observed, train: Bools, test: Bools, problem: Problem, estimate: Estimate) -> Floats:
     mode = constrain(_mode_on(rows.take(train), problem, estimate), problem.settings.monotone)
     estimate = mode.point.estimate
+    # A grouping that is a feature predicts for its own groups, unless the fold holds out whole ones.
+    new = [
+        column
+        for column in problem.settings.groupings
+        if problem.settings.is_hidden((column,))
+        or not np.isin(rows.X[test, column], rows.X[train, column]).any()
+    ]
     coef = estimate.coef.copy()
     for component, span in estimate.terms:
-        coef[:, span] *= not problem.settings.is_hidden(component.features)
+        coef[:, span] *= set(component.features).isdisjoint(new)
     eta = mode.point.design.tables(coef).total(Axes(mode.joint.axes).places(rows.X))
-    if problem.units.group_column:
-        shift, attenuation = over_new_groups(estimate, rows.take(train), eta[:, train])
+    if new:
+        shift, attenuation = over_new_groups(estimate, new, rows.take(train), eta[:, train])
         eta = (eta + shift) / attenuation
     return (eta + rows.offset)[:, test]

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 
 from dmmi._types import Floats, Ints
 from dmmi.terms import Axis, Term, read_functions
@@ -45,6 +46,32 @@ def repaired(terms: Sequence[Term], directions: Ints) -> list[Term]:
     return terms
 
 
+def held_by_level(terms: Sequence[Term], number: int, mass: Floats, directions: Ints) -> Term:
+    """An interaction with very many levels, in which no level falls by more than the other terms rise.
+
+    Each level that does is projected by isotonic regression, under the weight `mass` of the term's cells.
+    """
+    term = terms[number]
+    for side, axis in enumerate(term.axes):
+        if not (direction := int(directions[axis.feature])):
+            continue
+        others = [terms[n] for n in _holding(terms, axis.feature) if n != number]
+        knots = all_knots((each for holder in (term, *others) for each in holder.axes), axis.feature)
+        slopes = sum(_least_rises(other, axis.feature, direction, knots) for other in others) / np.diff(knots)
+        interval = (axis.knots.searchsorted(knots[:-1], side="right") - 1).clip(0, axis.missing - 2)
+        least = np.full(axis.missing - 1, np.inf)
+        np.minimum.at(least, interval, np.maximum(slopes, 0.0))
+        room = np.r_[0.0, np.cumsum(least * np.diff(axis.knots))]
+        values = term.values.copy()
+        profiles, weights = (np.moveaxis(table, side, -1)[..., : axis.missing] for table in (values, mass))
+        rising = direction * profiles + room
+        for cell in map(tuple, np.argwhere((np.diff(rising) < 0).any(axis=-1))):
+            weight = weights[cell] + 1e-3 * (weights[cell].mean() or 1.0)
+            profiles[cell] = direction * (isotonic_regression(rising[cell], weights=weight).x - room)
+        term = replace(term, values=values)
+    return term
+
+
 def all_knots(axes: Iterable[Axis], feature: int) -> Floats:
     """Every knot that these axes have on a feature."""
     return np.unique(np.concatenate([axis.knots for axis in axes if axis.feature == feature]))
@@ -59,9 +86,13 @@ def _holding(terms: Sequence[Term], feature: int) -> list[int]:
 def _deficits(holders: Sequence[Term], feature: int, direction: int) -> Floats:
     """How much more the first term must rise on each interval between the feature's knots."""
     knots = all_knots((axis for term in holders for axis in term.axes), feature)
-    least = [np.min(direction * np.diff(_profiles(term, feature, knots)), axis=0) for term in holders]
+    least = [_least_rises(term, feature, direction, knots) for term in holders]
     deficits = np.maximum(-np.sum(least, axis=0), 0.0)
     return np.maximum(deficits, -least[0]) if len(holders[0].axes) == 1 else deficits
+
+
+def _least_rises(term: Term, feature: int, direction: int, knots: Floats) -> Floats:
+    return np.min(direction * np.diff(_profiles(term, feature, knots)), axis=0)
 
 
 def _profiles(term: Term, feature: int, knots: Floats) -> Floats:

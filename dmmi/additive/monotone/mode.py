@@ -16,7 +16,11 @@ from dmmi.additive.prior.basis import Basis
 
 
 def _is_constrained(component: Component, directions: Ints) -> bool:
-    return any(feature < len(directions) and directions[feature] for feature in component.features)
+    """Levels that each have a curve are too many for the program. `held_by_level` sees to them later."""
+    is_dense = isinstance(component.basis, Basis)
+    return is_dense and any(
+        feature < len(directions) and directions[feature] for feature in component.features
+    )
 
 
 def constrain(mode: Mode, directions: Ints) -> Mode:

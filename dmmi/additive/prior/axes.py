@@ -184,14 +184,8 @@ class SampleAxes:
         """The number of an axis for interactions, with about `count` knots."""
         marginal = self.marginal(position)
         axis = marginal.axis
-        rows = marginal.rows[: axis.missing]
-        if axis.discrete:
-            if len(rows) <= TUNING.interaction_levels or self._settings.monotone[position]:
-                return self.main[position]
-            knots = np.sort(axis.knots[np.argsort(-rows, kind="stable")[: TUNING.interaction_levels]])
-        elif axis.ranged or len(rows) <= 1.3 * count:
+        if axis.is_stepped or len(axis.knots) <= 1.3 * count:
             return self.main[position]
-        else:
-            corners = self.corners.get(position, np.empty(0))[:count]
-            knots = np.union1d(spread_knots(axis.knots, marginal.share, count, 0.2), corners)
+        corners = self.corners.get(position, np.empty(0))[:count]
+        knots = np.union1d(spread_knots(axis.knots, marginal.share, count, 0.2), corners)
         return self.number(replace(axis, knots=knots))

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from dmmi._records import record
 from dmmi._types import Floats, Ints
@@ -93,10 +95,17 @@ class Basis:
 
 @record("additive.indicators")
 class Indicators:
-    """A basis with an effect for each of very many levels, and for the missing value. It needs no matrix."""
+    """A basis whose levels are independent, so that they can be very many. It needs no matrix over them.
 
-    axes: tuple[Axis]
+    Each level, and the missing value, has one effect, or a copy of `inner`'s functions: a slope or a curve
+    of its own. With several axes of levels, each combination counts as a level.
+    """
+
+    axes: tuple[Axis, ...]
     variances: Floats
+    """Level by level."""
+    inner: Basis | None = None
+    """On the axes that are not of these levels."""
 
     shape = "levels"
     n_fixed = 0
@@ -104,14 +113,57 @@ class Indicators:
     def __len__(self) -> int:
         return len(self.variances)
 
+    @property
+    def width(self) -> int:
+        """The number of functions of each level."""
+        return 1 if self.inner is None else len(self.inner)
+
+    @cached_property
+    def _sides(self) -> tuple[list[int], list[int]]:
+        """The places among `axes` of the levels' axes, and of the inner ones."""
+        inner = [] if self.inner is None else [axis.feature for axis in self.inner.axes]
+        is_inner = np.isin([axis.feature for axis in self.axes], inner)
+        return np.flatnonzero(~is_inner).tolist(), np.flatnonzero(is_inner).tolist()
+
+    @property
+    def level_axes(self) -> list[Axis]:
+        return [self.axes[side] for side in self._sides[0]]
+
     def prior_variances(self, ratio: float) -> Floats:
         return self.variances * ratio
 
     def squared(self) -> Self:
-        return self
+        return self if self.inner is None else replace(self, inner=self.inner.squared())
 
     def values(self, coef: Floats) -> Floats:
-        return np.column_stack([coef, np.zeros(len(coef))])
+        table = np.zeros((len(coef), *(axis.size for axis in self.axes)))
+        seen = self._seen(table)
+        values = coef if self.inner is None else self.inner.values(coef.reshape(-1, self.width))
+        seen[...] = values.reshape(seen.shape)
+        return table.reshape(len(coef), -1)
 
     def project(self, sums: Floats) -> Floats:
-        return sums[:, : len(self)]
+        seen = self._seen(sums.reshape(len(sums), *(axis.size for axis in self.axes)))
+        if self.inner is not None:
+            seen = self.inner.project(seen.reshape(len(sums) * len(self) // self.width, -1))
+        return seen.reshape(len(sums), -1)
+
+    def _seen(self, tables: Floats) -> Floats:
+        """A view with the levels' axes first, and without their slots for an unseen level."""
+        levels, inner = self._sides
+        moved = tables.transpose(0, *(1 + side for side in levels + inner))
+        return moved[:, *[slice(-1)] * len(levels)]
+
+    def matrix(self, places: Sequence[Floats]) -> csr_array:
+        """(rows, functions), given the rows' places on each axis."""
+        levels, inner = self._sides
+        codes = [places[side].astype(np.int64) for side in levels]
+        counts = [axis.unseen for axis in self.level_axes]
+        values = np.all([code < count for code, count in zip(codes, counts, strict=True)], axis=0)[None] * 1.0
+        if self.inner is not None:
+            values = values * self.inner.at([places[side] for side in inner])
+        columns = np.ravel_multi_index(codes, counts, mode="clip")[:, None] * self.width + np.arange(
+            self.width
+        )
+        starts = np.arange(len(columns) + 1) * self.width
+        return csr_array((values.T.ravel(), columns.ravel(), starts), (len(columns), len(self)))

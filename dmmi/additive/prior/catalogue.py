@@ -1,5 +1,6 @@
 """The priors that a term may have: a basis for each kernel, with the charge for its roughness."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -29,6 +30,7 @@ from dmmi.terms import Term
 
 _INTERACTION_KERNELS = (GENTLE, SMOOTH, ROUGH, ROUGHER)
 _ROUGHEST_FIRST = ("rough", "smooth", "linear", "values", "levels")
+_FEWEST_KNOTS = 6  # of a curve for each of very many levels
 _SMOOTH_FUNCTIONS = 40  # past these, a smooth kernel's variances are negligible
 
 
@@ -60,7 +62,7 @@ class Catalogue:
     """Makes each term's offers, from what its features are and what the user has said of them."""
 
     def __init__(self, axes: SampleAxes, settings: Settings) -> None:
-        self._axes = axes
+        self.axes = axes
         self._settings = settings
         self._factors: dict[tuple[int, Kernel, bool], Factors] = {}
         self._main_priors: dict[tuple[int, Kernel], Prior] = {}
@@ -74,14 +76,25 @@ class Catalogue:
 
     def is_unordered(self, position: int) -> bool:
         """Levels that the user gave a direction count as ordered."""
-        is_levels = "levels" in (self._axes.features[position].kind, self._settings.shapes[position])
+        is_levels = "levels" in (self.axes.features[position].kind, self._settings.shapes[position])
         is_levels |= bool(self._settings.tied(position))
         return position in self._settings.groupings or (is_levels and not self._settings.monotone[position])
+
+    def has_many_levels(self, position: int) -> bool:
+        """Whether each level has its own part in an interaction, as every group has."""
+        is_many = len(self.axes.marginal(position).axis.knots) > TUNING.dense_levels[1]
+        return position in self._settings.groupings or (is_many and self.is_unordered(position))
+
+    def has_room(self, features: Features) -> bool:
+        """Whether an interaction's table is small enough."""
+        axes = (self.axes.marginal(position).axis for position in features)
+        sizes = (axis.size if axis.is_stepped else _FEWEST_KNOTS + 2 for axis in axes)
+        return math.prod(sizes) <= TUNING.level_cells
 
     def allowed(self, position: int, kernel: Kernel) -> Kernel:
         """The kernel nearest to this one that the feature's kind and `shapes` allow."""
         shape = self._settings.shapes[position]
-        axis = self._axes.marginal(position).axis
+        axis = self.axes.marginal(position).axis
         if self.is_unordered(position):
             return LEVELS
         if shape == "levels":
@@ -93,10 +106,10 @@ class Catalogue:
         return SMOOTH if shape == "smooth" and kernel.is_jagged else kernel
 
     def may_have_details(self, position: int) -> bool:
-        return not self._axes.marginal(position).axis.is_stepped and self.allowed(position, ROUGH) is ROUGH
+        return not self.axes.marginal(position).axis.is_stepped and self.allowed(position, ROUGH) is ROUGH
 
     def factors(self, number: int, kernel: Kernel, with_curve: bool = False) -> Factors:
-        marginal = self._axes.marginals[number]
+        marginal = self.axes.marginals[number]
         kernel = self.allowed(marginal.axis.feature, kernel)
         with_curve = with_curve and kernel is not LINEAR and marginal.axis.feature in self._curves
         key = (number, kernel, with_curve)
@@ -116,6 +129,8 @@ class Catalogue:
     def offer(self, features: Features, resolution: int = 0) -> Offer:
         if len(features) == 1:
             return self._main(features[0], resolution)
+        if self._is_by_level(features):
+            return self._by_level(features, resolution)
         return self._interaction(features, resolution, _INTERACTION_KERNELS[:3])
 
     def finer(self, offer: Offer, kernel: Kernel, unbeaten: Sequence[Prior]) -> Offer:
@@ -123,6 +138,8 @@ class Catalogue:
 
         Where the isotropic kernel or the products have clearly lost to the other, they do not go on.
         """
+        if self._is_by_level(offer.features):
+            return self._by_level(offer.features, offer.resolution + 1)
         kernels = _INTERACTION_KERNELS[_INTERACTION_KERNELS.index(kernel) :][:2]
         return self._interaction(
             offer.features,
@@ -133,11 +150,11 @@ class Catalogue:
 
     def _main(self, position: int, resolution: int) -> Offer:
         """A curve is smooth at first. Resolution 1 adds the rough kernels."""
-        number = self._axes.main[position]
-        marginal = self._axes.marginals[number]
+        number = self.axes.main[position]
+        marginal = self.axes.marginals[number]
         axis = marginal.axis
-        is_many = len(axis.knots) > TUNING.dense_levels and self.is_unordered(position)
-        is_free = self._axes.may_have_effect(position)
+        is_many = len(axis.knots) > TUNING.dense_levels[0] and self.is_unordered(position)
+        is_free = self.axes.may_have_effect(position)
         if axis.discrete and (
             is_many
             or position in self._settings.groupings
@@ -149,7 +166,7 @@ class Catalogue:
         kernels = [LINEAR, SMOOTH] if is_brief else [LINEAR, SILKY, GENTLE, SMOOTH]
         if resolution or axis.is_stepped:
             kernels += [ROUGH, ROUGHER]
-            if np.median(marginal.rows[: axis.missing]) >= RECURRENCE and self._axes.is_on_knots(number):
+            if np.median(marginal.rows[: axis.missing]) >= RECURRENCE and self.axes.is_on_knots(number):
                 kernels.append(VALUES)
         allowed = dict.fromkeys(self.allowed(position, kernel) for kernel in kernels)
         priors = tuple(self._main_prior(number, kernel) for kernel in allowed)
@@ -159,7 +176,7 @@ class Catalogue:
     def _main_prior(self, number: int, kernel: Kernel) -> Prior:
         """Made once, so that a finer offer can reuse what was diagonalised for it."""
         if (number, kernel) not in self._main_priors:
-            marginal = self._axes.marginals[number]
+            marginal = self.axes.marginals[number]
             axis = marginal.axis
             count = axis.size
             if kernel.shape == "smooth":
@@ -176,7 +193,7 @@ class Catalogue:
     ) -> Offer:
         ladder = TUNING.pair_resolutions if len(features) == 2 else TUNING.triple_resolutions
         numbers = self._coarse_axes(features, ladder[resolution])
-        marginals = [self._axes.marginals[number] for number in numbers]
+        marginals = [self.axes.marginals[number] for number in numbers]
         count = ladder[resolution].functions
         is_surface = features in self._settings.surfaces
         priors: dict[tuple[Kernel, ...], Prior] = {}
@@ -199,9 +216,41 @@ class Catalogue:
             basis = self._surface(numbers, ROUGHER, count)
             basis = replace(basis.take(np.flatnonzero(basis.index.all(axis=0))), shape="rough")
             priors[()] = Prior(self._with_kept_part(features, marginals, basis), ROUGH, is_isotropic=True)
-        is_complete &= numbers == tuple(self._axes.main[position] for position in features)
+        is_complete &= numbers == tuple(self.axes.main[position] for position in features)
         is_finest = is_complete or resolution == len(ladder) - 1
         return Offer(features, resolution, numbers, tuple(priors.values()), is_finest)
+
+    def _is_by_level(self, features: Features) -> bool:
+        return any(map(self.has_many_levels, features)) and features not in self._settings.surfaces
+
+    def _by_level(self, features: Features, resolution: int) -> Offer:
+        """Random slopes and curves. They are not centred, so they shrink towards the other features' term."""
+        if not self.has_room(features):
+            names = " × ".join(repr(self.axes.features[position].label) for position in features)
+            raise ValueError(
+                f"The term {names} would have over {TUNING.level_cells:,} values. Group the rare levels."
+            )
+        levels = [self.axes.marginal(j).axis for j in features if self.has_many_levels(j)]
+        others = [position for position in features if not self.has_many_levels(position)]
+        n_levels = math.prod(axis.unseen for axis in levels)
+        knots = (TUNING.table_cells / n_levels) ** (1 / max(len(others), 1))
+        knots = int(np.clip(knots, _FEWEST_KNOTS, TUNING.pair_resolutions[0].knots))
+        numbers = {position: self.axes.coarse(position, knots) for position in features}
+        axes = tuple(self.axes.marginals[number].axis for number in numbers.values())
+        marginals = [self.axes.marginals[numbers[position]] for position in others]
+        count = max(
+            [TUNING.level_functions[resolution], *(m.axis.missing for m in marginals if m.axis.is_stepped)]
+        )
+        priors: dict[tuple[Kernel, ...], Prior] = {}
+        for kernel in (LINEAR, GENTLE, SMOOTH):
+            basis = Indicators(axes, np.ones(n_levels))
+            if others:
+                factors = [self.factors(numbers[position], kernel, with_curve=True) for position in others]
+                inner = product_basis(marginals, factors, count, kernel.shape)
+                basis = Indicators(axes, np.tile(inner.variances, n_levels), inner)
+            priors.setdefault(tuple(self.allowed(j, kernel) for j in others), Prior(basis, kernel))
+        is_finest = len(priors) == 1 or resolution == len(TUNING.level_functions) - 1
+        return Offer(features, resolution, tuple(numbers.values()), tuple(priors.values()), is_finest)
 
     def _is_map(self, marginals: Sequence[Marginal]) -> bool:
         """Whether these are a pair that could be a field over a plane, with blobs and not stripes."""
@@ -214,7 +263,7 @@ class Catalogue:
         An axis's k-th function has about k half waves, and variances depend only on the combined frequency.
         A product of the axes' kernels would favour stripes along them.
         """
-        axes = tuple(self._axes.marginals[number].axis for number in numbers)
+        axes = tuple(self.axes.marginals[number].axis for number in numbers)
         factors, waves = [], []
         for number, axis in zip(numbers, axes, strict=True):
             curves = self.factors(number, SMOOTH).values
@@ -231,13 +280,13 @@ class Catalogue:
         """Features with few values leave their share of the cells to the others."""
         cells = float(resolution.knots) ** len(features)
         numbers = {}
-        by_size = sorted(features, key=lambda position: self._axes.marginal(position).axis.size)
+        by_size = sorted(features, key=lambda position: self.axes.marginal(position).axis.size)
         for done, position in enumerate(by_size):
             share = int(cells ** (1 / (len(features) - done)) + 1e-9)
-            numbers[position] = self._axes.coarse(
+            numbers[position] = self.axes.coarse(
                 position, np.clip(share, resolution.knots, 3 * resolution.knots)
             )
-            cells /= max(2, len(self._axes.marginals[numbers[position]].axis.knots))
+            cells /= max(2, len(self.axes.marginals[numbers[position]].axis.knots))
         return tuple(numbers[position] for position in features)
 
     def _with_kept_part(self, features: Features, marginals: Sequence[Marginal], basis: Basis) -> Basis:

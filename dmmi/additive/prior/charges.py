@@ -47,3 +47,8 @@ class Charges:
         others = self._found[kind] - (term in self._active)
         log_odds = log(max(self._possible(*kind) - others, 1) / (others + TUNING.prior_count))
         return max(log_odds, self._least[len(term) - 1])
+
+
+def discount_charge(discount: float) -> float:
+    """What a term pays because the noise that its rows share is only roughly known."""
+    return TUNING.discount_charge * (1 - 1 / discount)

@@ -18,7 +18,7 @@ from dmmi.runtime import Resident, Rows, Runtime
 
 @dataclass(frozen=True)
 class Observed(Resident):
-    """A chunk in the units of `Units`. Hidden groups' codes are a last column of X."""
+    """A chunk in the units of `Units`. Hidden groupings' codes are the last columns of X."""
 
     X: Floats
     y: Floats
@@ -93,7 +93,8 @@ class Units:
     count_dispersion: float | None
     """The dispersion of Poisson counts whose exposures are the user's weights, if that is what y holds."""
     whole_y: bool
-    group_column: bool
+    hidden: tuple[int, ...]
+    """The numbers of the groupings that are no feature."""
     scales: tuple[LocalScale, ...] = ()
     """A row's scale is the product of these."""
     y_range: tuple[float, float] = (-np.inf, np.inf)
@@ -101,7 +102,7 @@ class Units:
     least_dispersion: float = TUNING.least_dispersion
 
     @staticmethod
-    def of(table: Table, sample: Chunk, settings: Settings, group_column: bool) -> tuple["Units", Loss]:
+    def of(table: Table, sample: Chunk, settings: Settings) -> tuple["Units", Loss]:
         """The units, and the loss with a first estimate of its own parameter."""
         loss = settings.loss
         centre, scale = _location(table, sample, loss) if loss.link == "identity" else (0.0, 1.0)
@@ -123,10 +124,8 @@ class Units:
         if loss.may_separate and table.target.low == loss.lowest:
             are_counts = loss.dispersion == "at least one" and (claim or is_whole(y))
             least = min(TUNING.zeros_dispersion, (dispersion or factor) if are_counts else np.inf)
-        units = Units(
-            centre, scale, factor, counts, dispersion, is_whole(y), group_column, (), y_range, least
-        )
-        return units, loss
+        hidden = tuple(n for n, column in enumerate(settings.groupings) if settings.is_hidden((column,)))
+        return Units(centre, scale, factor, counts, dispersion, is_whole(y), hidden, (), y_range, least), loss
 
     def restored(self, loss: Loss) -> Loss:
         """The loss in the user's units."""
@@ -138,7 +137,9 @@ class Units:
 
     def observe(self, chunk: Chunk) -> Observed:
         n_rows = len(chunk.y)
-        X: Floats = np.column_stack([chunk.X, chunk.group]) if self.group_column else chunk.X  # type: ignore[list-item]
+        X = chunk.X
+        if chunk.groups is not None and self.hidden:
+            X = np.column_stack([X, *chunk.groups[list(self.hidden)]])
         offset = np.zeros(n_rows) if chunk.offset is None else chunk.offset / self.scale
         scale = np.ones(n_rows)
         for factor in self.scales:

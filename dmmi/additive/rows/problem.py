@@ -33,7 +33,7 @@ class Problem:
     def of(table: Table, settings: Settings) -> "Problem":
         chunk = search_sample(table)
         features, settings = with_groups(table, chunk, settings)
-        units, loss = Units.of(table, chunk, settings, len(features) > len(table.features))
+        units, loss = Units.of(table, chunk, settings)
         return Problem._in_units(table, features, replace(settings, loss=loss), units, chunk)
 
     def on_scales(self, scales: tuple[LocalScale, ...]) -> "Problem":

@@ -1,9 +1,10 @@
 """The search on a table that is taller than its sample. One pass over the rows serves all terms at once."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,14 +17,15 @@ from dmmi.additive.joint.passes import Linearised
 from dmmi.additive.joint.selection import tune_jointly
 from dmmi.additive.rows.problem import Problem
 from dmmi.additive.search.candidate import Candidate
+from dmmi.additive.search.dependence import Scored
 from dmmi.additive.search.gram import CellGram, scatter_moments
 from dmmi.additive.search.interactions import Screen
 from dmmi.additive.search.overfits import undo_overfits
 from dmmi.additive.search.refinement import refine
 from dmmi.additive.search.screening import Probes, screening_sums
 from dmmi.additive.search.state import Search
-from dmmi.additive.search.tall_discounts import discounts_on_all_rows
 from dmmi.additive.tuning import TUNING
+from dmmi.data.table import Table
 from dmmi.runtime import Rows
 from dmmi.terms import Axes, Layout, number_axes
 
@@ -33,7 +35,7 @@ def search_all_rows(found: Search, estimate: Estimate, problem: Problem) -> Esti
 
     They find the weak terms and the fine detail that the sample could not show.
     """
-    search = AllRows(found, problem.table.effective_rows)
+    search = AllRows(found, problem.table)
     search.loss = estimate.loss
     table = problem.table
     settings = replace(problem.settings, max_terms=None)
@@ -45,11 +47,12 @@ def search_all_rows(found: Search, estimate: Estimate, problem: Problem) -> Esti
             )
             rows = joint.linearised(tuned)
             search.adopt(tuned, rows)
-            search.set_discounts(discounts_on_all_rows(search, rows, table.n_rows))
             search.drop_idle_interactions()
+            search.renew_discounts()
             before = set(tuned.major)
             for term in Screen(search).promising():
                 search.add(search.catalogue.offer(term))
+            search.measure_discounts()
             refine(search, search.everything)
             search.propose()
             if undo_overfits(search):
@@ -73,10 +76,11 @@ def _tuned(joint: Joint, estimate: Estimate, settings: Settings) -> Estimate:
 class AllRows(Search):
     """The search on rows that stay where they are. It goes on from the sample's, and `adopt` comes first."""
 
-    def __init__(self, found: Search, n_rows: float) -> None:
+    def __init__(self, found: Search, table: Table) -> None:
         vars(self).update(vars(found))
         self.candidates = {term: copy(candidate) for term, candidate in found.candidates.items()}
-        self.n_rows = n_rows
+        self.n_rows = table.effective_rows
+        self.dependence = found.dependence and found.dependence.for_all_rows(table.n_rows)
         self._sums: dict[tuple[int, ...], Floats] = {}
         """By a candidate's axes: the residual's sums and those of its square."""
 
@@ -87,9 +91,14 @@ class AllRows(Search):
             candidate.forget_weights()
             candidate.beaten = set(candidate.beaten) if candidate.is_main else set()
 
-    def set_discounts(self, discounts: Floats) -> None:
+    def total(self, function: Callable[..., Any], *args: Any) -> Any:
+        return self._rows.lazily(_scored).sum(function, *args)
+
+    def renew_discounts(self) -> None:
+        """A sample has too few rows of one group, or in a row, to show all that they share."""
         doubts = {term: self._doubt(term) for term in self.candidates}
-        self.discounts = discounts
+        self.discounts = {}
+        self.measure_discounts()
         for term, component in self.components.items():
             charge = component.kernel_charge + self._doubt(term) - doubts[term]
             self.candidates[term].component = replace(
@@ -141,6 +150,10 @@ class AllRows(Search):
         right = replace(partners, axes=terms[len(leaders.axes) :])
         left = right if leaders is partners else replace(leaders, axes=terms[: len(leaders.axes)])
         return self._rows.sum(_screening_sums, axes, left, right)
+
+
+def _scored(chunk: Linearised) -> Scored:
+    return chunk.rows, chunk.residual, chunk.weight
 
 
 def _cell_sums(chunk: Linearised, axes: Axes, layout: Layout) -> tuple[Floats, tuple[Floats, ...]]:

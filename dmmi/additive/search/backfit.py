@@ -7,12 +7,15 @@ until they have drifted, since new ones mean diagonalising every term again.
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
 from dmmi._types import Floats
-from dmmi.additive.joint.estimate import Estimate
+from dmmi.additive.joint.estimate import Component, Estimate
 from dmmi.additive.joint.passes import Linearised
+from dmmi.additive.joint.variances import ratio_prior
+from dmmi.additive.prior.basis import Basis
 from dmmi.additive.prior.details import sharpest_step
 from dmmi.additive.rows.observed import by_row, derivatives, dispersion_sums, row_parts
 from dmmi.additive.rows.problem import Problem
@@ -24,6 +27,8 @@ from dmmi.additive.search.state import Search
 from dmmi.additive.tuning import TUNING
 from dmmi.runtime import Rows, check_cancelled
 
+_STALE = 0.01  # discounts are measured again once the fit has moved by this share of the noise
+
 
 class Backfit(Search):
     """The search on rows that are in this process. It keeps their residual up to date after every visit."""
@@ -33,18 +38,22 @@ class Backfit(Search):
         self.sample = problem.sample
         self.units = problem.units
         self.eta = self.intercept[:, None] + self.sample.offset
-        self.weight = np.zeros_like(self.eta)
-        """The quadratic's weights."""
         self._groups: RandomIntercepts | None = None
-        self.measure_discounts: Callable[[], Floats] | None = None
-        """For rows that are not independent."""
-        self._discounted_at = np.inf
+        """As the candidates' Gram matrices have them, at nearly the variances of `_fitted_groups`."""
+        self._moved_since_discounts = 0.0
         self._linearise()
 
     @property
-    def random(self) -> Candidate | None:
-        """The groups' intercepts. Visits can integrate out those of only one grouping."""
-        return next((self.candidates.get((column,)) for column in self.settings.groupings), None)
+    def random(self) -> list[Candidate]:
+        """The groups' intercepts."""
+        return [c for c in self.everything if self.settings.role(c.features) == "random"]
+
+    def total(self, function: Callable[..., Any], *args: Any) -> Any:
+        chunks = [
+            (self.sample.take(rows), self.residual[:, rows], self.weight[:, rows])
+            for rows in row_parts(len(self.sample.y))
+        ]
+        return Rows(self.runtime, chunks).sum(function, *args)
 
     def _linearise(self) -> None:
         sample = self.sample
@@ -103,10 +112,14 @@ class Backfit(Search):
             groups = self._groups_for(candidate)
             moments = np.array([layout.moments(0, self.axes.places, weight) for weight in self.weight])
             candidate.gram = CellGram(moments, groups.absorbed(layout, self.axes.places) if groups else ())
+            if groups and isinstance(basis := candidate.offer.priors[0].basis, Basis):
+                first = basis.take(np.arange(1))
+                whole, left = (cells.of_basis(first).sum() for cells in (CellGram(moments), candidate.gram))
+                candidate.dilution = float(whole / max(left, 1e-9 * whole))
         candidate.diagonalise()
 
     def _groups_for(self, candidate: Candidate) -> RandomIntercepts | None:
-        return None if candidate is self.random else self._groups
+        return None if self.settings.role(candidate.features) == "random" else self._groups
 
     def residual_sums(self, candidate: Candidate) -> Floats:
         return self._sums(candidate, self.residual)
@@ -142,29 +155,33 @@ class Backfit(Search):
         """Let these candidates choose anew, with this slack on their charges, and then bring all to rest."""
         visited = list(dict.fromkeys(candidates))
         for sweep in range(TUNING.sweeps * (1 if self.loss.is_quadratic else 2)):
-            # A discount is relative to the dispersion, and must be right before any term can exploit it.
-            if self.measure_discounts and (sweep < 2 or self.dispersion < 0.9 * self._discounted_at):
-                self.discounts = self.measure_discounts()
-                self._discounted_at = self.dispersion
             moved = self._sweep(visited, sweep % 2 == 0, slack)
+            self._moved_since_discounts += moved
             if moved < 1 + TUNING.settled * self.dof:
                 return
-            # While a term is out, its own effect passes for shared noise. So with discounts the slack lasts.
-            if not (slack and self.measure_discounts):
+            # One term's effect is noise that the others' rows share. So with discounts the slack lasts.
+            if not (slack and self.dependence):
                 visited = [candidate for candidate in self.active if candidate.is_major]
                 slack = 0.0
 
     def _sweep(self, candidates: Sequence[Candidate], every_kernel: bool, slack: float) -> float:
         """Returns how far the fit moved, in squared standard errors."""
-        self._eliminate_groups()
-        self.prepare(candidates)
-        expected = self.expectations()
         before = {candidate: candidate.values for candidate in self.candidates.values()}
         residual = self.residual.copy()
         intercept = self.intercept.copy()
         shift = self.residual.sum(axis=1) / self.weight.sum(axis=1)
         self.intercept += shift
         self.residual -= self.weight * shift[:, None]
+        self._visit_groups()
+        candidates = [candidate for candidate in candidates if candidate not in self.random]
+        # A discount must be right before any term can exploit it.
+        if self._moved_since_discounts > max(self.dof, _STALE * self.n_rows):
+            self.discounts.clear()
+            self._moved_since_discounts = 0.0
+        if candidates:
+            self.measure_discounts()
+        self.prepare(candidates)
+        expected = self.expectations()
         for candidate in candidates:
             check_cancelled()
             sums = self.residual_sums(candidate)
@@ -181,7 +198,8 @@ class Backfit(Search):
             for candidate, values in before.items():
                 candidate.values = values + step * (candidate.values - values)
             self.intercept = intercept + step * (self.intercept - intercept)
-        if (random := self.random) and random.component:
+        for random in self.random:
+            assert random.component
             random.component = replace(random.component, coef=random.values[:, :-1])
         self.eta += step * change
         moved = float(np.vdot(self.weight * change, change))
@@ -214,19 +232,47 @@ class Backfit(Search):
         for output, table in enumerate(change + shift[:, None]):
             moved = candidate.layout.total(self.axes.places, table)
             moved *= self.weight[output]
-            if (groups := self._groups_for(candidate)) and (random := self.random):
-                random.values = groups.follow(random.values, output, moved)
+            if self._groups:
+                self._move_groups(output, self._groups.follow(output, moved))
             self.residual[output] -= moved
 
-    def _eliminate_groups(self) -> None:
-        """Let every visit move the random intercepts too, or a group's traits would compete with them."""
-        random = self.random
-        if random is None or random.component is None:
+    def _move_groups(self, output: int, change: Floats) -> None:
+        for random in self.random:
+            size = random.values.shape[1]
+            random.values = random.values.copy()
+            random.values[output] += change[:size]
+            change = change[size:]
+
+    def _visit_groups(self) -> None:
+        """Other visits move the intercepts too, or a group's traits would compete with them."""
+        if not (random := self.random):
             return
-        ratio = random.component.ratio
-        if self._groups is None or not 0.5 < ratio / self._groups.ratio < 2:
-            places = self.axes.places[random.offer.axes[0]]
-            self._set_groups(RandomIntercepts(places, random.values.shape[1], self.weight, ratio))
+        sizes = [candidate.values.shape[1] for candidate in random]
+        ratios = np.array([c.component.ratio if c.component else 0.1 / self.dispersion for c in random])
+        if self._groups is None:
+            places = [self.axes.places[candidate.offer.axes[0]] for candidate in random]
+            self._fitted_groups = RandomIntercepts(places, sizes, self.weight, ratios)
+        highest = np.exp([ratio_prior(self.loss, self.dispersion, 1, c.component).highest for c in random])
+        values = np.hstack([candidate.values for candidate in random])
+        assert self.dependence
+        between = [
+            len(values) + sum(c.dof for term, c in self.components.items() if traits.issuperset(term))
+            for traits in (self.dependence.traits[candidate.features[0]] for candidate in random)
+        ]
+        groups, values = self._fitted_groups.refitted(
+            values, self.residual, self.dispersion, highest, np.array(between)
+        )
+        self._fitted_groups = groups
+        tables = np.split(values, np.cumsum(sizes)[:-1], axis=1)
+        for candidate, table, ratio, dof in zip(random, tables, groups.ratios, groups.dof, strict=True):
+            self.residual -= self.weight * self._total(candidate, table - candidate.values)
+            candidate.values = table
+            candidate.prior = candidate.offer.priors[0]
+            candidate.component = Component(
+                candidate.prior.basis, float(ratio), table[:, :-1], "random", dof=float(dof), evidence=0.0
+            )
+        if self._groups is None or np.abs(np.log(groups.ratios / self._groups.ratios)).max() > np.log(2):
+            self._set_groups(groups)
 
     def _safe_step(self, change: Floats, residual: Floats) -> float:
         """The longest of the steps 1, ½, ¼, ... over which the loss is not far above the quadratic."""

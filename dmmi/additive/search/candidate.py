@@ -29,6 +29,8 @@ class Candidate:
     """Under the present weights. None until the candidate is prepared."""
     spectra: dict[Prior, Spectrum] = field(default_factory=dict)
     """The priors that have been diagonalised with `gram`."""
+    dilution: float = 1.0
+    """As for a `Component`."""
     checked: Prior | None = None
     """The prior with which the term was last checked for overfitting."""
     beaten: set[Prior] = field(default_factory=set)

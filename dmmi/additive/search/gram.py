@@ -9,8 +9,35 @@ from scipy.sparse import csr_array
 
 from dmmi._jit import compiled
 from dmmi._types import Floats, Ints
-from dmmi.additive.prior.basis import Basis
+from dmmi.additive.joint.levels import LevelPrecision, diagonal_blocks
+from dmmi.additive.prior.basis import Basis, Indicators
 from dmmi.terms import Layout
+
+_FEW_CELLS = 160  # a curve's, which are fewer than the functions of all its kernels
+
+
+@dataclass(frozen=True)
+class Absorbed:
+    """What random intercepts take from a term's Gram matrix."""
+
+    cross: csr_array
+    """(intercepts, cells): their Hessian with the term."""
+    precision: LevelPrecision
+
+    def times(self, values: Floats) -> Floats:
+        return self.cross.T @ self.precision.solve(self.cross @ values)
+
+    def of_functions(self, functions: Floats) -> Floats:
+        if self.cross.shape[1] <= _FEW_CELLS:
+            return functions @ self._on_cells @ functions.T
+        return self._of_columns(self.cross @ functions.T)
+
+    @cached_property
+    def _on_cells(self) -> Floats:
+        return self._of_columns(self.cross.toarray())
+
+    def _of_columns(self, columns: Floats) -> Floats:
+        return columns.T @ self.precision.solve(columns)
 
 
 @dataclass(frozen=True)
@@ -19,8 +46,8 @@ class CellGram:
 
     moments: Floats
     """(outputs, *one axis for each of the term's)."""
-    absorbed: Sequence[csr_array] = ()
-    """For each output a matrix C, where CᵀC is what random intercepts take from the Gram matrix."""
+    absorbed: Sequence[Absorbed] = ()
+    """For each output."""
 
     @cached_property
     def _stencil(self) -> tuple[Floats, Ints]:
@@ -33,8 +60,8 @@ class CellGram:
         """(outputs, cells) to the same."""
         stencil, neighbours = self._stencil
         product = np.einsum("ocn,ocn->oc", stencil, values[:, neighbours])
-        for output, cross in enumerate(self.absorbed):
-            product[output] -= cross.T @ (cross @ values[output])
+        for output, absorbed in enumerate(self.absorbed):
+            product[output] -= absorbed.times(values[output])
         return product
 
     @cached_property
@@ -81,11 +108,27 @@ class CellGram:
             np.array(grams), basis.values(np.eye(len(basis))) if self.absorbed else None
         )
 
+    def of_levels(self, basis: Indicators) -> Floats:
+        """(outputs, levels, functions, functions). Only the grouping with most groups is absorbed."""
+        slots = np.indices([axis.size for axis in basis.axes], np.float64).reshape(len(basis.axes), -1)
+        functions = basis.matrix(list(slots))
+        stencil, neighbours = self._stencil
+        starts = np.arange(len(neighbours) + 1) * neighbours.shape[1]
+        members = np.arange(len(basis)).reshape(-1, basis.width)
+        blocks = []
+        for output, entries in enumerate(stencil):
+            cells = csr_array((entries.ravel(), neighbours.ravel(), starts), (len(neighbours),) * 2)
+            blocks.append(diagonal_blocks(csr_array(functions.T @ (cells @ functions)), members))
+            if self.absorbed:
+                precision = self.absorbed[output].precision
+                taken = self.absorbed[output].cross[precision.is_first] @ functions
+                blocks[-1] -= diagonal_blocks(csr_array(taken.T @ precision.first_inverse @ taken), members)
+        return np.array(blocks)
+
     def _less_absorbed(self, grams: Floats, functions: Floats | None) -> Floats:
-        for gram, cross in zip(grams, self.absorbed, strict=False):
+        for gram, absorbed in zip(grams, self.absorbed, strict=False):
             assert functions is not None
-            taken = cross @ functions.T
-            gram -= taken.T @ taken
+            gram -= absorbed.of_functions(functions)
         return grams
 
 

@@ -54,11 +54,13 @@ def undo_overfits(search: Search) -> bool:
 
 
 def _is_in_doubt(search: Search, candidate: Candidate) -> bool:
-    """A surface holds two main effects too, which must not go with it."""
+    """A surface holds two main effects too, which must not go with it. A trait's noise is not its rows'."""
     fit = candidate.component
     assert fit
     is_exempt = fit.role == "minor" or isinstance(fit.basis, Indicators)
-    is_exempt |= candidate.features in search.settings.surfaces
+    is_exempt |= candidate.features in search.settings.surfaces or search.traits.issuperset(
+        candidate.features
+    )
     return candidate.checked is not candidate.prior and not is_exempt
 
 
@@ -111,7 +113,9 @@ def _holds(search: Search, claim: _Claim, scatter: CellGram) -> bool:
     ):
         fit = float(z**2 @ (informed / (1 + informed)))
         # Even under even noise, a real term's part of the residuals adds to their scatter.
-        covariance /= min(1 + TUNING.kurtosis * fit / search.n_rows, TUNING.kurtosis)
+        covariance /= min(
+            1 + TUNING.kurtosis * fit * candidate.component.discount / search.n_rows, TUNING.kurtosis
+        )
         # Quiet rows earn no credit, since the fit does not weight them up.
         noise, vectors = np.linalg.eigh(covariance)
         noise = np.maximum(noise, 1.0)

@@ -35,13 +35,16 @@ class Spectrum:
         fixed = basis.n_fixed
         totals = cells.mass.sum(axis=1, keepdims=True)
         self._means = basis.project(cells.mass) / totals
-        self._directions = None
         self._fixed_strength = np.ones((len(totals), 0))
+        root = np.sqrt(basis.variances)
         if isinstance(basis, Indicators):
-            self._eigenvalues = basis.project(cells.diagonal)
+            root = root.reshape(-1, basis.width, 1)
+            strength, vectors = np.linalg.eigh(cells.of_levels(basis) * (root * root.mT))
+            self._eigenvalues = strength.reshape(len(totals), -1)
             self._overlap = np.zeros(1)
+            self._directions = vectors * root
+            """(outputs, blocks, functions, directions). Independent levels are a block each."""
         else:
-            root = np.sqrt(basis.variances)
             gram = self._centred(cells) * (root * root[:, None])
             directions = np.zeros_like(gram)
             if fixed:
@@ -55,7 +58,7 @@ class Spectrum:
             if fixed:
                 directions[:, :fixed, fixed:] = -whitening @ overlap @ vectors
             self._overlap = np.sum(directions[:, :fixed, fixed:] ** 2, axis=1)
-            self._directions = directions * root[:, None]
+            self._directions = (directions * root[:, None])[:, None]
         self._eigenvalues = np.maximum(self._eigenvalues, 1e-13 * totals)
         lowest = np.floor(np.log(0.05 / totals.mean()))
         self._log_ratios = np.arange(lowest, _LARGEST_LOG_RATIO, _LOG_RATIO_STEP)
@@ -69,8 +72,8 @@ class Spectrum:
         basis = self._prior.basis
         fixed = basis.n_fixed
         q = basis.project(sums) - self._means * sums.sum(axis=1, keepdims=True)
-        if self._directions is not None:
-            q = (q[:, None] @ self._directions)[:, 0]
+        blocks = self._directions.shape[:3]
+        q = (q.reshape(blocks)[:, :, None] @ self._directions).reshape(q.shape)
         squares = q * q / (2 * dispersion)
         scores = self._gain @ squares[:, fixed:].ravel() - self._cost
         best = int(np.argmax(scores - expected.restraint(self._log_ratios)))
@@ -78,7 +81,7 @@ class Spectrum:
         return Component(
             basis,
             np.exp(self._log_ratios[best]),
-            q if self._directions is None else (self._directions @ q[:, :, None])[:, :, 0],
+            (self._directions @ q.reshape(*blocks, 1)).reshape(q.shape),
             kernel_charge=self._prior.charge,
             dof=self._gain[best] @ (self._eigenvalues - self._overlap).ravel()
             + np.sum(1 - 1 / self._fixed_strength),
@@ -92,7 +95,6 @@ class Spectrum:
         """
         basis = self._prior.basis
         assert isinstance(basis, Basis)
-        assert self._directions is not None
         informed = np.hstack([self._fixed_strength - 1, ratio * self._eigenvalues])
         information = np.hstack([1 - 1 / self._fixed_strength, self._eigenvalues])
         q = basis.project(sums) - self._means * sums.sum(axis=1, keepdims=True)
@@ -100,7 +102,7 @@ class Spectrum:
         # The groups' intercepts take their part of the excess too, as they do of the Gram matrix.
         whole = self._centred(CellGram(self._cells.moments)) if self._cells.absorbed else None
         for output, used in enumerate(informed > _LEAST_INFORMED):
-            directions = self._directions[output][:, used] / np.sqrt(information[output, used])
+            directions = self._directions[output, 0][:, used] / np.sqrt(information[output, used])
             z = q[output] @ directions
             if whole is not None:
                 directions = directions / np.sqrt(np.sum(whole[output] @ directions * directions, axis=0))

@@ -1,9 +1,10 @@
 """What the search works on, and its policy: how a candidate chooses its prior, and whether it stays."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -15,10 +16,11 @@ from dmmi.additive.joint.passes import Linearised
 from dmmi.additive.joint.variances import ratio_prior
 from dmmi.additive.prior.axes import SampleAxes
 from dmmi.additive.prior.catalogue import Catalogue, Offer, Prior
-from dmmi.additive.prior.charges import Charges
+from dmmi.additive.prior.charges import Charges, discount_charge
 from dmmi.additive.prior.kernels import GENTLE, LINEAR, SMOOTH
 from dmmi.additive.rows.problem import Problem
 from dmmi.additive.search.candidate import Candidate
+from dmmi.additive.search.dependence import Dependence
 from dmmi.additive.search.gram import CellGram
 from dmmi.additive.search.screening import Probes
 from dmmi.additive.tuning import TUNING
@@ -49,16 +51,24 @@ class Search(ABC):
         self.loss = self.settings.loss
         self.intercept = self.loss.start(sample.y, sample.weight, sample.offset)
         self.dispersion = 1.0
+        self.weight = np.zeros((len(self.intercept), len(sample.y)))
+        """The sample's working weights."""
         self.n_rows = sample.repeats.sum()
         self.candidates: dict[Features, Candidate] = {}
         self.banned: set[Features] = set()
         """The terms that were found only to fit noise."""
         self.omissions: dict[Features, float] = {}
         """For each term that was tried, what it adds to `Estimate.omitted` while it is out of the model."""
-        self.discounts = np.ones(len(problem.features))
-        """For each feature, how many rows count as one."""
-        self.traits: set[int] = set()
-        """The features that describe whole groups, and so have only as many witnesses as there are groups."""
+        self.dependence: Dependence | None = None
+        if self.settings.groupings or sample.test.shape[1]:
+            self.dependence = Dependence(self.catalogue, self.settings.groupings)
+        self.traits: set[int] = set().union(*self.dependence.traits.values()) if self.dependence else set()
+        self.discounts: dict[Features, float] = {}
+        """For each term that has been measured, how many rows count as one."""
+
+    @abstractmethod
+    def total(self, function: Callable[..., Any], *args: Any) -> Any:
+        """The sum of a function of `Scored` rows."""
 
     @abstractmethod
     def prepare(self, candidates: Iterable[Candidate]) -> None:
@@ -116,9 +126,11 @@ class Search(ABC):
         # They come all together or not at all: a few of them would keep a variance that is meant for many.
         if has_room and len(components) + len(idle) <= (self.settings.max_terms or np.inf):
             components |= {c.features: fit for c in idle if (fit := self._as_minor(c)).may_be_minor}
-        return Estimate(
-            self.loss, self.intercept.copy(), tuple(components.values()), self.dispersion, omitted
-        )
+        # The constant shares any noise of a series, though a curve in time may have hidden that.
+        discounts = [self.discounts.get((), 1.0), *(c.discount for c in self.components.values())]
+        discount = max(discounts) if self.axes.sample.test.shape[1] else 1.0
+        fits = tuple(components.values())
+        return Estimate(self.loss, self.intercept.copy(), fits, self.dispersion, omitted, discount)
 
     def conclude(self) -> Estimate:
         """The estimate, in which each curve knows how far the kernels that it did not take would move it."""
@@ -135,7 +147,7 @@ class Search(ABC):
             distances = np.array([np.vdot(change, curve.cells.times(change)) for change in changes])
             freedoms = np.array([max(fit.dof - chosen.dof, 0.0) for fit in fits]) * chosen.discount
             doubt = float(chances @ (distances / self.dispersion + freedoms))
-            curve.component = replace(curve.component, kernel_doubt=doubt)
+            curve.component = replace(curve.component, kernel_doubt=doubt * curve.dilution)
         return self.estimate
 
     def _fits(self, candidate: Candidate, residual_sums: Floats, priors: Sequence[Prior]) -> list[Component]:
@@ -152,7 +164,9 @@ class Search(ABC):
         coef = np.zeros((len(self.intercept), len(basis)))
         # Small enough that all together leave the dispersion as it is.
         ratio = 1 / max(self.n_rows, 20 * len(self.candidates))
-        return Component(basis, ratio, coef, "minor", discount=discount, dof=1.0, evidence=0.0)
+        return Component(
+            basis, ratio, coef, "minor", discount=discount, dof=1.0, evidence=0.0, dilution=candidate.dilution
+        )
 
     def admit(self, candidate: Candidate, fit: Component, charges: Charges, slack: float = 0.0) -> None:
         """Put this fit in the model if it pays its charge. If not, only a minor term stays, as it was."""
@@ -170,12 +184,27 @@ class Search(ABC):
         self.set_values(candidate, np.zeros_like(candidate.values))
         candidate.component = None
 
+    def measure_discounts(self) -> None:
+        """Those that are not known yet. The groups' intercepts answer for themselves."""
+        if self.dependence is None:
+            return
+        wanted = dict.fromkeys([(), *((position,) for position in self.axes.varying), *self.candidates])
+        terms = [t for t in wanted if t not in self.discounts and set(t).isdisjoint(self.settings.groupings)]
+        ratios = {term[0]: c.ratio for term, c in self.components.items() if c.role == "random"}
+        if terms:
+            fitted = self.dof / (self.n_rows * len(self.intercept))
+            self.discounts |= self.dependence.discounts(
+                terms, self.total, self.weight.mean(axis=0), ratios, fitted
+            )
+
     def discount(self, features: Features) -> float:
-        """A product of features is no more alike from row to row than the least alike of them."""
-        return min(float(self.discounts[feature]) for feature in features)
+        """Until it is measured, a product is taken to be as free as the freest of its features."""
+        mains = [self.discounts.get((feature,), 1.0) for feature in features]
+        discount = self.discounts.get(features, min(mains))
+        return max(discount, *mains) if features in self.settings.surfaces else discount
 
     def _doubt(self, features: Features) -> float:
-        return TUNING.discount_charge * (self.discount(features) > 1 or self.traits.issuperset(features))
+        return discount_charge(np.inf if self.traits.issuperset(features) else self.discount(features))
 
     def add(self, offer: Offer) -> Candidate:
         """A candidate with this offer. It replaces any that the term has, and starts from that one's fit."""
@@ -259,4 +288,4 @@ class Search(ABC):
         # Evidence that is given up for a smoother kernel still counts towards keeping the term.
         charge = priors[chosen].charge + doubt - (scores[best] - scores[chosen])
         fit = replace(fits[chosen], role=role, discount=discount, evidence=scores[best], kernel_charge=charge)
-        return priors[chosen], fit
+        return priors[chosen], replace(fit, dilution=candidate.dilution)

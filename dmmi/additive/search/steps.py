@@ -9,7 +9,6 @@ from dmmi.additive.joint.selection import select_jointly
 from dmmi.additive.rows.observed import in_chunks
 from dmmi.additive.rows.problem import Problem
 from dmmi.additive.search.backfit import Backfit
-from dmmi.additive.search.discounts import Discounts
 from dmmi.additive.search.interactions import Screen
 from dmmi.additive.search.overfits import undo_overfits
 from dmmi.additive.search.refinement import refine
@@ -36,10 +35,7 @@ def start(problem: Problem) -> Backfit:
 def fit_main_effects(search: Backfit) -> None:
     """Surfaces and kept interactions are fitted with them."""
     if search.random:
-        search.settle([search.random])
-    if search.settings.groupings or search.sample.test.shape[1]:
-        # Measured first on the lines, discounts fall as the fit improves. A close fit would hide them.
-        search.measure_discounts = Discounts(search)
+        search.settle(search.random)
     finer = search.everything
     # Each effect is noise to the others until it is in the model, so at first they get in more easily.
     search.settle(finer, slack=TUNING.slack)

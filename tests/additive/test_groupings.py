@@ -1,0 +1,170 @@
+"""Several groupings, and small groups, against dense solves and the exact likelihood."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.optimize import minimize
+from scipy.sparse import csr_array, hstack
+from scipy.special import expit, logsumexp, roots_hermitenorm
+from scipy.stats import bernoulli, poisson
+
+import dmmi
+from dmmi import AdditiveClassifier, AdditiveRegressor
+from dmmi.additive.joint import levels as levels_module
+from dmmi.additive.joint.levels import LevelPrecision, Levels
+
+KEPT_LINE = {"keep": ["x"], "shapes": {"x": "linear"}}
+
+
+def slope_of(model):
+    effect = model.effect("x", at=[1], reference=0)
+    return effect["value"].item(), effect["se"].item()
+
+
+@pytest.mark.parametrize("is_inverted", [True, False])
+def test_levels_are_solved_as_a_dense_matrix_is(is_inverted, monkeypatch):
+    monkeypatch.setattr(levels_module, "_MOST_INVERTED", 1000 * is_inverted)
+    rng = np.random.default_rng(0)
+    first, second = (np.eye(count)[rng.integers(count, size=900)] for count in (60, 25))
+    U = hstack([csr_array(part) for part in (first, second, first * rng.normal(size=(900, 1)))]).tocsr()
+    tier, level = np.repeat([0, 1, 0], [60, 25, 60]), np.r_[:60, :25, :60]
+    prior, right = rng.uniform(0.5, 2, 145), rng.normal(size=(145, 3))
+    precision = LevelPrecision(Levels(csr_array(U.T @ U), tier, level), prior)
+    covariance = np.linalg.inv((U.T @ U).toarray() + np.diag(prior))
+    assert_allclose(precision.solve(right), covariance @ right, atol=1e-7)
+    if is_inverted:
+        assert_allclose(precision.variances, covariance.diagonal())
+    assert_allclose(precision.variances_of(csr_array(U)), (U @ covariance @ U.T).diagonal(), rtol=0.1)
+
+
+def two_groupings(is_nested):
+    rng = np.random.default_rng(0)
+    inner = np.repeat(np.arange(80), 4)
+    outer = inner // 4 if is_nested else rng.integers(20, size=320)
+    x = rng.normal(size=20)[outer] + 0.3 * rng.normal(size=320)
+    y = x + 1.5 * rng.normal(size=20)[outer] + 0.7 * rng.normal(size=80)[inner] + 0.5 * rng.normal(size=320)
+    return pd.DataFrame({"x": x, "site": [f"s{code}" for code in outer], "patient": inner, "y": y})
+
+
+def restricted_likelihood(table):
+    """The two spreads, and the slope with its error."""
+    design, y = np.column_stack([np.ones(len(table)), table["x"]]), table["y"].to_numpy()
+    alike = [np.equal.outer(*[table[name].to_numpy()] * 2) for name in ("site", "patient")]
+
+    def solved(logs):
+        covariance = np.tensordot(np.exp(2 * logs), [*alike, np.eye(len(y))], 1)
+        inverse = np.linalg.inv(covariance)
+        information = design.T @ inverse @ design
+        coef = np.linalg.solve(information, design.T @ inverse @ y)
+        logdets = np.linalg.slogdet(covariance)[1] + np.linalg.slogdet(information)[1]
+        return logdets + y @ inverse @ (y - design @ coef), coef[1], np.linalg.inv(information)[1, 1] ** 0.5
+
+    logs = minimize(lambda logs: solved(logs)[0], np.log([1.5, 0.7, 0.5]), tol=1e-2).x
+    return np.exp(logs[:2]), solved(logs)[1:]
+
+
+@pytest.mark.parametrize("is_nested", [True, False])
+def test_two_groupings_have_the_spreads_of_restricted_maximum_likelihood(is_nested):
+    table = two_groupings(is_nested)
+    model = AdditiveRegressor(**KEPT_LINE).fit(table, "y", groups=["site", "patient"])
+    spreads, slope = restricted_likelihood(table)
+    assert list(model.group_sd_) == ["site", "patient"]
+    assert_allclose(list(model.group_sd_.values()), spreads, rtol=0.01)
+    assert_allclose(slope_of(model), slope, rtol=0.03)
+
+
+def test_groupings_may_be_names_a_frame_or_dimensions_in_any_order(tmp_path):
+    table = two_groupings(False)
+    named = AdditiveRegressor().fit(table, "y", groups=["site", "patient"])
+    named.save(tmp_path / "model")
+    others = [
+        dmmi.load(tmp_path / "model"),
+        AdditiveRegressor().fit(table[["x"]], table["y"], groups=table[["patient", "site"]]),
+        AdditiveRegressor().fit(table.to_xarray().chunk(100), "y", groups=("patient", "site")),
+    ]
+    for other in others:
+        assert other.group_sd_ == pytest.approx(named.group_sd_, rel=1e-3)
+        assert_allclose(other.predict(table[["x"]]), named.predict(table[["x"]]), atol=1e-3)
+
+
+def test_bad_groupings_are_named():
+    table = two_groupings(True)
+    X, y = table[["x"]], table["y"]
+    with pytest.raises(ValueError, match=r"groups\['ward'\]='ward' is not the name of a column"):
+        AdditiveRegressor().fit(table, "y", groups=["site", "ward"])
+    with pytest.raises(ValueError, match=r"groups\['site'\] has a missing value in row 3"):
+        AdditiveRegressor().fit(X, y, groups=table[["site", "patient"]].assign(site=table["site"].drop(3)))
+    with pytest.raises(ValueError, match="'site' and 'again' have the same groups"):
+        AdditiveRegressor().fit(X, y, groups=table[["site"]].assign(again=table["patient"] // 4))
+    with pytest.raises(ValueError, match="takes one"):
+        dmmi.SSAMRegressor().fit(X, y, groups=table[["site", "patient"]])
+
+
+def exact_likelihood(x, y, size, log_chance, start):
+    """The slope, its error and the groups' spread, by quadrature on many nodes."""
+    nodes, weights = roots_hermitenorm(60)
+
+    def loss(theta):
+        eta = theta[0] + theta[1] * x[:, None] + theta[2] * nodes
+        return -logsumexp(
+            log_chance(y[:, None], eta).reshape(-1, size, 60).sum(axis=1), axis=1, b=weights
+        ).sum()
+
+    theta = minimize(loss, start, tol=1e-2).x
+    steps = 1e-2 * np.eye(3)
+    hessian = [
+        [loss(theta + a + b) - loss(theta + a - b) - loss(theta - a + b) + loss(theta - a - b) for a in steps]
+        for b in steps
+    ]
+    return theta[1], np.sqrt(np.linalg.inv(hessian)[1, 1] * 4e-4), abs(theta[2])
+
+
+@pytest.mark.parametrize(
+    ("kind", "size", "level", "spread"),
+    [("classes", 8, -4.0, 1.5), ("classes", 2, 0.0, 2.0), ("counts", 3, -2.0, 1.0)],
+)
+def test_small_groups_and_rare_events_have_the_exact_likelihoods_fit(kind, size, level, spread):
+    rng, group = np.random.default_rng(0), np.repeat(np.arange(400), size)
+    X = pd.DataFrame({"x": rng.normal(size=len(group))})
+    eta = level + X["x"].to_numpy() + spread * rng.normal(size=400)[group]
+    law, mean = (bernoulli, expit) if kind == "classes" else (poisson, np.exp)
+    y = law.rvs(mean(eta), random_state=rng)
+    model = (
+        AdditiveClassifier(**KEPT_LINE) if kind == "classes" else AdditiveRegressor("poisson", **KEPT_LINE)
+    )
+    model.fit(X, y, groups=group)
+    slope, se, sd = exact_likelihood(
+        X["x"].to_numpy(), y, size, lambda y, eta: law.logpmf(y, mean(eta.clip(-30, 30))), [level, 1, spread]
+    )
+    assert model.group_sd_["groups"] == pytest.approx(sd, rel=0.03)
+    assert slope_of(model)[0] == pytest.approx(slope, abs=0.15 * se)
+    assert slope_of(model)[1] == pytest.approx(se, rel=0.1)
+    rates = model.predict_proba(X)[:, 1] if kind == "classes" else model.predict(X)
+    assert rates.mean() == pytest.approx(y.mean(), rel=0.03)
+
+
+def test_groups_that_are_a_feature_predict_their_own_rate_of_rare_events():
+    rng, group = np.random.default_rng(0), np.repeat(np.arange(400), 6)
+    X = pd.DataFrame({"x": rng.normal(size=2400), "clinic": pd.Categorical(group)})
+    y = rng.random(2400) < expit(-3.5 + X["x"] + 2 * rng.normal(size=400)[group])
+    model = AdditiveClassifier(order=1, **KEPT_LINE).fit(X, y, groups=X["clinic"])
+    assert model.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), rel=0.01)
+
+
+def test_a_trait_of_few_groups_has_students_band():
+    rng, group = np.random.default_rng(0), np.repeat(np.arange(8), 30)
+    x, levels = rng.normal(size=(2, 8))
+    y = (x + levels)[group] + 0.1 * rng.normal(size=240)
+    model = AdditiveRegressor(**KEPT_LINE).fit(pd.DataFrame({"x": x[group]}), y, groups=group)
+    se = np.sqrt(np.polyfit(x, y.reshape(8, 30).mean(axis=1), 1, cov=True)[1][0, 0])
+    band = model.effect("x", at=[1], reference=0)
+    assert (band["upper"] - band["value"]).item() == pytest.approx(2.447 * se, rel=0.03)  # t on 6
+
+
+def test_a_trait_of_the_groups_has_their_error_under_three_classes():
+    rng, group = np.random.default_rng(0), np.repeat(np.arange(60), 40)
+    X = pd.DataFrame({"x": rng.normal(size=60)[group]})
+    y = np.argmax(1.5 * rng.normal(size=(60, 3))[group] + rng.gumbel(size=(2400, 3)), axis=1)
+    se = AdditiveClassifier(**KEPT_LINE).fit(X, y, groups=group).effect("x", at=[1], reference=0)["se"]
+    assert_allclose(se, 1.5 * np.sqrt(2 / 3 / 60) / X["x"].std(), rtol=0.25)
