@@ -23,6 +23,7 @@ nav:
       - use/questions.md
       - use/intervals.md
       - use/production.md
+      - use/tariffs.md
       - use/storage.md
   - Scale up:
       - scale/clusters.md
@@ -46,6 +47,7 @@ nav:
       - benchmarks/additive_monotone.md
       - benchmarks/additive_cluster.md
       - benchmarks/dependent.md
+      - benchmarks/tariffs.md
       - benchmarks/export.md
       - benchmarks/false_alarms.md
       - benchmarks/monotone.md

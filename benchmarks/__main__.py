@@ -34,6 +34,7 @@ MODULES = {
     "sizing": "shared.sizing",
     "startup": "shared.startup",
     "storage": "shared.storage",
+    "tariffs": "additive.tariffs",
 }
 NAMES = list(MODULES)
 

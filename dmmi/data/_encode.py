@@ -51,7 +51,7 @@ class _Surprises:
         )
         sentences = []
         if unseen:
-            effect = "add nothing to the prediction" if schema.accepts.levels else "count as missing"
+            effect = "count as an average level" if schema.accepts.levels else "count as missing"
             sentences.append(
                 f"X has unseen levels in the {name_columns([schema.labels[j] for j in unseen])}, such as "
                 f"{listing([self.unseen[j] for j in unseen])}. They {effect}. Check their spelling, or train "

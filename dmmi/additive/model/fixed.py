@@ -12,6 +12,7 @@ import numpy as np
 
 from dmmi._types import Floats
 from dmmi.additive.model.fitted import AdditiveModel, Score
+from dmmi.additive.model.new_levels import with_mean_levels
 from dmmi.additive.rows.observed import by_row
 from dmmi.data.table import Chunk, HeldOut, Table
 from dmmi.terms import Axes, Layout, Term, TermSum
@@ -67,6 +68,8 @@ def with_fixed_effects(model: AdditiveModel, table: Table, offset: TermSum) -> A
         if term.features in effects:
             added = effects[term.features].on(term.axes).values / model.within_group
             term = replace(term, values=term.values + added)
+            if model.loss.link == "log":
+                (term,) = with_mean_levels([term], [share])
             # The fitted part is constant where the fixed one varies, so their variances add.
             importances[number] = np.hypot(importances[number], np.sqrt(share @ added**2))
             notes[number] = replace(notes[number], fixed=tied.axes[0].tied)
