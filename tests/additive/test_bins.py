@@ -69,7 +69,7 @@ def test_kept_ranges_a_line_with_special_values_and_fixed_effects_are_a_glm(book
     assert model.held_out_score_ == pytest.approx(
         1 - glm.deviance / sm.GLM(y, design[:, :1], glm.family).fit().deviance, abs=0.01
     )
-    assert model.to_tables()["region"]["fixed"].tolist() == [False, True, True, False, False]
+    assert model.to_tables()["region"]["fixed"].tolist() == [False, True, True, False, False, False]
     assert model.summary().attrs["fixed"] == "region at 'north', 'south'"
 
 

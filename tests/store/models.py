@@ -51,6 +51,12 @@ def with_knowledge():
     return model.fit(X, claims, offset="log years", groups=np.arange(800) % 30), policies(8, 1)[0]
 
 
+def in_ranges():
+    X, claims = policies(800, 0)
+    model = dmmi.AdditiveRegressor("poisson", terms=["age"], shapes={"age": dmmi.Bins([30, 50])})
+    return model.fit(X, claims, offset="log years"), policies(8, 1)[0]
+
+
 def edited():
     model, rows = plain_additive()
     return model.with_effect("m/s", model.effect("m/s")["value"] / 2).without("colour"), rows
@@ -68,6 +74,7 @@ MODELS = {
     "shrunk": partial(plain, "shrunk"),
     "shrunk-callable": partial(plain, "shrunk", kernel=bump, alpha=0.01, clip=True),
     "shrunk-constant": partial(plain, "shrunk", is_constant=True),
+    "additive-ranges": in_ranges,
     "mmi": partial(plain, "mmi", calibrate=True),
     "mmi-constant": partial(plain, "mmi", is_constant=True),
     "mmi-isotonic": partial(plain, "mmi", link="isotonic"),
