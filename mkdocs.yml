@@ -7,6 +7,7 @@ nav:
       - fit/which-model.md
       - fit/additive.md
       - fit/knowledge.md
+      - fit/links.md
       - fit/from-mgcv-and-ebm.md
       - fit/monotone.md
       - fit/lasso.md
@@ -47,6 +48,7 @@ nav:
       - benchmarks/additive_monotone.md
       - benchmarks/additive_cluster.md
       - benchmarks/dependent.md
+      - benchmarks/link.md
       - benchmarks/tariffs.md
       - benchmarks/export.md
       - benchmarks/false_alarms.md

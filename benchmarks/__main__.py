@@ -25,6 +25,7 @@ MODULES = {
     "isotonic": "monotone.isotonic",
     "lasso": "lasso.accuracy",
     "lasso_synthetic": "lasso.synthetic",
+    "link": "additive.link",
     "monotone": "monotone.accuracy",
     "monotone_losses": "monotone.losses",
     "near_net": "monotone.near_net",

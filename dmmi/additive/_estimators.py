@@ -1,10 +1,14 @@
 """`AdditiveRegressor` and `AdditiveClassifier`."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from inspect import cleandoc
 from typing import Any, ClassVar
 
-from dmmi._types import Ints
+import numpy as np
+
+from dmmi._parameters import check_choice
+from dmmi._types import Floats, Ints
 from dmmi.additive._editing import EditingMixin
 from dmmi.additive._fit import fit_additive
 from dmmi.additive._limits import check_offset, check_size, check_time
@@ -19,6 +23,7 @@ from dmmi.estimator import Classifier, LinkRegressor
 from dmmi.estimator._base import OffsetEstimator
 from dmmi.exceptions import ConvergenceWarning, warn
 from dmmi.export import Recipe, ScorecardMixin
+from dmmi.losses import LogLinked, Loss
 from dmmi.terms import Term
 
 _SHARED_PARAMETERS = """order : 1, 2 or 3
@@ -87,6 +92,10 @@ def _with_shared_parameters(cls: Any) -> Any:
     return cls
 
 
+def _through_link(loss: Loss, sums: Any) -> Floats:
+    return loss.mean(np.asarray(sums, np.float64))
+
+
 class _Additive(QuestionsMixin, OffsetEstimator):
     """What the regressor and the classifier share."""
 
@@ -137,7 +146,7 @@ class _Additive(QuestionsMixin, OffsetEstimator):
         fixed = {
             term[0]: note.fixed for term, note in zip(model.terms, model.notes, strict=True) if note.fixed
         }
-        return Recipe(model.sums, model.loss.link, model.loss.bounds, masses=model.masses, fixed=fixed)
+        return Recipe.of_loss(model.sums, model.loss, masses=model.masses, fixed=fixed)
 
     def _empty_advice(self) -> str:
         return "No term's evidence paid its charge. To estimate an effect regardless, name it in keep."
@@ -169,12 +178,18 @@ class AdditiveRegressor(EditingMixin, LinkRegressor, _Additive):
         For `loss="quantile"`, between 0 and 1.
     power : float
         For `loss="tweedie"`, between 1 and 2.
+    link : None, "log" or "learned"
+        For the first three losses. With "log", terms multiply. With "learned", the prediction is a smooth
+        rising function of their sum, which bends only on evidence. None is the loss's usual link.
     {shared}
+    link_ : function
+        From the sum of the intercept, the terms and any offset to the prediction.
     dispersion_ : float
         The noise's variance for a row of weight 1, as a multiple of the loss's own variance function.
     """
 
     _class_axis = None
+    _added_parameters: ClassVar = _Additive._added_parameters | {"link": None}
 
     def __init__(
         self,
@@ -182,6 +197,7 @@ class AdditiveRegressor(EditingMixin, LinkRegressor, _Additive):
         *,
         quantile: float = 0.5,
         power: float = 1.5,
+        link: str | None = None,
         order: int = 2,
         max_terms: int | None = None,
         terms: Sequence[Any] | None = None,
@@ -204,6 +220,7 @@ class AdditiveRegressor(EditingMixin, LinkRegressor, _Additive):
         self.loss = loss
         self.quantile = quantile
         self.power = power
+        self.link = link
         self.order = order
         self.max_terms = max_terms
         self.terms = terms
@@ -223,8 +240,20 @@ class AdditiveRegressor(EditingMixin, LinkRegressor, _Additive):
         self.verbose = verbose
         self.random_state = random_state
 
+    def _requested_loss(self) -> Loss:
+        loss = super()._requested_loss()
+        if self.link is not None:
+            check_choice("link", self.link, ("log", "learned"))
+            if loss.link not in ("identity", self.link):
+                raise ValueError(
+                    f'link={self.link!r} is for the losses "squared_error", "huber" and "quantile". '
+                    f"loss={self.loss!r} has a {loss.link} link."
+                )
+        return LogLinked(loss) if (self.link, loss.link) == ("log", "identity") else loss
+
     def _expose(self, model: AdditiveModel) -> None:
         super()._expose(model)
+        self.link_ = partial(_through_link, model.loss)
         self.dispersion_ = model.dispersion
 
 

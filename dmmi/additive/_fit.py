@@ -23,7 +23,7 @@ from dmmi.additive.rows.problem import Problem
 from dmmi.additive.rows.scales import LocalScale
 from dmmi.additive.search.all_rows import search_all_rows
 from dmmi.additive.search.cuts import with_learned_cuts
-from dmmi.additive.search.steps import add_interactions, fit_main_effects, start
+from dmmi.additive.search.steps import add_interactions, add_link, fit_main_effects, start
 from dmmi.data.table import HeldOut, Table
 
 
@@ -77,6 +77,8 @@ def _choose_terms(problem: Problem) -> tuple[Estimate, tuple[LocalScale, ...]]:
         search = start(problem)
         fit_main_effects(search)
         add_interactions(search, bar)
+        if problem.settings.learns_link:
+            add_link(search, bar)
         estimate, problem = follow_scales(search.conclude(), problem)
     if constant := constant_at_mass(estimate, problem.sample):
         estimate = constant

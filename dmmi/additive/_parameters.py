@@ -115,6 +115,7 @@ def settings_of(estimator: Any, table: Table, loss: Loss) -> Settings:
         keep=keep,
         surfaces=surfaces,
         max_terms=None if estimator.max_terms is None else int(estimator.max_terms),
+        learns_link=getattr(estimator, "link", None) == "learned",
         extrapolate=bool(estimator.extrapolate),
         bins=bins,
         fixed=fixed,

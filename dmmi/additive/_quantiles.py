@@ -40,7 +40,7 @@ def follow_scales(estimate: Estimate, problem: Problem) -> tuple[Estimate, Probl
     The terms move jointly. One at a time they could not, since each is held by the rows of the least scale.
     Residuals leave their row out: a row that is fitted closely would gain weight, and be fitted more closely.
     """
-    if not isinstance(estimate.loss, Quantile):
+    if not isinstance(estimate.loss.unlinked, Quantile):
         return estimate, problem
     drawn = _drawn(problem.sample.repeats)
     joint = _joint(estimate, problem)
@@ -118,10 +118,13 @@ def _further_scale(
     estimate: Estimate, rows: Observed, left_out: Floats, problem: Problem
 ) -> LocalScale | None:
     """A factor for the rows' scales, if the residuals are still uneven on the present ones."""
-    assert isinstance(estimate.loss, Quantile)
+    pinball = estimate.loss.unlinked
+    assert isinstance(pinball, Quantile)
     pilot = estimate.sums[0]
     eta = pilot.total(rows.X) + rows.offset
-    sizes = estimate.loss.on_scales(rows.scale).distances(rows.y, left_out) / rows.scale
+    sizes = (
+        pinball.on_scales(rows.scale).distances(rows.y, estimate.loss.unlinked_values(left_out)) / rows.scale
+    )
     columns = np.column_stack([rows.X, eta])
     has_levels = [feature.has_levels for feature in problem.features] + [False]
     noise, _ = fit_noise(columns, eta, has_levels, np.minimum(sizes, _REACH * np.quantile(sizes, 0.75)))
@@ -141,9 +144,9 @@ def _widened(component: Component, estimate: Estimate, rows: Observed) -> Compon
     """
     basis = component.basis
     is_plain = component.role == "minor" or (len(basis.axes) == 1 and basis.shape in ("linear", "levels"))
-    if is_plain or not isinstance(basis, Basis):
+    # A link already makes the terms' effects grow with the prediction.
+    if is_plain or not isinstance(basis, Basis) or not isinstance(estimate.loss, Quantile):
         return component
-    assert isinstance(estimate.loss, Quantile)
     count = _MAIN_FUNCTIONS if len(basis.axes) == 1 else _INTERACTION_FUNCTIONS
     sides = [_scaled_factors(basis, side, rows) for side in range(len(basis.axes))]
     if not any(varies for _, varies in sides):

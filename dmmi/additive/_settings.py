@@ -34,6 +34,7 @@ class Settings:
     surfaces: tuple[Features, ...] = ()
     max_terms: int | None = None
     extrapolate: bool = False
+    learns_link: bool = False
     groupings: tuple[int, ...] = ()
     """The columns whose levels are groups. One that comes after the features is hidden."""
     bins: dict[int, Floats | int] = field(default_factory=dict)

@@ -108,6 +108,8 @@ class Tuning:
     # The search.
     rounds: int = 6
     """Of trying interactions: enough for a pair to enter and reach its finest resolution."""
+    link_steps: tuple[int, int] = (6, 2)
+    """Of a learned link: before the terms are chosen again, and after."""
     candidates: int = 16
     """Interactions tried in a round, besides a quarter of the model's terms."""
     screening_work: float = 4e9

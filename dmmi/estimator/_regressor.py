@@ -155,7 +155,7 @@ class LinkRegressor(OffsetEstimator, Regressor):
         return self._requested_loss()
 
     def _interval_loss(self, model: Any) -> Loss | None:
-        return model.loss
+        return model.loss.unlinked
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -210,7 +210,7 @@ class LinkRegressor(OffsetEstimator, Regressor):
         """
         rows = self._scored_rows(X, y, sample_weight, offset)
         loss = self._loss
-        if loss.link == "identity" and loss.predicts_mean:
+        if loss.unlinked.link == "identity" and loss.predicts_mean:
             return r_squared(rows, partial(_mean, self._model))
         return share_explained(rows, partial(link_values, self._model), loss)
 

@@ -2,8 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
 
 from dmmi._types import Floats
+from dmmi.export._pieces import Pieces
+from dmmi.losses import Linked, Loss, SplineLinked
 from dmmi.terms import TermSum
 
 
@@ -35,3 +40,14 @@ class Recipe:
     """If they are known: for each term, the share of the training weight on each of its values."""
     fixed: Mapping[int, tuple[float, ...]] = field(default_factory=dict)
     """By feature, the knots whose effects the user fixed."""
+    pieces: Pieces | None = None
+    """The link, if it was learned."""
+
+    @staticmethod
+    def of_loss(sums: tuple[TermSum, ...], loss: Loss, **more: Any) -> "Recipe":
+        bounds = loss.bounds
+        if bounds and isinstance(loss, Linked):
+            low, high = loss.link_of(np.array(bounds)).tolist()
+            bounds = low, high
+        pieces = Pieces.of(loss.spline) if isinstance(loss, SplineLinked) else None
+        return Recipe(sums, loss.link, bounds, pieces=pieces, **more)

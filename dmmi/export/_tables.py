@@ -9,6 +9,7 @@ import pandas as pd
 from dmmi._types import Bools
 from dmmi.data.names import distinct, term_names
 from dmmi.data.table import Feature
+from dmmi.export._pieces import Pieces
 from dmmi.export._plan import Lookup, Plan, typed_ranges
 from dmmi.terms import DAY, Axis, Cycle
 
@@ -20,9 +21,17 @@ _FAR_SECONDS = 84_006 * DAY
 
 def write_tables(plan: Plan) -> dict[str, pd.DataFrame]:
     tables = {"intercept": _intercept(plan), "features": feature_table(plan)}
+    if plan.recipe.pieces:
+        tables["link"] = link_table(plan.recipe.pieces)
     terms = [[plan.axes[number].feature for number in lookup.axes] for lookup in plan.lookups]
     names = distinct(term_names(plan.schema, terms), taken=tables)
     return tables | {name: _term(plan, lookup) for name, lookup in zip(names, plan.lookups, strict=True)}
+
+
+def link_table(pieces: Pieces) -> pd.DataFrame:
+    starts = pd.Index([-np.inf, *pieces.origins[1:]], name="from")
+    powers = {f"c{power}": row for power, row in enumerate(pieces.coefficients)}
+    return pd.DataFrame({"origin": pieces.origins, "unit": pieces.unit} | powers, starts)
 
 
 def _class_index(plan: Plan) -> pd.Index:

@@ -14,7 +14,7 @@ from openpyxl.styles import Font
 
 from dmmi.data.names import distinct, term_names
 from dmmi.export._plan import Lookup, Plan
-from dmmi.export._tables import feature_table, fixed_slots, slot_labels
+from dmmi.export._tables import feature_table, fixed_slots, link_table, slot_labels
 from dmmi.terms import Axis
 
 _MOST_ROWS = 1_048_575
@@ -26,6 +26,7 @@ _NOT_IN_TITLE = re.compile("[][:*?/\\\\'\x00-\x1f\ud800-\U0010ffff]|_(?=x[0-9A-F
 _FORMULAS = {
     "identity": "The base effect, plus an effect from each sheet, plus any offset",
     "log": "The base factor, times a factor from each sheet, times the exponential of any offset",
+    "learned": "The base effect, plus an effect from each sheet, plus any offset, through the link below",
     "logit": "Log odds: the base effect, plus an effect from each sheet, plus any offset",
     "softmax": "The softmax over the classes of the base effect plus an effect from each sheet",
 }
@@ -114,6 +115,10 @@ def _front_rows(plan: Plan, notes: Mapping[str, str], sheets: Iterable[Row]) -> 
     if plan.offset_name is not None:
         yield "Offset", plan.offset_name
     yield from zip(("Lowest sum", "Highest sum"), plan.recipe.bounds or (), strict=False)
+    if plan.recipe.pieces:
+        link = link_table(plan.recipe.pieces).reset_index()
+        yield "Link", "c0 + c1·d + c2·d² + c3·d³, for d = (sum − origin) / unit, in the sum's row"
+        yield from [tuple(link), *link.replace(-np.inf, None).itertuples(index=False)]
     yield from [*notes.items(), (), *_RULES.items(), (), ("Sheet", "Term"), *sheets]
 
 

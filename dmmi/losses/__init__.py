@@ -5,8 +5,10 @@ in `REGRESSION_LOSSES`.
 from dmmi._parameters import check_choice, is_number, refuse
 from dmmi.losses._base import Loss, weighted_quantile, weighted_quantiles
 from dmmi.losses._classes import Logistic, Softmax, class_loss
+from dmmi.losses._linked import Linked, LogLinked, SplineLinked
 from dmmi.losses._location import Huber, Quantile, SquaredError, is_mass, robust_spread
 from dmmi.losses._log_link import Gamma, NegativeBinomial, Poisson, Tweedie
+from dmmi.losses._spline import Spline
 
 REGRESSION_LOSSES = ("squared_error", "huber", "quantile", "poisson", "negative_binomial", "gamma", "tweedie")
 
@@ -34,12 +36,16 @@ __all__ = [
     "REGRESSION_LOSSES",
     "Gamma",
     "Huber",
+    "Linked",
+    "LogLinked",
     "Logistic",
     "Loss",
     "NegativeBinomial",
     "Poisson",
     "Quantile",
     "Softmax",
+    "Spline",
+    "SplineLinked",
     "SquaredError",
     "Tweedie",
     "class_loss",

@@ -1,7 +1,7 @@
 """What every loss offers."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -16,7 +16,7 @@ class Loss(ABC):
     """
 
     name: ClassVar[str]
-    link: ClassVar[Literal["identity", "log", "logit", "softmax"]]
+    link: ClassVar[Literal["identity", "log", "logit", "softmax", "learned"]]
     link_name: ClassVar[str] = ""
     """What a plot calls the link's scale, such as "log odds". Empty for y's own."""
     score_name: ClassVar[str] = "deviance"
@@ -47,6 +47,22 @@ class Loss(ABC):
     def bounds(self) -> tuple[float, float] | None:
         """The range onto which `mean` projects, if there is one."""
         return None
+
+    @property
+    def unlinked(self) -> "Loss":
+        """For a loss that was given another link than its usual one: the loss without it."""
+        return self
+
+    def with_unlinked(self, loss: Any) -> Self:
+        return loss
+
+    def unlinked_values(self, eta: Floats) -> Floats:
+        """What `unlinked` takes as its `eta`."""
+        return eta
+
+    def unlinked_slopes(self, eta: Floats) -> Floats:
+        """Their derivatives."""
+        return np.ones_like(eta)
 
     @abstractmethod
     def mean(self, eta: Floats) -> Floats:

@@ -10,11 +10,11 @@ from dmmi.data.table import HeldOut, Table
 from dmmi.estimator import Estimator
 from dmmi.exceptions import ConvergenceWarning, LimitWarning, warn
 from dmmi.export import Recipe, SplineLink
+from dmmi.losses import Spline
 from dmmi.mmi._smooth.describe import Settings
 from dmmi.mmi._smooth.directions import parse_direction, parse_directions, resolve_directions
 from dmmi.mmi._smooth.model import SmoothModel
 from dmmi.mmi._smooth.search import fit_smooth
-from dmmi.mmi._smooth.spline import Spline
 from dmmi.mmi._smooth.tuning import TUNING
 from dmmi.report import IndexView, Validation, index_names
 from dmmi.terms import Term, TermSum

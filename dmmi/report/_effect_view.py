@@ -11,8 +11,9 @@ import pandas as pd
 from dmmi._precision import beside_special
 from dmmi._types import Floats, Ints
 from dmmi.data.names import term_names
-from dmmi.data.table import Table
-from dmmi.report._charts import Band, Shape
+from dmmi.data.table import Feature, Table
+from dmmi.losses import SplineLinked
+from dmmi.report._charts import Band, Chart, Quantity, Shape
 from dmmi.report._cycles import over_one_period, unwrap
 from dmmi.report._distributions import Distributions, Histograms, Sample
 from dmmi.report._names import listing, number, shorten
@@ -24,6 +25,8 @@ from dmmi.terms import Axis, Term, TermSum
 # A move against a curve's direction that is within this share of its range does not count.
 _WIGGLE = 0.05
 _TAIL = 0.005
+_LINK_CELLS = 2_000_000
+_WORTH_A_LINK = 0.01
 _REFERENCE_WIDTH = 40
 _STEP_WIDTH = 1e-6  # of a range: a point so near its end makes a line through the points a step
 _LINE_POINTS = 5  # on its ends alone, a line that was clipped looks like one that was scaled
@@ -42,6 +45,7 @@ class Score(Protocol):
     error: float
     share_explained: float | None
     method: str
+    link_gain: float
 
 
 class Edit(Protocol):
@@ -76,7 +80,7 @@ class EffectModel(TermModel, Protocol):
 class EffectView(TermView):
     model: EffectModel
 
-    own_kinds = ("term",)
+    own_kinds = ("term", "link")
     summary_guide = (
         "Importance is a term's standard deviation over the training rows, on the scale on which the terms "
         "add. The degrees of freedom (dof) say how flexible it is: a straight line has 1. Evidence is the "
@@ -91,7 +95,31 @@ class EffectView(TermView):
         sample = Sample.of(table, features_of(model.terms))
         pairs = leading_pairs(model.terms)
         histograms = sample.feature_histograms(table.features, pairs, _finest_axes(model), linear=mapped)
-        return Distributions(histograms, Histograms.join({}, {}))
+        if not isinstance(model.loss, SplineLinked):
+            return Distributions(histograms, Histograms.join({}, {}))
+        rows = table.sample(max(1000, _LINK_CELLS // len(table.features)))
+        sums = model.predict_link(rows.X) + (0.0 if rows.offset is None else rows.offset)
+        ends = np.array([[sums.min(), sums.max()]])
+        return Distributions(histograms, Sample({0: sums}, rows.weight).index_histograms(ends))
+
+    def chart(self, kind: str, of: Any) -> Chart:
+        return self._link() if kind == "link" else super().chart(kind, of)
+
+    def structure_charts(self) -> list[Chart]:
+        return [self._link()] if isinstance(self.loss, SplineLinked) else []
+
+    def _link(self) -> Shape:
+        if self.target.classes:
+            raise ValueError('plot("link") is for regressors. A classifier\'s terms add up to log odds.')
+        histogram = self.distributions.indices.of(0)
+        if not len(histogram.centres):
+            reach = 2 * np.linalg.norm(self.model.term_importances) or 1.0
+            low, high = self.model.sums[0].intercept + reach * np.array([-1.0, 1.0])
+        else:
+            low, high = histogram.centres[[0, -1]] + histogram.widths[[0, -1]] * np.array([-0.5, 0.5])
+        name = "sum of the terms"
+        scale = Scale(name, Feature(name, "number", mean=np.nan, sd=np.nan, low=low, high=high), histogram)
+        return Shape([scale], lambda sums: self.loss.mean(sums[:, 0]), Quantity(self.target.title))
 
     @cached_property
     def _axes(self) -> dict[int, Axis]:
@@ -158,6 +186,12 @@ class EffectView(TermView):
     def notes(self) -> dict[str, str]:
         model = self.model
         notes = {"Rows": f"{self.n_rows:,}", "Loss": self.target.loss_text, "Score": self._score()}
+        if isinstance(self.loss, SplineLinked):
+            notes["Link"] = f"learned, with {self.loss.dof:.1f} dof and evidence {self.loss.evidence:,.1f}"
+        elif model.score and model.score.link_gain > _WORTH_A_LINK:
+            notes["Link"] = (
+                f'link="learned" would cut the error, probably by over {model.score.link_gain:.0%}'
+            )
         if model.group_sd:
             notes["Groups"] = "random intercepts of standard deviation " + ", ".join(
                 f"{number(spread, 3)} ({name})" for name, spread in model.group_sd

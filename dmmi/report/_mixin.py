@@ -62,10 +62,10 @@ class ReportMixin:
         check_flag("multipliers", multipliers)
         if coverage is not None:
             check_coverage(coverage)
-        if multipliers and not view.target.has_link:
+        if multipliers and not view.target.multiplies:
             raise ValueError(
                 "multipliers=True needs classes or a loss with a log link, whose terms multiply. "
-                "This model's terms add, in y's own units."
+                "This model's terms add."
             )
         output = None if class_label is None else view.target.find_output(class_label)
         return replace(view, options=Options(coverage, bool(multipliers), output))
@@ -107,8 +107,8 @@ class ReportMixin:
         ----------
         kind : str
             For any model, "overview", "importances" or "row" (one prediction in parts); "residuals" for a
-            regressor and "reliability" for a classifier. For an additive model also "term"; for a monotone
-            one "loadings", "calibration" or "link". For one that cross-validates a setting, "cv".
+            regressor and "reliability" for a classifier. For an additive model also "term" and "link"; for a
+            monotone one "loadings", "calibration" or "link". For one that cross-validates, "cv".
         of : optional
             For "term", a feature, a tuple of features or a name from `summary()`. For "calibration", a
             feature. Both default to the strongest. For "link", the two indices to vary, such as (0, 2).

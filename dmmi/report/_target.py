@@ -34,6 +34,11 @@ class Target:
         return self.loss.link != "identity"
 
     @property
+    def multiplies(self) -> bool:
+        """Whether the exponentials of the terms are factors."""
+        return self.loss.link in _EXPONENTIALS
+
+    @property
     def units(self) -> str | None:
         """Of values on the link's scale."""
         return None if self.has_link else self.schema.target.units
@@ -85,7 +90,7 @@ class Target:
     @property
     def loss_text(self) -> str:
         """Such as "tweedie, with a log link (power 1.5)"."""
-        loss: Any = self.loss
+        loss: Any = self.loss.unlinked
         constants = [f"{one.name} {number(getattr(loss, one.name), 3)}" for one in fields(loss)]
-        text = loss.name.replace("_", " ") + (f", with a {loss.link} link" if self.has_link else "")
+        text = loss.name.replace("_", " ") + (f", with a {self.loss.link} link" if self.has_link else "")
         return f"{text} ({', '.join(constants)})" if constants and not self.classes else text

@@ -83,6 +83,10 @@ def in_pandas(model, rows):
         odds = np.exp(np.column_stack([read(one, rows) for one in by_class]))
         return odds / odds.sum(axis=1, keepdims=True)
     value = read(tables, rows)
+    if link == "learned":
+        piece = tables["link"].iloc[tables["link"].index.searchsorted(value, "right") - 1]
+        distance = (value - piece["origin"]) / piece["unit"]
+        return sum(piece[f"c{power}"] * distance**power for power in range(4)).to_numpy()
     if link == "logit":
         return 1 / (1 + np.exp(np.outer(value, [1, -1])))
     return np.exp(value) if link == "log" else value

@@ -57,6 +57,13 @@ def in_ranges():
     return model.fit(X, claims, offset="log years"), policies(8, 1)[0]
 
 
+def with_link(link):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (308, 2))
+    y = np.exp(1.5 * X.sum(axis=1)) + 0.1 * rng.normal(size=308)
+    return dmmi.AdditiveRegressor(link=link, order=1).fit(X[8:], y[8:]), X[:8]
+
+
 def edited():
     model, rows = plain_additive()
     return model.with_effect("m/s", model.effect("m/s")["value"] / 2).without("colour"), rows
@@ -75,6 +82,8 @@ MODELS = {
     "shrunk-callable": partial(plain, "shrunk", kernel=bump, alpha=0.01, clip=True),
     "shrunk-constant": partial(plain, "shrunk", is_constant=True),
     "additive-ranges": in_ranges,
+    "additive-log": partial(with_link, "log"),
+    "additive-learned": partial(with_link, "learned"),
     "mmi": partial(plain, "mmi", calibrate=True),
     "mmi-constant": partial(plain, "mmi", is_constant=True),
     "mmi-isotonic": partial(plain, "mmi", link="isotonic"),

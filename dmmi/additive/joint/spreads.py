@@ -94,7 +94,7 @@ def _random(estimate: Estimate) -> list[int]:
 
 def _integrated(estimate: Estimate) -> int | None:
     """Several classes would need a quadrature in as many dimensions, and a robust loss has no likelihood."""
-    if not estimate.loss.may_separate or len(estimate.intercept) > 1:
+    if not estimate.loss.may_separate or estimate.loss.is_robust or len(estimate.intercept) > 1:
         return None
     return max(_random(estimate), key=lambda number: len(estimate.components[number].basis))
 

@@ -20,6 +20,7 @@ from dmmi.additive.model.posterior import Posterior, TermPosterior
 from dmmi.additive.monotone.guarantee import held_by_level, repaired
 from dmmi.additive.prior.basis import Basis, Indicators
 from dmmi.additive.tuning import TUNING
+from dmmi.losses import SplineLinked
 from dmmi.terms import Term, TermSum, share_among_features
 
 _NEGLIGIBLE_VARIANCE = 1e-3  # the share of a term's that a saved model may leave out
@@ -43,7 +44,7 @@ def assemble(mode: Mode, covariance: Covariance, settings: Settings) -> Additive
         for place, (number, footprint) in enumerate(shown.items()):
             if isinstance(estimate.components[number].basis, Indicators):
                 terms[place] = held_by_level(terms, place, footprint.share, settings.monotone)
-        if estimate.loss.link == "log":
+        if estimate.loss.link == "log" and estimate.loss.predicts_mean:
             terms = with_mean_levels(terms, [footprint.share for footprint in shown.values()])
         sums.append(TermSum(intercept, tuple(repaired(terms, settings.monotone))))
     importances = units.scale * np.array([footprint.spread for footprint in shown.values()])
@@ -120,7 +121,9 @@ def _posterior(mode: Mode, covariance: Covariance, shown: dict[int, Footprint]) 
     factor = factor.reshape(-1, factor.shape[-1])
     upper = rq(factor, mode="r", check_finite=False)[:, -len(factor) :]
     scale = float(mode.joint.units.scale * np.sqrt(estimate.dispersion))
-    omitted = float(estimate.omitted / curvature.diagonal[:, 0].sum())
+    # The terms are given the link. What they cannot take up of its error is about its degrees of freedom.
+    link_dof = estimate.loss.dof * estimate.discount if isinstance(estimate.loss, SplineLinked) else 0.0
+    omitted = float((estimate.omitted + link_dof) / curvature.diagonal[:, 0].sum())
     packed = upper[np.triu_indices(len(upper))].astype(np.float32)
     return Posterior(tuple(terms), packed, outputs, scale, omitted, _residual_dof(mode))
 

@@ -49,6 +49,8 @@ class Score:
     """The same for a model with no terms."""
     method: str
     """Such as "leave-one-out"."""
+    link_gain: float = 0.0
+    """The share of the error that a bend in the predictions would clearly remove."""
 
     @property
     def share_explained(self) -> float | None:

@@ -12,6 +12,7 @@ from dmmi.additive.joint.passes import Linearised
 from dmmi.additive.model.fitted import AdditiveModel
 from dmmi.additive.rows.observed import Observed, by_row
 from dmmi.additive.rows.problem import Problem
+from dmmi.losses import SplineLinked
 from dmmi.terms import TermSum
 
 
@@ -28,12 +29,15 @@ def levelled(model: AdditiveModel, point: Point, problem: Problem) -> AdditiveMo
     """The model for new groups. Under a log link, its total over the training rows is the observed one."""
     units = problem.units
     shift, attenuation = 0.0, 1.0
-    if model.loss.link == "log":
+    hidden = [problem.settings.groupings[number] for number in units.hidden]
+    if isinstance(model.loss, SplineLinked) and hidden and model.loss.predicts_mean:
+        spread = units.scale * np.sqrt(point.estimate.variance_of(hidden))
+        return replace(model, loss=model.loss.smoothed(spread))
+    if model.loss.link == "log" and not model.loss.is_robust:
         observed, predicted = point.rows.sum(_totals, model.sums[0])
-        shift = float(np.log(observed / predicted))
-    elif units.hidden:
+        shift = float(np.log(observed / predicted)) if observed > 0 else 0.0
+    elif hidden:
         eta = np.array([total.total(problem.sample.X) - units.centre for total in model.sums]) / units.scale
-        hidden = [problem.settings.groupings[number] for number in units.hidden]
         shift, attenuation = over_new_groups(point.estimate, hidden, problem.sample, eta)
     sums = tuple(_scaled(total, units.scale * shift, 1 / attenuation) for total in model.sums)
     importances = model.term_importances / attenuation

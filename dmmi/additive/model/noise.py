@@ -86,7 +86,8 @@ def _columns(chunk: Linearised) -> Floats:
 
 def _usual_squares(chunk: Linearised) -> Floats:
     """What the squared gradient is in proportion to. Only a likelihood's follows its curvature."""
-    return np.ones_like(chunk.curvature) if chunk.loss.dispersion == "sandwich" else chunk.curvature
+    is_sandwich = chunk.loss.dispersion == "sandwich"
+    return chunk.loss.unlinked_slopes(chunk.eta) ** 2 if is_sandwich else chunk.curvature
 
 
 def _row_noise(mode: Mode, problem: Problem) -> _RowNoise | None:

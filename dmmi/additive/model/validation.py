@@ -15,6 +15,7 @@ from dmmi.additive.joint.mode import Joint, Mode
 from dmmi.additive.model.fitted import Score
 from dmmi.additive.model.leave_one_out import leave_one_out
 from dmmi.additive.model.level import over_new_groups
+from dmmi.additive.model.link_gain import link_gain
 from dmmi.additive.monotone.mode import constrain
 from dmmi.additive.prior.charges import Charges
 from dmmi.additive.rows.observed import Observed, by_row
@@ -22,6 +23,7 @@ from dmmi.additive.rows.problem import Problem
 from dmmi.additive.rows.sample import some_rows
 from dmmi.additive.tuning import TUNING
 from dmmi.data.table import HeldOut
+from dmmi.losses import Loss, SplineLinked
 from dmmi.runtime import Rows
 from dmmi.terms import Axes
 
@@ -62,14 +64,16 @@ def validate(mode: Mode, problem: Problem, search: Searcher) -> tuple[Score | No
     links = [by_row(units.centre + units.scale * link[:, scored]) for link in (eta, constant)]
     with np.errstate(over="ignore"):
         errors = [float(np.average(loss.error(held.y, link), weights=held.weight)) for link in links]
-    return Score(errors[0], errors[1], method), HeldOut(held, loss.mean(links[0]))
+    could_bend = loss.link == "identity" and loss.predicts_mean and not problem.settings.learns_link
+    gain = link_gain(held.y, links[0], held.weight) if could_bend else 0.0
+    return Score(errors[0], errors[1], method, gain), HeldOut(held, loss.mean(links[0]))
 
 
 def _may_flatter(mode: Mode, problem: Problem) -> bool:
     """Whether the rows are few beside what chance could have given the terms and kernels that were chosen."""
     estimate = mode.point.estimate
     charges = Charges(estimate.major, problem.settings)
-    luck = 0.0
+    luck = estimate.loss.dof + TUNING.clear_evidence if isinstance(estimate.loss, SplineLinked) else 0.0
     for component, evidence in zip(estimate.components, mode.evidence, strict=True):
         if component.role == "ordinary":
             is_doubtful = charges.margin(component.features, evidence) < 3 * TUNING.clear_evidence
@@ -113,7 +117,8 @@ def _leave_out_of_search(mode: Mode, problem: Problem, search: Searcher) -> Floa
         if not estimate.loss.is_quadratic:
             refit = replace(refit, precision=refit.joint.precision(refit.point))
         refit = constrain(refit, problem.settings.monotone)
-        eta[:, folds == fold] = leave_one_out(refit, whole.sample.take(folds == fold))
+        left_out = leave_one_out(refit, whole.sample.take(folds == fold))
+        eta[:, folds == fold] = _relinked(left_out, estimate.loss, mode.point.estimate.loss)
     return eta
 
 
@@ -130,14 +135,23 @@ def _refit_folds(rows: Observed, problem: Problem, estimate: Estimate, search: S
     folds = [
         (train, test) for train, test in zip(trains.T, tests.T, strict=True) if train.any() and test.any()
     ]
-    calls = []
+    calls, losses = [], []
     for train, test in folds:
         whole, found = _searched(problem, train, search, estimate)
+        losses.append(found.loss)
         calls.append((_refit, whole.sample if search else rows, train, test, whole, found))
     eta = np.full((len(estimate.intercept), len(rows.y)), np.nan)
-    for (_, test), predicted in zip(folds, problem.table.rows.runtime.local.run(calls), strict=True):
-        eta[:, test] = predicted
+    for (_, test), loss, predicted in zip(
+        folds, losses, problem.table.rows.runtime.local.run(calls), strict=True
+    ):
+        eta[:, test] = _relinked(predicted, loss, estimate.loss)
     return eta
+
+
+def _relinked(eta: Floats, of_fold: Loss, final: Loss) -> Floats:
+    """A fold that searches again learns a link of its own. This is its prediction under the final one."""
+    values = of_fold.unlinked_values(eta) if isinstance(of_fold, SplineLinked) else eta
+    return final.link_of(values) if isinstance(final, SplineLinked) else values
 
 
 def _refit(rows: Observed, train: Bools, test: Bools, problem: Problem, estimate: Estimate) -> Floats:

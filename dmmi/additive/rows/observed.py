@@ -12,7 +12,7 @@ from dmmi.additive._settings import Settings
 from dmmi.additive.rows.scales import LocalScale
 from dmmi.additive.tuning import TUNING
 from dmmi.data.table import Chunk, Table, is_whole
-from dmmi.losses import Loss, Quantile, robust_spread
+from dmmi.losses import Linked, Loss, Quantile, SplineLinked, robust_spread
 from dmmi.runtime import Resident, Rows, Runtime
 
 
@@ -41,9 +41,15 @@ class Observed(Resident):
 
     def refitted(self, loss: Loss, eta: Floats, dof: float, n_rows: float) -> Loss:
         """The loss with its own parameter estimated at these predictions, for a row of scale 1."""
+        y = self.y
         if (self.scale != 1).any():
-            eta = self.y + (eta - self.y) / self.scale
-        return loss.refitted(self.y, by_row(eta), self.weight * self.scale, dof, n_rows)
+            fitted = loss.unlinked_values(eta[0])
+            return loss.with_unlinked(
+                loss.unlinked.refitted(
+                    y, y + (fitted - y) / self.scale, self.weight * self.scale, dof, n_rows
+                )
+            )
+        return loss.refitted(y, by_row(eta), self.weight, dof, n_rows)
 
     def take(self, rows: slice | Ints | Bools) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
@@ -129,6 +135,9 @@ class Units:
 
     def restored(self, loss: Loss) -> Loss:
         """The loss in the user's units."""
+        if isinstance(loss, Linked):
+            linked = loss.in_units(self.centre, self.scale) if isinstance(loss, SplineLinked) else loss
+            return linked.with_unlinked(self.restored(loss.base))
         loss = loss.rescaled(self.scale)
         if not isinstance(loss, Quantile) or loss.bounds is None:
             return loss
@@ -170,6 +179,10 @@ class Units:
         estimate = squares / curvature * n_rows / left
         if loss.link == "identity":  # a few heavy rows may be fitted exactly, and hide the others' noise
             estimate = max(estimate, plain / curvature * total / left)
+        elif (
+            isinstance(loss, Linked) and loss.dispersion != "sandwich"
+        ):  # as may the few where a link is steep
+            estimate = max(estimate, pearson / left)
         if loss.dispersion != "sandwich" and 0.8 * estimate < pearson / left < 1.25 * estimate:
             estimate = pearson / left
         if loss.dispersion == "at least one" and (self.count_dispersion or self.whole_y):

@@ -1,19 +1,23 @@
 """Choosing the terms on a sample: a joint start, the main effects, and then rounds of interactions."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tqdm import tqdm
 
-from dmmi.additive.joint.mode import Joint
+from dmmi.additive.joint.mode import Joint, Point
 from dmmi.additive.joint.selection import select_jointly
 from dmmi.additive.rows.observed import in_chunks
 from dmmi.additive.rows.problem import Problem
 from dmmi.additive.search.backfit import Backfit
+from dmmi.additive.search.candidate import Candidate
 from dmmi.additive.search.interactions import Screen
+from dmmi.additive.search.link import with_link
 from dmmi.additive.search.overfits import undo_overfits
 from dmmi.additive.search.refinement import refine
 from dmmi.additive.search.ridge import start_with_lines
 from dmmi.additive.tuning import TUNING
+from dmmi.losses import SplineLinked
 from dmmi.terms import Term
 
 
@@ -66,6 +70,45 @@ def add_interactions(search: Backfit, bar: tqdm) -> None:
             break
     search.settle(search.everything)
     _check(search)
+
+
+def add_link(search: Backfit, bar: tqdm) -> None:
+    """If the link bends, the terms are chosen again under it.
+
+    It comes after the interactions. On the main effects alone, it would bend to imitate them.
+    """
+    point = _link_for(search, search.everything, TUNING.link_steps[0]) or _link_for_interactions(search)
+    if point:
+        _adopt_link(search, point)
+        search.settle(search.everything)
+        search.drop_idle_interactions()
+        add_interactions(search, bar)
+        if point := _link_for(search, search.everything, TUNING.link_steps[1]):
+            _adopt_link(search, point)
+
+
+def _link_for(search: Backfit, candidates: Sequence[Candidate], n_steps: int) -> Point | None:
+    estimate = replace(search.estimate, components=tuple(c.component for c in candidates if c.component))
+    joint = Joint(in_chunks(search.sample, search.runtime), len(search.sample.y), search.units, estimate)
+    return with_link(joint, estimate, search.sample, n_steps)
+
+
+def _link_for_interactions(search: Backfit) -> Point | None:
+    """On few rows, interactions can hide a bend. A link replaces them if Akaike's criterion prefers it."""
+    optional = [c for c in search.active if not c.is_main and search.settings.role(c.features) == "ordinary"]
+    optional = [c for c in optional if c.features not in search.settings.surfaces]
+    others = [candidate for candidate in search.everything if candidate not in optional]
+    if not optional or not (point := _link_for(search, others, TUNING.link_steps[0])):
+        return None
+    assert isinstance(point.estimate.loss, SplineLinked)
+    saved = sum(search.components[c.features].dof for c in optional) - point.estimate.loss.dof
+    straight = point.estimate.loss.unlinked.deviance(search.sample.y, search.eta[0])
+    return point if point.deviance < search.sample.weight @ straight + 2 * search.dispersion * saved else None
+
+
+def _adopt_link(search: Backfit, point: Point) -> None:
+    search.loss = point.estimate.loss
+    search.adopt(point.estimate, point.rows)
 
 
 def _check(search: Backfit) -> None:

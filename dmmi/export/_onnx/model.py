@@ -149,4 +149,5 @@ def _apply_link(graph: Graph, plan: Plan, value: Tensor) -> Tensor:
         return graph.apply("Softmax", value, axis=1)
     if plan.recipe.link == "log":
         value = graph.apply("Exp", value.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT))
-    return value.take(0, 1)
+    value = value.take(0, 1)
+    return plan.recipe.pieces.apply(graph, value) if plan.recipe.pieces else value

@@ -104,6 +104,8 @@ class _Query:
             totals.append(total)
         if plan.classes:
             results = self._probabilities(totals)
+        elif plan.recipe.pieces:
+            results = [plan.recipe.pieces.apply(self.steps, totals[0])]
         elif plan.recipe.link == "log":
             results = [exp.Exp(this=self.steps.clip(totals[0], -LARGEST_EXPONENT, LARGEST_EXPONENT))]
         else:

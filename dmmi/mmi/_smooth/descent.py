@@ -10,7 +10,7 @@ import numpy as np
 
 from dmmi._types import Bools, Floats
 from dmmi.data.table import Chunk
-from dmmi.losses import Loss, SquaredError
+from dmmi.losses import Loss, Spline, SquaredError
 from dmmi.mmi._smooth.calibration import Calibration
 from dmmi.mmi._smooth.equations import Design
 from dmmi.mmi._smooth.model import Formula
@@ -19,7 +19,6 @@ from dmmi.mmi._smooth.parameters import Parameters
 from dmmi.mmi._smooth.prior import Prior, widest_ridge
 from dmmi.mmi._smooth.problem import Task
 from dmmi.mmi._smooth.response import Misfit, Response, standard_predictions
-from dmmi.mmi._smooth.spline import Spline
 from dmmi.mmi._smooth.state import State
 from dmmi.mmi._smooth.tuning import TUNING
 from dmmi.terms import TermSum
@@ -47,7 +46,9 @@ def start(
     indices = TermSum(0.0, tuple(one.term for one in calibrations)).each(rows.X) @ loadings.T
     share = rows.weight / rows.weight.sum()
     sd = np.maximum(np.sqrt(share @ (indices - share @ indices) ** 2), 1e-3 * loadings.max(axis=1))
-    link = Spline.flat(indices / sd, rows.weight, _link_size(task, k))
+    link = Spline.flat(
+        indices / sd, rows.weight, _link_size(task, k), TUNING.link_margin, TUNING.link_quantile_share
+    )
     smoothing = np.full(k + (k > 1), TUNING.link_curvature)
     loadings = loadings / sd[:, None]
     response = task.problem.response

@@ -12,12 +12,11 @@ import numpy as np
 from dmmi._jit import compiled
 from dmmi._types import Floats, Ints
 from dmmi.data.table import Chunk
-from dmmi.losses import Loss
+from dmmi.losses import Loss, Spline
 from dmmi.mmi._smooth.calibration import Calibration
 from dmmi.mmi._smooth.parameters import Parameters
 from dmmi.mmi._smooth.problem import Task
 from dmmi.mmi._smooth.response import Misfit, Outcomes, Response
-from dmmi.mmi._smooth.spline import Spline
 from dmmi.mmi._smooth.state import State
 from dmmi.runtime import Rows
 from dmmi.terms import Axes, Layout

@@ -8,14 +8,13 @@ from dmmi._types import Floats, Ints
 from dmmi.data.table import Chunk, Feature
 from dmmi.isotonic._interpolation import Interpolant
 from dmmi.isotonic._regression import fit_isotonic, max_points
-from dmmi.losses import Loss, weighted_quantiles
+from dmmi.losses import Loss, Spline, weighted_quantiles
 from dmmi.mmi._indices import importances
 from dmmi.mmi._smooth.calibration import Calibration, features_of
 from dmmi.mmi._smooth.describe import Settings
 from dmmi.mmi._smooth.model import Formula
 from dmmi.mmi._smooth.problem import Task
 from dmmi.mmi._smooth.response import Response
-from dmmi.mmi._smooth.spline import Spline
 from dmmi.mmi._smooth.state import State
 from dmmi.mmi._smooth.tuning import TUNING
 from dmmi.runtime import Rows

@@ -7,9 +7,8 @@ import numpy as np
 from dmmi._records import record
 from dmmi._types import Floats, Ints
 from dmmi.isotonic._interpolation import Interpolant
-from dmmi.losses import Loss
+from dmmi.losses import Loss, Spline
 from dmmi.mmi._indices import project
-from dmmi.mmi._smooth.spline import Spline
 from dmmi.report import FoldScore
 from dmmi.terms import Term, TermSum
 

@@ -7,12 +7,11 @@ from scipy.special import gammaincc, ndtri_exp
 
 from dmmi._types import Floats, Ints
 from dmmi.data.table import Chunk
-from dmmi.losses import Loss
+from dmmi.losses import Loss, Spline
 from dmmi.mmi._smooth.directions import Directions
 from dmmi.mmi._smooth.model import Formula
 from dmmi.mmi._smooth.problem import Problem, Task
 from dmmi.mmi._smooth.response import Misfit
-from dmmi.mmi._smooth.spline import Spline
 from dmmi.mmi._smooth.state import State
 
 _CURVE_BINS = 10

@@ -7,10 +7,9 @@ import numpy as np
 
 from dmmi._records import record
 from dmmi._types import Floats
-from dmmi.losses import Loss
+from dmmi.losses import Loss, Spline
 from dmmi.mmi._smooth.calibration import Calibration
 from dmmi.mmi._smooth.model import Formula
-from dmmi.mmi._smooth.spline import Spline
 
 
 @record("mmi.state")

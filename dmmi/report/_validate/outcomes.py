@@ -9,7 +9,7 @@ from scipy.special import logit
 
 from dmmi._types import Floats
 from dmmi.data import WideChunk
-from dmmi.losses import Loss
+from dmmi.losses import Linked, Loss
 
 _EPSILON = float(np.finfo(np.float64).eps)  # to which scikit-learn's log loss clips too
 _LINKS: dict[str, Callable[[Floats], Floats]] = {
@@ -74,7 +74,8 @@ class Judge:
         predictions = [(eta, self.loss.mean(eta).reshape(len(eta), -1))]
         if self.rival_roles:
             mean = self._rival(chunk)
-            predictions.append((_LINKS[self.loss.link](mean).reshape(eta.shape), mean))
+            link = self.loss.link_of if isinstance(self.loss, Linked) else _LINKS[self.loss.link]
+            predictions.append((link(mean).reshape(eta.shape), mean))
         forecasts = [Forecast(eta, mean, rounded(mean / size[:, None])) for eta, mean in predictions]
         observed = rows.y[:, None]
         if self.loss.outputs_are_classes:
@@ -102,13 +103,14 @@ class Judge:
 
     def rival_error(self, y: Floats, eta: Floats) -> Floats:
         """A rival is not held within the bounds that this model learned."""
-        loss: Any = self.loss
-        return (replace(loss, low=-np.inf, high=np.inf) if loss.bounds else loss).error(y, eta)
+        loss: Any = self.loss.unlinked
+        loss = replace(loss, low=-np.inf, high=np.inf) if loss.bounds else loss
+        return loss.error(y, self.loss.unlinked_values(eta))
 
     def disagreement(self, outcomes: Outcomes) -> Floats:
         """(rows, outputs): how far the model lies above its rival, as a ratio where there is a link."""
         ours, theirs = (forecast.mean for forecast in outcomes.forecasts)
-        return rounded(ours - theirs if self.loss.link == "identity" else ours / theirs.clip(1e-300))
+        return rounded(ours - theirs if self.loss.unlinked.link == "identity" else ours / theirs.clip(1e-300))
 
 
 def rounded(values: Floats) -> Floats:

@@ -93,7 +93,7 @@ class Plan:
         mean = forecast.mean[:, output]
         if self.judge.is_share:
             return mean * (1 - mean)
-        if loss.link == "identity":
+        if loss.unlinked.link == "identity":
             return np.zeros(len(mean))
         slope = (loss.mean(forecast.eta + _STEP) - loss.mean(forecast.eta - _STEP)) / (2 * _STEP)
         return slope**2 / loss.derivatives(mean, forecast.eta)[1]

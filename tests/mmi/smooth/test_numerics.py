@@ -11,7 +11,7 @@ from scipy.interpolate import NdBSpline
 from scipy.optimize import isotonic_regression, nnls
 
 from dmmi.data import Accepts, read_table
-from dmmi.losses import SquaredError, weighted_quantiles
+from dmmi.losses import Spline, SquaredError, weighted_quantiles
 from dmmi.mmi._smooth.descent import descend, start
 from dmmi.mmi._smooth.describe import Settings, describe_problem
 from dmmi.mmi._smooth.directions import Directions
@@ -20,7 +20,6 @@ from dmmi.mmi._smooth.model import Formula
 from dmmi.mmi._smooth.order_program import ZERO, solve_ordered
 from dmmi.mmi._smooth.parameters import Parameters
 from dmmi.mmi._smooth.problem import Task
-from dmmi.mmi._smooth.spline import Spline
 from dmmi.mmi._smooth.validation import Errors
 from dmmi.mmi._smooth.weighting import reweighted
 from dmmi.runtime import LocalRuntime, Rows
@@ -47,7 +46,7 @@ def test_bounds_at_zero_are_nonnegative_least_squares(seed):
 
 
 def random_spline(rng, k, size=6):
-    flat = Spline.flat(rng.exponential(size=(100, k)), np.ones(100), size)
+    flat = Spline.flat(rng.exponential(size=(100, k)), np.ones(100), size, 0.15, 0.65)
     return replace(flat, coefficients=rng.normal(size=(size,) * k))
 
 

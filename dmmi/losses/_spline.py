@@ -1,15 +1,15 @@
-"""The link: a tensor product of cubic B-splines, monotone everywhere because its coefficients are."""
+"""A learned link: a tensor product of cubic B-splines, monotone everywhere because its coefficients are."""
 
 from dataclasses import replace
 from functools import reduce
 
 import numpy as np
+from scipy.interpolate import make_lsq_spline
 
 from dmmi._jit import compiled
 from dmmi._records import record
 from dmmi._types import Floats, Ints
-from dmmi.losses import weighted_quantiles
-from dmmi.mmi._smooth.tuning import TUNING
+from dmmi.losses._base import weighted_quantiles
 
 
 @record("mmi.spline")
@@ -29,11 +29,12 @@ class Spline:
     """(indices, 2): a call's slope below each index's knots, and above. Constant, so it stays monotone."""
 
     @staticmethod
-    def flat(indices: Floats, weight: Floats, size: int) -> "Spline":
-        """The zero function, on knots between even spacing and the quantiles of `indices`."""
+    def flat(indices: Floats, weight: Floats, size: int, margin: float, pull: float) -> "Spline":
+        """The zero function. Its knots reach past `indices` by the share `margin` of their range.
+
+        They lie the share `pull` of the way from even spacing to the quantiles.
+        """
         knots = []
-        margin = TUNING.link_margin
-        pull = TUNING.link_quantile_share
         for z in indices.T:
             low, high = z.min(), z.max()
             width = max(high - low, 1e-3)
@@ -41,6 +42,21 @@ class Spline:
             inner = (1 - pull) * (low + width * share) + pull * weighted_quantiles(z, weight, share)
             knots.append(np.r_[[low - margin * width] * 4, inner, [low + (1 + margin) * width] * 4])
         return Spline(np.array(knots), np.zeros((size,) * len(knots)))
+
+    @property
+    def sites(self) -> Floats:
+        """(indices, size): Greville's abscissae, at which coefficients on a line give that line."""
+        return (self.knots[:, 1:-3] + self.knots[:, 2:-2] + self.knots[:, 3:-1]) / 3
+
+    def through(self, knots: Floats, index: Floats, values: Floats) -> "Spline":
+        """The strictly rising spline of one index on these knots that is near these rising values."""
+        scaled = (values - self.centre) / self.scale
+        spline = replace(self, knots=knots[None])
+        gaps = np.diff(spline.sites[0])
+        fitted = make_lsq_spline(index, scaled, knots).c
+        slopes = np.maximum(np.diff(fitted) / gaps, np.min(np.diff(scaled) / np.diff(index)))
+        coefficients = fitted[0] + np.r_[0.0, np.cumsum(slopes * gaps)]
+        return replace(spline, coefficients=coefficients, edge_slopes=self.scale * slopes[None, [0, -1]])
 
     def __call__(self, indices: Floats) -> Floats:
         values = self.centre + self.scale * self.with_gradient(indices)[0]
