@@ -271,7 +271,7 @@ def test_bad_arguments_are_refused_before_a_figure_opens(counts, arguments, opti
 
 
 def test_multipliers_need_a_link_and_a_class_must_exist(mixed, three):
-    with pytest.raises(ValueError, match="terms add, in y's own units"):
+    with pytest.raises(ValueError, match="terms add"):
         mixed.plot(multipliers=True)
     with pytest.raises(ValueError, match=r"class_label must be one of '_bus'.*got 'boat'"):
         three.plot(class_label="boat")

@@ -59,7 +59,7 @@ def in_ranges():
 
 def with_link(link):
     rng = np.random.default_rng(0)
-    X = rng.uniform(-1, 1, (308, 2))
+    X = pd.DataFrame(rng.uniform(-1, 1, (308, 2)), columns=["a", "b"])
     y = np.exp(1.5 * X.sum(axis=1)) + 0.1 * rng.normal(size=308)
     return dmmi.AdditiveRegressor(link=link, order=1).fit(X[8:], y[8:]), X[:8]
 
