@@ -15,7 +15,8 @@ from dataclasses import replace
 import numpy as np
 
 from dmmi._records import record
-from dmmi._types import Floats
+from dmmi._types import Bools, Floats
+from dmmi.runtime import LocalRuntime, Runtime
 from dmmi.terms import Axis, Term, TermSum
 
 _FOLDS = 5
@@ -40,7 +41,11 @@ class Noise:
 
 
 def fit_noise(
-    columns: Floats, fitted: Floats, has_levels: Sequence[bool], errors: Floats
+    columns: Floats,
+    fitted: Floats,
+    has_levels: Sequence[bool],
+    errors: Floats,
+    runtime: Runtime | None = None,
 ) -> tuple[Noise, Floats]:
     """The scale of the absolute residuals `errors`, up to a factor, and its value at each row.
 
@@ -54,25 +59,27 @@ def fit_noise(
     as_fitted = np.column_stack([columns[:, :-1], fitted])
     promising = _promising_columns(columns, has_levels, size)
     curves = [curve for j in promising for curve in _curves(j, as_fitted[:, j], has_levels[j])]
-    basis, fitted_basis = (TermSum(0.0, tuple(curves)).each(one).T for one in (columns, as_fitted))
+    readings = [columns] if np.array_equal(fitted, columns[:, -1]) else [columns, as_fitted]
+    bases = [TermSum(0.0, tuple(curves)).each(reading).T for reading in readings]
     threshold = 2 * np.log(1 + len(curves) * columns.shape[1] / len(promising))
 
-    def fit(rows: np.ndarray | slice) -> Noise:
-        values = basis[:, rows]
-        chosen, coef = _select(values, fitted_basis[:, rows], size[rows], threshold)
-        low, high = np.quantile(2 * coef @ values[chosen], [0.01, 0.995]).tolist()
+    def fit(rows: Bools) -> Noise:
+        on_rows = [basis.compress(rows, axis=1) for basis in bases]
+        chosen, coef = _select(on_rows, size[rows], threshold)
+        low, high = np.quantile(2 * coef @ on_rows[0][chosen], [0.01, 0.995]).tolist()
         terms = [
             replace(curves[i], values=2 * c * curves[i].values) for i, c in zip(chosen, coef, strict=True)
         ]
         return Noise(TermSum(0.0, tuple(terms)), low, high)
 
-    noise = fit(slice(None))
+    noise = fit(np.ones(len(errors), bool))
     scales = noise.scale(columns)
     if noise.log_scale.terms:
         folds = np.random.default_rng(0).permutation(len(errors)) % _FOLDS
         typical = np.log(scales).mean()
-        for fold in range(_FOLDS):
-            others = fit(folds != fold).scale(columns)
+        calls = [(fit, folds != fold) for fold in range(_FOLDS)]
+        for fold, of_others in enumerate((runtime or LocalRuntime()).run(calls)):
+            others = of_others.scale(columns)
             scales[folds == fold] = others[folds == fold] * np.exp(typical - np.log(others).mean())
     return noise, scales
 
@@ -127,18 +134,19 @@ def _curve(axis: Axis, on_knots: Floats | float, missing: float = 0.0) -> Term:
     return Term((axis,), np.r_[on_knots, missing, 0.0])
 
 
-def _select(basis: Floats, fitted_basis: Floats, size: Floats, threshold: float) -> tuple[list[int], Floats]:
-    """Forward selection by the lesser of a curve's two score tests, and the coefficients in `basis`."""
-    held_out, fitted = _Regression(basis, size), _Regression(fitted_basis, size)
+def _select(bases: Sequence[Floats], size: Floats, threshold: float) -> tuple[list[int], Floats]:
+    """Forward selection by the least of a curve's score tests, and the coefficients in the first basis."""
+    regressions = [_Regression(basis, size) for basis in bases]
+    basis, held_out = bases[0], regressions[0]
     chosen: list[int] = []
     while len(chosen) < min(_MAX_CURVES, len(basis)):
-        evidence = np.minimum(held_out.evidence(), fitted.evidence())
+        evidence = np.min([regression.evidence() for regression in regressions], axis=0)
         best = int(evidence.round(9).argmax())  # rounding must not decide between equal curves
         if evidence[best] <= threshold:
             break
         chosen.append(best)
-        held_out.add(best)
-        fitted.add(best)
+        for regression in regressions:
+            regression.add(best)
     if not chosen:
         return chosen, np.zeros(0)
     centred = basis[chosen] - basis[chosen].mean(axis=1, keepdims=True)

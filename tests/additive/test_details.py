@@ -27,8 +27,9 @@ def test_no_one_details_variance_could_raise_the_dense_evidence(seed):
     design, y = design - design.mean(axis=0), y - y.mean()
     details, factors = possible_details(marginal, on_knots=True), marginal.factors(SILKY)
     smooth = factors.values * np.sqrt(factors.variances)[:, None]
+    gram = design.T @ design
     ratios = choose_details(
-        details, smooth, design.T @ design, design.T @ y, np.full(len(details.charges), noise)
+        details, smooth, gram, details.strengths(gram), design.T @ y, np.full(len(details.charges), noise)
     )
 
     def charged_evidence(ratios):

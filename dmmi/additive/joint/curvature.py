@@ -10,7 +10,8 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg import cholesky
-from scipy.linalg.lapack import dlauum, dtrtri
+from scipy.linalg.blas import dtrmm
+from scipy.linalg.lapack import dlauum, dpstrf, dtrtri
 from scipy.sparse import csr_array
 
 from dmmi._types import Bools, Floats, Ints
@@ -164,6 +165,13 @@ def _joint_functions(estimate: Estimate, diagonal: Floats, n_rows: int, n_absorb
     return np.sort(best[information[best] > TUNING.informed])
 
 
+def _root(matrix: Floats) -> Floats:
+    """Times its transpose, it is the matrix, less any part that rounding has left indefinite."""
+    lower, pivots, rank, _ = dpstrf(matrix.T, tol=0.0, lower=True, overwrite_a=True)
+    lower[:, rank:] = 0.0
+    return np.tril(lower)[np.argsort(pivots)]
+
+
 class Precision:
     """The posterior's precision, factored: a curvature plus a prior's precisions."""
 
@@ -193,8 +201,10 @@ class Precision:
 
     @cached_property
     def covariance(self) -> Floats:
-        upper = np.triu(dlauum(self.factor)[0])
-        return upper + np.triu(upper, 1).T
+        upper = dlauum(self.factor)[0]
+        covariance = upper + upper.T
+        np.fill_diagonal(covariance, upper.diagonal())
+        return covariance
 
     @cached_property
     def variances(self) -> Floats:
@@ -234,8 +244,8 @@ class Precision:
             excess -= cross.T @ self.regression
             cross -= (scatter.levels.gram - curvature.levels.gram) @ self.regression
             excess -= self.regression.T @ cross
-        noise, vectors = np.linalg.eigh(self.factor.T @ excess @ self.factor + np.eye(len(excess)))
-        factor = self.factor @ (vectors * np.sqrt(np.maximum(noise, 0.0)))
+        factor = dtrmm(1.0, self.factor, _root(self.matrix + excess), trans_a=True)
+        factor = dtrmm(1.0, self.factor, factor, overwrite_b=True)
         variances = self._given_joint * (scatter.diagonal + self.prior) / self._diagonal
         variances = self._with_joint(variances, factor)
         if self.levels is not None:  # an absorbed level's score is correlated with the joint functions' error

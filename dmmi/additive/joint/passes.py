@@ -180,8 +180,8 @@ class Columns:
             start += len(basis)
         return columns
 
-    def tiles(self, n_rows: int) -> list[slice]:
-        step = max(1024, _TILE_CELLS // len(self))
+    def tiles(self, n_rows: int, outputs: int) -> list[slice]:
+        step = max(1024, _TILE_CELLS // (outputs * len(self)))
         return [slice(first, first + step) for first in range(0, n_rows, step)]
 
 
@@ -201,7 +201,7 @@ class LevelColumns:
 def gram_sums(chunk: Linearised, columns: Columns) -> Floats:
     """The Hessian among the columns, with a block for each output."""
     gram = np.zeros((len(chunk.eta) * len(columns),) * 2)
-    for rows in columns.tiles(len(chunk.rows.y)):
+    for rows in columns.tiles(len(chunk.rows.y), len(chunk.eta)):
         check_cancelled()
         curvature, eta = by_row(chunk.curvature[:, rows]), by_row(chunk.eta[:, rows])
         gram += chunk.loss.hessian(columns.at(chunk.places, rows), chunk.rows.weight[rows], curvature, eta)

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dmmi._types import Floats
 from dmmi.additive.joint.curvature import Curvature, Precision
 from dmmi.additive.joint.estimate import Component, Estimate
 from dmmi.additive.tuning import TUNING
@@ -13,18 +12,16 @@ from dmmi.losses import Loss
 
 @dataclass(frozen=True)
 class RatioPrior:
-    """What is expected of log ρ: nothing up to `plausible`, less and less past it, and at most `highest`."""
+    """What is expected of log ρ: nothing up to `plausible`, less and less past it, and at most `highest`.
+
+    Its *restraint* is a penalty of ½·caution·excess², for the excess over `plausible`.
+    """
 
     highest: float = np.inf
     plausible: float = np.inf
 
-    def restraint(self, log_ratios: Floats) -> Floats:
-        """A penalty that helps to choose ρ, but is left out of the term's evidence."""
-        excess = np.maximum(log_ratios - self.plausible, 0)
-        return np.where(log_ratios > self.highest, np.inf, TUNING.caution * excess**2 / 2)
-
     def pull(self, log_ratio: float) -> float:
-        """The slope of `restraint`, in the units of degrees of freedom."""
+        """The slope of the restraint, in the units of degrees of freedom."""
         return 2 * TUNING.caution * max(log_ratio - self.plausible, 0.0)
 
 

@@ -1,5 +1,6 @@
 """Where the training rows lie on each term."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,6 +39,7 @@ def footprints(mode: Mode, settings: Settings) -> dict[int, Footprint]:
     sums, squares = mode.joint.rows.sum(_moments, design.tables(estimate.coef))
     total = sums[0, 0]
     found = {}
+    nearness: dict[Hashable, Floats] = {}
     for n, (component, cells) in enumerate(zip(estimate.components, design.cells(sums), strict=True)):
         mean = component.values @ cells[0] / total
         spread = float(np.sqrt(np.maximum(squares[:, n] / total - mean**2, 0).mean()))
@@ -52,15 +54,19 @@ def footprints(mode: Mode, settings: Settings) -> dict[int, Footprint]:
         goes_on = settings.extrapolate or settings.shapes[axes[0].feature] == "linear"
         goes_on &= len(axes) == 1 and len(axes[0].knots) > 1 and not (axes[0].is_stepped or axes[0].cycle)
         edges = _edge_weights(axes[0].knots, share) if goes_on else None
-        lost = 1 - _support(component, share * mode.point.n_observations, settings)
+        lost = 1 - _support(component, share * mode.point.n_observations, settings, nearness)
         values = component.values - lost * (component.values - mean[:, None])
         found[n] = Footprint(share, values, spread, edges)
     return dict(sorted(found.items(), key=lambda item: -np.float32(item[1].spread)))
 
 
-def _support(component: Component, rows: Floats, settings: Settings) -> Floats | float:
+def _support(
+    component: Component, rows: Floats, settings: Settings, nearness: dict[Hashable, Floats]
+) -> Floats | float:
     """(cells,): from 1 near a row to 0 far from all. An interaction cannot be checked in a combination that
     training lacks, and its prior is widest just there. One that the user has shaped stays as it is.
+
+    `nearness` keeps what has been found for each axis, since many terms share one.
     """
     term = component.features
     is_shaped = term in settings.surfaces or any(settings.shapes[j] == "linear" for j in term)
@@ -69,10 +75,12 @@ def _support(component: Component, rows: Floats, settings: Settings) -> Floats |
         return 1.0
     near = np.minimum(2 * rows, 1.0)  # a row between two knots gives each a half
     for side, axis in enumerate(component.basis.axes):
-        along = np.moveaxis(rows, side, 0).reshape(axis.size, -1).sum(axis=1)
-        nearness = Marginal(axis, along, has_missing=True).nearness(TUNING.fade_reach)
+        if axis.key not in nearness:
+            along = np.moveaxis(rows, side, 0).reshape(axis.size, -1).sum(axis=1)
+            nearness[axis.key] = Marginal(axis, along, has_missing=True).nearness(TUNING.fade_reach)
         # The nearest row decides, however many lie behind it. Each step moves the first axis to the end.
-        near = np.stack([np.max(near.T * weights, axis=-1).T for weights in nearness], axis=-1)
+        columns = near.reshape(axis.size, -1)
+        near = np.array([(columns * weights[:, None]).max(axis=0) for weights in nearness[axis.key]]).T
     return np.minimum(2 * near.ravel(), 1.0)
 
 

@@ -123,7 +123,8 @@ def _number_noise(chunk: Linearised, is_even: bool, mode: Mode, problem: Problem
     even = weight ** (power - 1)
     has_levels = [feature.has_levels for feature in problem.features] + [False]
     columns = _columns(chunk)
-    scale, scales = fit_noise(columns, chunk.eta[0], has_levels, np.sqrt(squares / even))
+    runtime = problem.rows.runtime.local
+    scale, scales = fit_noise(columns, chunk.eta[0], has_levels, np.sqrt(squares / even), runtime)
     # That is the scale of a typical residual. Among small counts it varies although their variance does not.
     is_uneven = misfit(even * scales**2) < misfit(even) - 2 * TUNING.clear_evidence
     if not (is_uneven or power or estimate.dispersion == problem.units.least_dispersion):

@@ -1,5 +1,6 @@
 """A term as a sum of functions with independent Gaussian coefficients."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -37,6 +38,11 @@ class Basis:
         """(functions, slots), for a basis of one axis."""
         return self.factors[0][self.index[0]]
 
+    @cached_property
+    def _flat_index(self) -> Ints:
+        """Each function's place among all products of the factors."""
+        return np.ravel_multi_index(tuple(self.index), tuple(map(len, self.factors)))
+
     def prior_variances(self, ratio: float) -> Floats:
         """Over the dispersion, for a term whose variance is `ratio` times it."""
         return self.variances * np.where(np.arange(len(self)) < self.n_fixed, 1.0, ratio)
@@ -70,8 +76,8 @@ class Basis:
 
     def values(self, coef: Floats) -> Floats:
         """(many, functions) to (many, cells): the term's flat table."""
-        table = np.zeros((*map(len, self.factors), len(coef)), coef.dtype)
-        table[tuple(self.index)] = coef.T
+        table = np.zeros((math.prod(map(len, self.factors)), len(coef)), coef.dtype)
+        table[self._flat_index] = coef.T
         for factors in self.factors:  # each product sums out the first axis, and appends its slots
             table = table.reshape(len(factors), -1).T @ factors
         return table.reshape(len(coef), -1)
@@ -81,7 +87,7 @@ class Basis:
         table = sums.T
         for factors in self.factors:
             table = table.reshape(factors.shape[1], -1).T @ factors.T
-        return table.reshape(len(sums), *map(len, self.factors))[:, *self.index]
+        return table.reshape(len(sums), -1).take(self._flat_index, axis=1)
 
     def at(self, places: Sequence[Floats], out: np.ndarray | None = None) -> Floats:
         """(functions, rows), given the rows' places on each axis."""

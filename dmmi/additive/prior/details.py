@@ -33,6 +33,10 @@ class Details:
         """The knots below the steps."""
         return self.step_after[self.step_after >= 0]
 
+    def strengths(self, gram: Floats) -> Floats:
+        """Each one's weighted sum of squares over the rows."""
+        return np.einsum("ds,ds->d", self.functions @ gram, self.functions)
+
     def take(self, which: Ints) -> "Details":
         return Details(self.functions[which], self.step_after[which], self.charges[which])
 
@@ -65,22 +69,26 @@ def possible_details(marginal: Marginal, on_knots: bool) -> Details:
     return Details(marginal.centred(functions), step_after, charges)
 
 
-def choose_details(details: Details, smooth: Floats, gram: Floats, sums: Floats, noise: Floats) -> Floats:
+def choose_details(
+    details: Details, smooth: Floats, gram: Floats, whole: Floats, sums: Floats, noise: Floats
+) -> Floats:
     """Each detail's variance ratio, which is 0 unless it is worth its charge.
 
     `smooth` holds the kernel's functions times their prior standard deviations. `gram` and `sums` are BᵀWB
-    and BᵀWr on the slots, with the mean taken out. `noise` is the dispersion where each detail lies.
+    and BᵀWr on the slots, with the mean taken out. `whole` is the details' `strengths` under `gram`, and
+    `noise` the dispersion where each lies.
     """
     overlap = smooth @ gram
-    explained = np.linalg.solve(np.eye(len(smooth)) + overlap @ smooth.T, overlap).T
+    whitening = np.linalg.inv(np.linalg.cholesky(np.eye(len(smooth)) + overlap @ smooth.T))
+    explained = whitening @ overlap
     functions = details.functions
     ratios = np.zeros(len(functions))
-    # What the prior so far leaves of each detail: its products with the slots, its strength, and its fit.
-    products = functions @ (gram - explained @ overlap)
-    strength = np.einsum("ds,ds->d", products, functions)
-    fit = functions @ (sums - explained @ (smooth @ sums))
+    # What the prior so far leaves of the Gram matrix, and of each detail's strength and fit.
+    left = gram - explained.T @ explained
+    strength = whole - np.sum((explained @ functions.T) ** 2, axis=0)
+    fit = functions @ (sums - whitening @ (smooth @ sums) @ explained)
     # A detail that the prior all but contains has a strength made of rounding errors.
-    least = 1e-7 * np.einsum("ds,ds->d", functions @ gram, functions).clip(1e-9 * gram.diagonal().max())
+    least = 1e-7 * whole.clip(1e-9 * gram.diagonal().max())
     for _ in range(_MOST_MOVES):
         without = np.maximum(1 - ratios * strength, 1 / _MOST_EXCESS)
         s = np.maximum(strength / without, least)
@@ -95,8 +103,9 @@ def choose_details(details: Details, smooth: Floats, gram: Floats, sums: Floats,
         change = ((excess[best] - 1) / s[best] if worth[best] > 0 else 0.0) - ratios[best]
         ratios[best] += change
         weight = change / max(1 + change * strength[best], 1 / _MOST_EXCESS)
-        shared = functions @ products[best]
-        products -= np.outer(weight * shared, products[best])
+        products = left @ functions[best]
+        shared = functions @ products
+        left -= np.outer(weight * products, products)
         strength -= weight * shared**2
         fit -= weight * shared * fit[best]
     return ratios

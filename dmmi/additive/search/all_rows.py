@@ -137,7 +137,7 @@ class AllRows(Search):
             for number, candidate in enumerate(stale):
                 candidate.gram = CellGram(moments[number])
                 self._sums[candidate.offer.axes] = sums[:, :, slice(*layout.starts[number : number + 2])]
-        self.runtime.run([(candidate.diagonalise,) for candidate in candidates if not candidate.is_prepared])
+        self.diagonalise(candidates)
 
     def residual_sums(self, candidate: Candidate) -> Floats:
         return self._sums[candidate.offer.axes][0]

@@ -102,21 +102,19 @@ class Backfit(Search):
         self._linearise()
 
     def prepare(self, candidates: Iterable[Candidate]) -> None:
-        stale = [candidate for candidate in candidates if not candidate.is_prepared]
-        stale.sort(key=lambda candidate: -candidate.values.size)
-        self.runtime.run([(self._prepare, candidate) for candidate in stale])
+        candidates = list(candidates)
+        self.runtime.run([(self._sum_gram, candidate) for candidate in candidates if candidate.gram is None])
+        self.diagonalise(candidates)
 
-    def _prepare(self, candidate: Candidate) -> None:
-        if candidate.gram is None:
-            layout = candidate.layout
-            groups = self._groups_for(candidate)
-            moments = np.array([layout.moments(0, self.axes.places, weight) for weight in self.weight])
-            candidate.gram = CellGram(moments, groups.absorbed(layout, self.axes.places) if groups else ())
-            if groups and isinstance(basis := candidate.offer.priors[0].basis, Basis):
-                first = basis.take(np.arange(1))
-                whole, left = (cells.of_basis(first).sum() for cells in (CellGram(moments), candidate.gram))
-                candidate.dilution = float(whole / max(left, 1e-9 * whole))
-        candidate.diagonalise()
+    def _sum_gram(self, candidate: Candidate) -> None:
+        layout = candidate.layout
+        groups = self._groups_for(candidate)
+        moments = np.array([layout.moments(0, self.axes.places, weight) for weight in self.weight])
+        candidate.gram = CellGram(moments, groups.absorbed(layout, self.axes.places) if groups else ())
+        if groups and isinstance(basis := candidate.offer.priors[0].basis, Basis):
+            first = basis.take(np.arange(1))
+            whole, left = (cells.of_basis(first).sum() for cells in (CellGram(moments), candidate.gram))
+            candidate.dilution = float(whole / max(left, 1e-9 * whole))
 
     def _groups_for(self, candidate: Candidate) -> RandomIntercepts | None:
         return None if self.settings.role(candidate.features) == "random" else self._groups
@@ -173,7 +171,8 @@ class Backfit(Search):
         self.intercept += shift
         self.residual -= self.weight * shift[:, None]
         self._visit_groups()
-        candidates = [candidate for candidate in candidates if candidate not in self.random]
+        intercepts = self.random
+        candidates = [candidate for candidate in candidates if candidate not in intercepts]
         # A discount must be right before any term can exploit it.
         if self._moved_since_discounts > max(self.dof, _STALE * self.n_rows):
             self.discounts.clear()
@@ -198,7 +197,7 @@ class Backfit(Search):
             for candidate, values in before.items():
                 candidate.values = values + step * (candidate.values - values)
             self.intercept = intercept + step * (self.intercept - intercept)
-        for random in self.random:
+        for random in intercepts:
             assert random.component
             random.component = replace(random.component, coef=random.values[:, :-1])
         self.eta += step * change

@@ -63,18 +63,10 @@ class Candidate:
     def priors(self) -> list[Prior]:
         return [prior for prior in self.offer.priors if prior not in self.beaten]
 
-    @property
-    def is_prepared(self) -> bool:
-        return self.gram is not None and all(prior in self.spectra for prior in self.priors)
-
     def spectrum(self, prior: Prior) -> Spectrum:
         if prior not in self.spectra:
             self.spectra[prior] = Spectrum(prior, self.cells)
         return self.spectra[prior]
-
-    def diagonalise(self) -> None:
-        for prior in self.priors:
-            self.spectrum(prior)
 
     def forget_weights(self) -> None:
         self.gram = None

@@ -80,33 +80,45 @@ class CellGram:
             axis=1, keepdims=True
         )
 
+    def of_slots(self) -> Floats:
+        """(outputs, slots, slots), for a term of one axis."""
+        slots = np.arange(self.moments.shape[1] // 2 + 1)
+        grams = np.zeros((len(self.moments), len(slots), len(slots)))
+        grams[:, slots, slots] = self.moments[:, ::2]
+        grams[:, slots[1:], slots[:-1]] = grams[:, slots[:-1], slots[1:]] = self.moments[:, 1::2]
+        return self._less_absorbed(grams, np.eye(len(slots)))
+
     def of_functions(self, functions: Floats) -> Floats:
         """(outputs, functions, functions), for a term of one axis."""
-        return self._less_absorbed(_first_axis(functions, self.moments), functions)
+        half = self.moments[:, None, ::2] / 2 * functions
+        half[:, :, :-1] += self.moments[:, None, 1::2] * functions[:, 1:]
+        half = half @ functions.T
+        return self._less_absorbed(half + half.mT, functions)
 
     def of_basis(self, basis: Basis) -> Floats:
-        """(outputs, functions, functions). The axes are summed out one at a time."""
+        """(outputs, functions, functions). The axes are summed out one at a time: the first, then the last.
+
+        Each step keeps a row for every pair of distinct functions so far, in the order of a lower triangle.
+        """
         if len(basis.axes) == 1:
             return self.of_functions(basis.curves)
-        grams = []
-        for moments in self.moments:
-            rest = moments.reshape(len(moments), -1).T
-            table = _first_axis(basis.factors[0], rest).transpose(1, 2, 0)
-            prefixes = basis.index[0]
-            for side, factors in enumerate(basis.factors[1:], start=1):
-                # Functions that agree in their factors so far share the work.
-                distinct, following = np.unique(
-                    prefixes * len(factors) + basis.index[side], return_inverse=True
-                )
-                table = table.reshape(*table.shape[:2], moments.shape[side], -1).swapaxes(2, 3)
-                table = _next_axis(
-                    np.ascontiguousarray(table), _products(factors), *np.divmod(distinct, len(factors))
-                )
-                prefixes = following
-            grams.append(table[:, :, 0][np.ix_(prefixes, prefixes)])
-        return self._less_absorbed(
-            np.array(grams), basis.values(np.eye(len(basis))) if self.absorbed else None
-        )
+        sides = [np.require(factors, np.float64, ["C", "W"]) for factors in basis.factors]
+        first = _products(sides[0])
+        steps = []
+        prefixes = basis.index[0]
+        for factors, index in zip(sides[:0:-1], basis.index[:0:-1], strict=True):
+            # Functions that agree in their factors so far share the work.
+            distinct, prefixes = np.unique(prefixes * len(factors) + index, return_inverse=True)
+            steps.append((_products(factors), *np.divmod(distinct, len(factors))))
+        pairs = (prefixes * (prefixes + 1) // 2)[:, None] + prefixes
+        pairs = np.maximum(pairs, pairs.T)
+        grams = np.empty((len(self.moments), len(basis), len(basis)))
+        for gram, moments in zip(grams, self.moments, strict=True):
+            table = first @ moments.reshape(len(moments), -1)
+            for products, *functions in steps:
+                table = _last_axis(table.reshape(len(table), -1, products.shape[1]), products, *functions)
+            gram[:] = table.ravel()[pairs]
+        return self._less_absorbed(grams, basis.values(np.eye(len(basis))) if self.absorbed else None)
 
     def of_levels(self, basis: Indicators) -> Floats:
         """(outputs, levels, functions, functions). Only the grouping with most groups is absorbed."""
@@ -159,34 +171,34 @@ def _neighbourhoods(shape: tuple[int, ...]) -> tuple[Ints, Ints]:
     return np.where(inside, moments, -1), np.where(inside, cells, 0)
 
 
-def _first_axis(factors: Floats, moments: Floats) -> Floats:
-    """(many, factors, factors), from (many, one axis's moments)."""
-    half = moments[:, None, ::2] / 2 * factors
-    half[:, :, :-1] += moments[:, None, 1::2] * factors[:, 1:]
-    half = (half.reshape(-1, factors.shape[1]) @ factors.T).reshape(len(moments), len(factors), len(factors))
-    return half + half.mT
-
-
+@compiled
 def _products(factors: Floats) -> Floats:
-    """(factors, factors, moments): what each moment of an axis adds to the product of two factors."""
-    products = np.empty((len(factors), len(factors), 2 * factors.shape[1] - 1))
-    products[:, :, ::2] = factors[:, None] * factors
-    across = factors[:, None, :-1] * factors[:, 1:]
-    products[:, :, 1::2] = across + across.swapaxes(0, 1)
+    """(pairs, moments): what each moment of an axis adds to the product of two factors."""
+    count, slots = factors.shape
+    products = np.empty((count * (count + 1) // 2, 2 * slots - 1))
+    for a in range(count):
+        for b in range(a + 1):
+            product = products[a * (a + 1) // 2 + b]
+            for slot in range(slots):
+                product[2 * slot] = factors[a, slot] * factors[b, slot]
+            for slot in range(slots - 1):
+                across = factors[a, slot] * factors[b, slot + 1] + factors[a, slot + 1] * factors[b, slot]
+                product[2 * slot + 1] = across
     return products
 
 
 @compiled
-def _next_axis(table: Floats, products: Floats, prefixes: Ints, factors: Ints) -> Floats:
-    """Sum out the last axis of `table`, for functions that are each one of its prefixes times a factor."""
-    result = np.empty((len(prefixes), len(prefixes), table.shape[2]))
+def _last_axis(table: Floats, products: Floats, prefixes: Ints, factors: Ints) -> Floats:
+    """Sum out the last axis of `table`, for functions that are each a prefix, ascending, times a factor."""
+    result = np.empty((len(prefixes) * (len(prefixes) + 1) // 2, table.shape[1]))
     for a in range(len(prefixes)):
         for b in range(a + 1):
-            entries = table[prefixes[a], prefixes[b]]
-            product = products[factors[a], factors[b]]
+            high = max(factors[a], factors[b])
+            entries = table[prefixes[a] * (prefixes[a] + 1) // 2 + prefixes[b]]
+            product = products[high * (high + 1) // 2 + min(factors[a], factors[b])]
             for rest in range(len(entries)):
                 total = 0.0
                 for moment in range(len(product)):
                     total += entries[rest, moment] * product[moment]
-                result[a, b, rest] = result[b, a, rest] = total
+                result[a * (a + 1) // 2 + b, rest] = total
     return result

@@ -9,6 +9,7 @@ carry then counts for at most about k, however far out they lie.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from dmmi._types import Floats
 from dmmi.additive.prior.basis import Indicators
@@ -39,6 +40,7 @@ def undo_overfits(search: Search) -> bool:
     search.prepare(doubted)
     expected = search.expectations()
     claims = [claim for candidate in doubted for claim in _claims(search, candidate, expected)]
+    claims.sort(key=lambda claim: -claim.candidate.values.size)  # so that the threads end together
     scatters = search.scatters(
         [(claim.candidate, claim.candidate.values - claim.plainer) for claim in claims]
     )
@@ -120,11 +122,13 @@ def _holds(search: Search, claim: _Claim, scatter: CellGram) -> bool:
         noise, vectors = np.linalg.eigh(covariance)
         noise = np.maximum(noise, 1.0)
         z = z @ vectors
-        total = np.diag(noise) + vectors.T * informed @ vectors
+        vectors *= np.sqrt(informed)[:, None]
+        root = np.linalg.cholesky(np.diag(noise) + vectors.T @ vectors)
+        whitened = solve_triangular(root, z, lower=True, check_finite=False) if len(z) else z
         gain += fit / 2
         cost += np.log1p(informed).sum() / 2
-        robust_gain += (z @ (z / noise) - z @ np.linalg.solve(total, z)).item() / 2
-        robust_cost += (np.linalg.slogdet(total)[1] - np.log(noise).sum()) / 2
+        robust_gain += (z @ (z / noise) - whitened @ whitened).item() / 2
+        robust_cost += np.log(root.diagonal()).sum() - np.log(noise).sum() / 2
     if gain <= 0 or cost <= 0:
         return True
     # The margin is a gain in fit, less a charge and the cost of the freedom that the plainer fit lacks.

@@ -112,8 +112,9 @@ def _find_details(search: Search, curve: Candidate) -> _Found:
         search.square_sums(curve) @ reach / (mass @ reach + 1e-300), search.dispersion
     )
     shares = mass / mass.sum(axis=1, keepdims=True)
-    grams = curve.cells.of_functions(np.eye(mass.shape[1])) - mass[:, None] * shares[:, :, None]
-    outputs = list(zip(grams, sums - shares * sums.sum(axis=1, keepdims=True), noise, strict=True))
+    grams = curve.cells.of_slots() - mass[:, None] * shares[:, :, None]
+    centred = sums - shares * sums.sum(axis=1, keepdims=True)
+    outputs = list(zip(grams, map(possible.strengths, grams), centred, noise, strict=True))
     prior = next(prior for prior in curve.offer.priors if prior.kernel is SMOOTH)
     assert isinstance(prior.basis, Basis)
     found = None

@@ -90,6 +90,11 @@ class Search(ABC):
     def scatters(self, changes: Sequence[tuple[Candidate, Floats]]) -> list[CellGram]:
         """Each candidate's Gram matrix under the squared residuals, were it to lose these values."""
 
+    def diagonalise(self, candidates: Iterable[Candidate]) -> None:
+        """The priors that have no spectrum yet. The largest go first, so that the threads end together."""
+        calls = [(c.spectrum, prior) for c in candidates for prior in c.priors if prior not in c.spectra]
+        self.runtime.run(sorted(calls, key=lambda call: -len(call[1].basis)))
+
     def set_values(self, candidate: Candidate, values: Floats) -> None:
         candidate.values = values
 
@@ -287,5 +292,11 @@ class Search(ABC):
             candidate.beaten.update(compress(priors, scores < scores[best] - TUNING.beaten))
         # Evidence that is given up for a smoother kernel still counts towards keeping the term.
         charge = priors[chosen].charge + doubt - (scores[best] - scores[chosen])
-        fit = replace(fits[chosen], role=role, discount=discount, evidence=scores[best], kernel_charge=charge)
-        return priors[chosen], replace(fit, dilution=candidate.dilution)
+        return priors[chosen], replace(
+            fits[chosen],
+            role=role,
+            discount=discount,
+            evidence=scores[best],
+            kernel_charge=charge,
+            dilution=candidate.dilution,
+        )
