@@ -1,18 +1,27 @@
-"""The additive estimators' time: threads, a wide table, the first fit, one row, and beside `mgcv::bam`."""
+"""The additive estimators' time: large tables, classes, workers, width, the first fit, one row and `bam`."""
 
 import tempfile
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import dmmi
-from benchmarks._harness import Benchmark, benchmark, geometric_mean, in_fresh_process, timed
-from benchmarks._measure import printed_seconds
-from benchmarks.additive.comparison import compare, fit, fit_and_score, problems, show_comparison, warm_up
-from benchmarks.tables import suites
-from benchmarks.tables.problems import Problem, generated_problem
+from benchmarks._harness import Benchmark, benchmark, geometric_mean, in_fresh_process, peak_gb, timed
+from benchmarks._measure import cpu_timed, printed_seconds
+from benchmarks.additive._fit_timer import CURRENT, FitTimer, checkout
+from benchmarks.additive.comparison import compare, fit_and_score, show_comparison, warm_up
+from benchmarks.tables import forty, suites, tall
+from benchmarks.tables.large import fit_on_cluster
+from benchmarks.tables.problems import Problem, cut, generated_problem
+from benchmarks.tables.splits import with_categories
+from dmmi.additive._limits import fit_bytes
 from dmmi.datasets import make_additive
+
+_RELEASE = "bf2908b"
+_LARGE = ("wine", "cpu_act", "bike", "california", "protein", "kin8nm", "elevators", "house_sales")
+_LARGE_IN_SUITE = ("abalone", "house8l", "miami", "pol", "space_ga")
 
 _FIRST_FIT = """
 import time
@@ -27,16 +36,101 @@ print(time.perf_counter() - start)
 """
 
 
-def threads(bench: Benchmark) -> None:
-    bench.section("Two threads", "Wall seconds of a default fit on the large regression tables.")
-    warm_up("squared_error")
+def _large_table(data: Path, name: str) -> Problem:
+    if name in _LARGE_IN_SUITE:
+        return next(iter(forty.splits(data, name).values()))
+    frame = pd.read_csv(data / "large" / f"{name}.csv.gz")
+    train = np.random.default_rng(0).permutation(len(frame)) < 0.75 * len(frame)
+    if "split" in frame:
+        train = frame.pop("split").to_numpy() == "train"
+    y = frame.pop("y").to_numpy(float)
+    return cut("squared_error", with_categories(frame), y, train)
+
+
+def large_tables(bench: Benchmark) -> None:
+    bench.section(
+        "Large regression tables",
+        f"Default fits by commit {_RELEASE} (*then*) and by this dmmi (*now*), in turn on each table. "
+        "*Then* and *now* are CPU seconds on one thread. *Times faster* compares wall times.",
+    )
+    small = generated_problem("squared_error")
+    names = () if bench.quick else _LARGE + _LARGE_IN_SUITE
+    tables = {name: _large_table(bench.data_folder(), name) for name in names} or {"generated": small}
     rows = []
-    for name, problem in problems(bench, suites.LARGE_REGRESSION).items():
-        one, two = (timed(partial(fit, problem, n_jobs=n_jobs))[1] for n_jobs in (1, 2))
-        rows.append({"Table": name, "One thread, s": one, "Two threads, s": two, "Times faster": one / two})
+    with tempfile.TemporaryDirectory() as folder:
+        # A quick run does not wait for the release to compile.
+        release = CURRENT if bench.quick else checkout(_RELEASE, Path(folder))
+        with FitTimer(release) as old, FitTimer(CURRENT) as new:
+            for name, problem in tables.items():
+                then, one, two = old.fit(problem, 1), new.fit(problem, 1), new.fit(problem, 2)
+                rows.append(
+                    {
+                        "Table": name,
+                        "Then, s": then["cpu"],
+                        "Now, s": one["cpu"],
+                        "Time over then": one["cpu"] / then["cpu"],
+                        "Test MSE over then": one["error"] / then["error"],
+                        "Two threads, s": two["wall"],
+                        "Times faster": one["wall"] / two["wall"],
+                    }
+                )
     bench.table(rows)
-    speed = geometric_mean(row["Times faster"] for row in rows)
+    share, speed = (geometric_mean(row[name] for row in rows) for name in ("Time over then", "Times faster"))
+    bench.target(f"Time on one thread, over that of commit {_RELEASE}", share, at_most=0.7)
     bench.target("Two threads over one", speed, at_least=1.5, unit="times")
+
+
+def _fit_classes(n_rows: int, n_classes: int) -> dict[str, float]:
+    warm_up("log_loss")
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 5))
+    y = np.argmax(X @ rng.normal(size=(5, n_classes)) + rng.gumbel(size=(n_rows, n_classes)), axis=1)
+    before = peak_gb()
+    _, seconds = cpu_timed(partial(dmmi.AdditiveClassifier(n_jobs=1, verbose=False).fit, X, y))
+    return {
+        "Classes": n_classes,
+        "Seconds": seconds,
+        "Peak GB": peak_gb(),
+        "The fit's GB": peak_gb() - before,
+        "Expected GB": fit_bytes(n_rows, X.shape[1], n_classes) / 1e9,
+    }
+
+
+def classes(bench: Benchmark) -> None:
+    n_rows, fewer = bench.size((5000, 15), quick=(60, 2))
+    bench.section(
+        "Ten times the classes",
+        f"{n_rows:,} rows of five normal features, in which each class's score is linear. Seconds are CPU "
+        "seconds on one thread. Memory is the peak of a new process, imports included. The fit's part "
+        "is how far it raises that peak, and the limit on memory goes by the expected one.",
+    )
+    run = _fit_classes if bench.quick else lambda *sizes: in_fresh_process(_fit_classes, *sizes)[0]
+    few, many = run(n_rows, fewer), run(n_rows, 10 * fewer)
+    bench.table([few, many])
+    bench.target("Ten times the classes: time", many["Seconds"] / few["Seconds"], at_most=15, unit="times")
+    bench.target("Ten times the classes: memory", many["Peak GB"] / few["Peak GB"], at_most=10, unit="times")
+    bench.target(
+        "Many classes: memory over the expected", many["The fit's GB"] / many["Expected GB"], at_most=1
+    )
+
+
+def workers(bench: Benchmark) -> None:
+    n_rows = 4_000_000
+    bench.section(
+        "Two workers against one",
+        f"`AdditiveClassifier()` on {n_rows:,} rows of [the cluster benchmark](additive_cluster.md), which "
+        "also has taller tables. The workers share the machine with the client and the scheduler.",
+    )
+    if bench.quick:
+        bench.text("A quick run leaves this to the cluster benchmark.")
+        return
+    with tall.stored_tall(n_rows) as table:
+        one, two = (fit_on_cluster(dmmi.AdditiveClassifier(verbose=False), table, n) for n in (1, 2))
+    runs = enumerate((one, two), 1)
+    bench.table(
+        [{"Workers": n, "Seconds": run.seconds, "Workers' CPU, s": run.worker_cpu} for n, run in runs]
+    )
+    bench.target("Two workers over one", one.seconds / two.seconds, at_least=1.7, unit="times")
 
 
 def _fit_wide(n_rows: int, n_features: int) -> dict[str, float]:
@@ -116,7 +210,8 @@ def given_terms(bench: Benchmark) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (threads, wide, first_fit, one_row, given_terms)}
+    in_order = (large_tables, classes, workers, wide, first_fit, one_row, given_terms)
+    parts = {part.__name__: part for part in in_order}
     with benchmark("additive_speed", "The additive estimators' speed", parts=list(parts)) as bench:
         bench.text("Times beside EBM, LightGBM and the lasso are [with their losses](additive.md).")
         bench.run_parts(parts)

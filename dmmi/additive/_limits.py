@@ -14,6 +14,8 @@ _MAX_FEATURES = 20_000
 _MAX_CLASSES = 200
 _WIDEST_OFFSET = 50.0
 _BYTES_PER_COVARIANCE = 64  # the joint fit holds about eight copies at its peak
+_BYTES_PER_KNOTS = 48  # for each class and pair of a curve's knots: its kernels, diagonalised
+_BYTES_PER_SCORE = 128  # for each class and row: the prediction, its derivatives and their copies
 
 
 def check_size(table: Table, settings: Settings) -> None:
@@ -52,14 +54,27 @@ def check_time(n_rows: int, n_features: int, outputs: int, slots: int) -> None:
         )
 
 
+def fit_bytes(n_rows: int, n_mains: int, outputs: int) -> float:
+    """About the most that the joint covariance, the curves' kernels and the searched rows' scores take.
+
+    Each class and term is in that covariance, and all main effects enter unless the table is wide.
+    """
+    is_whole = n_rows <= TUNING.whole_rows and n_rows * n_mains <= TUNING.sample_cells
+    searched = n_rows if is_whole else min(n_rows, TUNING.sample_rows)
+    terms = min(n_mains, TUNING.wide_features)
+    knots = float(np.clip(2 * np.sqrt(searched), *TUNING.main_knots))
+    of_each_class = _BYTES_PER_KNOTS * terms * knots**2 + _BYTES_PER_SCORE * searched
+    return _BYTES_PER_COVARIANCE * (outputs * (1 + terms)) ** 2 + outputs * of_each_class
+
+
 def _check_memory(table: Table, settings: Settings) -> None:
-    """Each class and term is in the joint covariance, and all main effects enter unless the table is wide."""
     n_mains, outputs = sum(settings.allows((j,)) for j in range(len(table.features))), settings.loss.n_outputs
-    n_bytes = _BYTES_PER_COVARIANCE * (outputs * (1 + min(n_mains, TUNING.wide_features))) ** 2
-    if n_bytes > table.rows.runtime.local.memory / 2:
+    n_bytes = fit_bytes(table.n_rows, n_mains, outputs)
+    if outputs > 1 and n_bytes > table.rows.runtime.local.memory / 2:
         raise ValueError(
-            f"{outputs:,} classes with {n_mains:,} features need about {n_bytes / 1e9:,.1f} GB, and the "
-            "limit is half of this machine's memory. Merge rare classes, or list fewer features in terms."
+            f"{outputs:,} classes with {n_mains:,} features and {table.n_rows:,} rows need about "
+            f"{n_bytes / 1e9:,.1f} GB, and the limit is half of this machine's memory. Merge rare classes, "
+            "list fewer features in terms, or fit a sample of the rows."
         )
 
 

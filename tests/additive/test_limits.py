@@ -16,6 +16,13 @@ def test_classes_and_features_that_would_fill_the_memory_are_refused_until_terms
     assert AdditiveClassifier(terms=[0]).fit(X, y).terms_ == [(0,)]
 
 
+def test_the_memory_that_classes_need_grows_with_the_rows(monkeypatch):
+    monkeypatch.setattr(_local, "local_memory", lambda: 1_000_000_000)
+    X = np.random.default_rng(0).normal(size=(100_000, 1))
+    with pytest.raises(ValueError, match=r"150 classes with 1 features and 100,000 rows need about 2\.0 GB"):
+        AdditiveClassifier().fit(X, np.arange(len(X)) % 150)
+
+
 def test_a_lazy_table_that_would_take_too_long_is_refused_before_it_is_read():
     def unreadable(block):
         raise AssertionError("read")

@@ -1,6 +1,7 @@
 """Each term's evidence with all others integrated out, so that two cannot stay for cancelling each other."""
 
 import numpy as np
+from scipy.linalg.lapack import dgesv
 
 from dmmi._types import Floats, Ints
 from dmmi.additive.joint.curvature import Precision
@@ -37,8 +38,10 @@ class Evidence:
             return np.nan
         mean, covariance = self._joint_part(self._blocks[term])
         distance, logdet = self._rest[term]
-        distance += mean @ np.linalg.solve(covariance, mean)
-        logdet += np.linalg.slogdet(covariance)[1]
+        if len(mean):
+            factors, _, solved, _ = dgesv(covariance.T, mean, overwrite_a=True)
+            distance += mean @ solved
+            logdet += np.log(np.abs(factors.diagonal())).sum()
         return float(distance / (estimate.dispersion * component.discount) + logdet) / 2
 
     def drop(self, terms: list[int]) -> None:

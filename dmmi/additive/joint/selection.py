@@ -77,12 +77,12 @@ def prune(
 
     def judged(term: int) -> float:
         component = components[term]
+        # A term with many functions outside the joint ones was weighed better on its whole Gram matrix.
+        if component.role != "minor" and not precision.is_exact(estimate.spans[term]):
+            return component.evidence
         jointly = evidence.of(term) - component.kernel_charge
         if component.role == "minor":
             return jointly
-        # A term with many functions outside the joint ones was weighed better on its whole Gram matrix.
-        if not precision.is_exact(estimate.spans[term]):
-            return component.evidence
         # The curvature at the mode understates a term that separates. The search weighed it on the loss.
         is_large = estimate.loss.may_separate and np.sum(component.coef**2) > TUNING.plausible[0]
         return max(jointly, component.evidence) if is_large else jointly
