@@ -74,11 +74,12 @@ class Component:
 
     def omission(self, margin: float) -> float:
         """What the term adds to `Estimate.omitted` if it is left out, with this margin over its charge."""
+        evidence = max(self.evidence - max(margin, 0.0), 0.0)  # it is left out only at its charge or under
         margin += discount_charge(self.design_effect)  # which is caution, and makes the term no less likely
         if margin < -TUNING.slack:
             return 0.0
         # About its fit and its variance. Few groups can hide a large effect, whatever its fit.
-        size = 2 * (max(self.evidence, 0.0) + max(self.dof, 1 - 1 / self.dilution))
+        size = 2 * (evidence + max(self.dof, 1 - 1 / self.dilution))
         return float(expit(min(margin, 0.0)) * size * self.design_effect)
 
     def take(self, functions: np.ndarray) -> "Component":

@@ -33,6 +33,7 @@ _PERSISTENCES = np.tanh(np.arange(-10, 40) / 20)  # nearer to 1, their own error
 _INDEPENDENT = 10  # the place of zero among them
 _STUDENT = 1.2  # times a variance's squared relative error, what Student's t adds to it in a 95% band
 _CONFOUNDED = 0.3  # a pattern of batches is of no use if the term's own effect could take this share of it
+_LEAST_NOISE = 0.05
 _TILE_ROWS = 16_384
 _WHOLE = Cut(lambda rows: np.zeros(len(rows.y), np.int64), 1)
 
@@ -91,6 +92,7 @@ class Dependence:
         weight: Floats,
         ratios: dict[int, float],
         fitted: float,
+        dispersion: float,
     ) -> dict[Features, float]:
         """The term () is the intercept, which comes first if it is among them.
 
@@ -104,9 +106,13 @@ class Dependence:
             within, by_cut = self._left_by_groups(basis, weight, ratios)
             readings = [(0.0, 1.0)]
             for left, cut, (grams, scores, squares) in zip(by_cut, self._cuts, sums[1:], strict=True):
-                mass = grams.diagonal(axis1=2, axis2=3).sum(axis=0)
+                masses = grams.diagonal(axis1=2, axis2=3)
+                mass = masses.sum(axis=0)
                 pooled = np.sum(mass * left, axis=0) / (mass.sum(axis=0) + 1e-300) + 1e-300
-                expected = squares * left / max(1 - fitted, 0.1)
+                # Rows that are fitted exactly leave no squares, though their groups' sums are not zero.
+                expected = left * np.maximum(
+                    squares / max(1 - fitted, 0.1), _LEAST_NOISE * dispersion * masses
+                )
                 wholes = sums[0][0] * pooled.mean(), sums[0][1]
                 outputs = zip(*wholes, grams * left[..., None], scores, expected, strict=True)
                 scatters = list(zip(*(_scatters(cut, *output) for output in outputs), strict=True))

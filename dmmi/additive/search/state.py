@@ -199,7 +199,7 @@ class Search(ABC):
         if terms:
             fitted = self.dof / (self.n_rows * len(self.intercept))
             self.discounts |= self.dependence.discounts(
-                terms, self.total, self.weight.mean(axis=0), ratios, fitted
+                terms, self.total, self.weight.mean(axis=0), ratios, fitted, self.dispersion
             )
 
     def discount(self, features: Features) -> float:
