@@ -1,19 +1,20 @@
 """`AdditiveRegressor` and `AdditiveClassifier`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from inspect import cleandoc
 from typing import Any, ClassVar
 
 import numpy as np
 
-from dmmi._parameters import check_choice
+from dmmi._parameters import check_choice, check_flag
 from dmmi._types import Floats, Ints
 from dmmi.additive._editing import EditingMixin
-from dmmi.additive._fit import fit_additive
 from dmmi.additive._limits import check_offset, check_size, check_time
 from dmmi.additive._parameters import check_parameters, features_of, settings_of
 from dmmi.additive._questions import QuestionsMixin
+from dmmi.additive._trials import fit_with_trials
 from dmmi.additive.model.fitted import AdditiveModel
 from dmmi.additive.monotone.guarantee import repaired
 from dmmi.data import Accepts
@@ -23,8 +24,10 @@ from dmmi.estimator import Classifier, LinkRegressor
 from dmmi.estimator._base import OffsetEstimator
 from dmmi.exceptions import ConvergenceWarning, warn
 from dmmi.export import Recipe, ScorecardMixin
-from dmmi.losses import LogLinked, Loss
+from dmmi.losses import LogLinked, Loss, Ordered
 from dmmi.terms import Term
+
+_MOST_GRADES = 200
 
 _SHARED_PARAMETERS = """order : 1, 2 or 3
         The most features in a term.
@@ -75,7 +78,7 @@ _SHARED_PARAMETERS = """order : 1, 2 or 3
         Strongest first.
     term_importances_ : array
         Each term's standard deviation over the training rows, on the link's scale.
-    intercept_ : float, or an array for three or more classes
+    intercept_ : float, or an array for three or more unordered classes
     held_out_score_ : float or None
         The share of the loss that the model explains out of sample, as `print` shows it: R² under squared
         error. It is None after an edit.
@@ -121,7 +124,7 @@ class _Additive(QuestionsMixin, OffsetEstimator):
         settings = settings_of(self, table, self._loss_for(table))
         check_size(table, settings)
         check_offset(table, settings)
-        return fit_additive(table, settings)
+        return fit_with_trials(table, settings)
 
     def _expose(self, model: AdditiveModel) -> None:
         self.terms_ = [tuple(self._labels[feature] for feature in term) for term in model.terms]
@@ -154,17 +157,17 @@ class _Additive(QuestionsMixin, OffsetEstimator):
     def predict_terms(self, X: Any) -> Any:
         """Each term's part of the prediction on the link's scale, labelled and lazy as X is.
 
-        There is a column for each of `terms_`, and with three or more classes a last axis of classes. With
-        `intercept_` and any offset, the columns add up to the prediction on that scale.
+        There is a column for each of `terms_`, and with three or more unordered classes a last axis of them.
+        With `intercept_` and any offset, the columns add up to the prediction on that scale.
         """
         model = self._model
         names = term_names(self._fitted.schema, model.terms)
-        return self._apply(model.predict_terms, X, names, "term", self._class_axis)
+        return self._apply(model.predict_terms, X, names, "term", self._output_axis)
 
 
 @_with_shared_parameters
 class AdditiveRegressor(EditingMixin, LinkRegressor, _Additive):
-    """A sum of a few smooth terms, for a number, a count, a cost or a quantile.
+    """A sum of a few smooth terms, for a number, a count, a cost, a share or a quantile.
 
     `link(mean) = offset + intercept + Σ f(a) + Σ f(a, b)`. The evidence chooses which terms exist and how
     smooth each is, so the defaults need no cross-validation.
@@ -173,7 +176,7 @@ class AdditiveRegressor(EditingMixin, LinkRegressor, _Additive):
     ----------
     loss : str
         "squared_error", "huber" or "quantile"; or, with a log link, "poisson", "negative_binomial", "gamma"
-        or "tweedie".
+        or "tweedie"; or "binomial", for a share whose weight is its number of trials.
     quantile : float
         For `loss="quantile"`, between 0 and 1.
     power : float
@@ -189,6 +192,7 @@ class AdditiveRegressor(EditingMixin, LinkRegressor, _Additive):
     """
 
     _class_axis = None
+    _takes_trials = True
     _added_parameters: ClassVar = _Additive._added_parameters | {"link": None}
 
     def __init__(
@@ -265,15 +269,24 @@ class AdditiveClassifier(EditingMixin, ScorecardMixin, Classifier, _Additive):
 
     Parameters
     ----------
+    ordered : bool
+        Whether the classes are grades: numbers, or an ordered categorical. Each term then has one effect,
+        which is positive where it favours higher grades.
     class_weight : "balanced" or dict, optional
         Relative weights by class, as in scikit-learn.
     {shared}
     classes_ : array
+        Sorted, or with `ordered` from the lowest grade to the highest.
+    thresholds_ : array
+        With `ordered`: the log odds of `classes_[k]` or lower are `thresholds_[k] - decision_function(X)`.
     """
+
+    _added_parameters: ClassVar = _Additive._added_parameters | {"ordered": False}
 
     def __init__(
         self,
         *,
+        ordered: bool = False,
         class_weight: Any = None,
         order: int = 2,
         max_terms: int | None = None,
@@ -294,6 +307,7 @@ class AdditiveClassifier(EditingMixin, ScorecardMixin, Classifier, _Additive):
         verbose: bool | str = "auto",
         random_state: Any = 0,
     ) -> None:
+        self.ordered = ordered
         self.class_weight = class_weight
         self.order = order
         self.max_terms = max_terms
@@ -313,6 +327,26 @@ class AdditiveClassifier(EditingMixin, ScorecardMixin, Classifier, _Additive):
         self.cache = cache
         self.verbose = verbose
         self.random_state = random_state
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_flag("ordered", self.ordered)
+
+    def _accepts(self) -> Accepts:
+        return replace(super()._accepts(), grades=bool(self.ordered))
+
+    def _loss_for(self, table: Table) -> Loss:
+        n_grades = len(table.target.levels)
+        if self.ordered and n_grades > _MOST_GRADES:
+            raise ValueError(
+                f"y has {n_grades:,} grades, and the limit is {_MOST_GRADES}. Merge some, or use a regressor."
+            )
+        return Ordered.of(n_grades) if self.ordered and n_grades > 2 else super()._loss_for(table)
+
+    def _expose(self, model: AdditiveModel) -> None:
+        super()._expose(model)
+        if self._fitted.schema.accepts.grades:  # two grades are two classes, with an intercept
+            self.thresholds_ = np.array(model.loss.thresholds or [0.0])
 
     def _in_direction(self, terms: Sequence[Term], sign: int) -> list[Term]:
         return repaired(terms, sign * self._model.monotone)

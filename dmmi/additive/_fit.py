@@ -17,6 +17,7 @@ from dmmi.additive.model.fixed import fixed_offset, with_fixed_effects, with_off
 from dmmi.additive.model.groups import for_seen_groups, with_group_sd
 from dmmi.additive.model.level import levelled
 from dmmi.additive.model.noise import covariance_of
+from dmmi.additive.model.thresholds import with_thresholds
 from dmmi.additive.model.validation import validate
 from dmmi.additive.monotone.mode import constrain
 from dmmi.additive.rows.problem import Problem
@@ -46,7 +47,10 @@ def _fit(table: Table, settings: Settings) -> tuple[AdditiveModel, HeldOut | Non
     with table.rows.runtime.progress("Fitting the terms jointly") as bar:
         joint = Joint(problem.rows, table.n_rows, problem.units, estimate, bar)
         mode = finish_jointly(joint, estimate, problem.settings)
-        mode = constrain(mode, settings.monotone)
+        if settings.loss.thresholds:
+            mode = with_thresholds(mode, problem.settings)
+        else:
+            mode = constrain(mode, settings.monotone)
         model = assemble(for_seen_groups(mode, problem), covariance_of(mode, problem), problem.settings)
         model = with_group_sd(model, mode, problem)
         model = with_declared_copies(levelled(model, mode.point, problem), mode, problem)

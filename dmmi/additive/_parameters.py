@@ -196,7 +196,7 @@ def _directions(given: Any, table: Table, shapes: list[str], loss: Loss) -> Ints
         if loss.n_outputs > 1:
             raise ValueError(
                 f"monotone needs two classes, so that {feature.label!r} can raise the odds of one; "
-                f"y has {loss.n_outputs}."
+                f"y has {loss.n_outputs}. If they are grades, pass ordered=True."
             )
         if feature.kind == "levels":
             raise ValueError(

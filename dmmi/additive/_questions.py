@@ -20,6 +20,7 @@ from dmmi._parameters import (
 )
 from dmmi.additive.answers.contrasts import STATISTICS, Contrast
 from dmmi.additive.answers.draws import predict_draws
+from dmmi.additive.answers.grades import band
 from dmmi.additive.answers.quantities import Prediction, Slope
 from dmmi.additive.model.fitted import AdditiveModel
 from dmmi.data import Encoder, Scenarios, on_rows, sum_over_rows
@@ -59,7 +60,7 @@ class QuestionsMixin(EffectsMixin, Estimator):
         """
         model = self._unedited("band for its predictions")
         check_coverage(coverage)
-        return self._apply_bounds(partial(model.band, float(coverage)), X, offset, self._class_axis)
+        return self._apply_bounds(partial(band, model, float(coverage)), X, offset, self._class_axis)
 
     def predict_draws(self, X: Any, n_draws: int = 1000, random_state: Any = 0, *, offset: Any = None) -> Any:
         """Draws of the mean, or of the probability, from the posterior: a band for whatever you compute.
@@ -127,7 +128,7 @@ class QuestionsMixin(EffectsMixin, Estimator):
         -------
         Dataset
             `value`, `se`, `lower` and `upper`. For two classes they are of the probability of `classes_[1]`,
-            and for more they have a dimension `class`.
+            and for more they have a dimension `class`, which ordered ones lack on the link's scale.
         """
         quantity = Prediction(self._unedited("contrasts"), scale == "link")
         return self._ask(quantity, X, at, reference, by, average, scale, sample_weight, offset, coverage)
@@ -218,7 +219,8 @@ class QuestionsMixin(EffectsMixin, Estimator):
         is_in_support = is_prediction and scale == "response" and reference is None
         contrast = Contrast(quantity, cases, scale == "ratio", is_in_support, float(coverage))
 
-        classes = {} if self._class_axis is None else {"class": list(self._class_axis)}
+        labels = self._output_axis if quantity.on_link else self._class_axis
+        classes = {} if labels is None else {"class": list(labels)}
         names = [feature_names(schema)[feature] for feature in scenarios.lists]
         *dims, statistic = distinct([*names, "statistic"], taken=[*STATISTICS, *classes])
         axes: dict[str, Sequence[Any]] = {statistic: STATISTICS}

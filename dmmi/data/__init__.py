@@ -12,6 +12,7 @@
 | Label the results | `_results`, `names` |
 """
 
+from dmmi.data._batches import as_batches
 from dmmi.data._beside import WideChunk, WideRows
 from dmmi.data._columns import Reading
 from dmmi.data._containers import as_matrix, chunk_rows, select_columns
@@ -43,6 +44,7 @@ __all__ = [
     "WideRows",
     "Withheld",
     "apply_to_rows",
+    "as_batches",
     "as_classes",
     "as_matrix",
     "chunk_rows",

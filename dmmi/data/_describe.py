@@ -40,6 +40,7 @@ class ParsedChunk(Resident):
     """(rows, groupings)."""
     group_labels: Sequence[Sequence[Any]]
     uncut: tuple[Any, Any] | None
+    grades: Sequence[Any] = ()
 
     @staticmethod
     def of(
@@ -72,6 +73,7 @@ class ParsedChunk(Resident):
             groups,
             group_labels,
             uncut,
+            raw.grades,
         )
 
     def weighted_by(self, class_weight: Mapping[Any, float] | None) -> "ParsedChunk":
@@ -157,6 +159,8 @@ class Survey:
     """The sizes of the first grouping's groups."""
     class_tally: Tally = None
     classes: dict[Any, np.ndarray] = field(default_factory=dict)
+    grades: tuple[Reading, ...] = ()
+    """Where y is an ordered categorical: the distinct orders that its chunks declare."""
 
     @staticmethod
     def of(chunk: ParsedChunk, class_weight: Mapping[Any, float] | None = None) -> "Survey":
@@ -176,7 +180,8 @@ class Survey:
                     tallies[j] = _tally(chunk.X[:, j], reading.labels, weight)
         groups = _tally(chunk.groups[:, 0], chunk.group_labels[0], None) if chunk.group_labels else None
         class_tally = _tally(chunk.y, list(chunk.classes), weight) if chunk.classes else None
-        return Survey([len(weight)], X, y, readings, tallies, groups, class_tally, chunk.classes)
+        grades = (Reading("ordered", chunk.grades),) if chunk.grades else ()
+        return Survey([len(weight)], X, y, readings, tallies, groups, class_tally, chunk.classes, grades)
 
     @staticmethod
     def merge(*surveys: "Survey") -> "Survey":
@@ -196,6 +201,7 @@ class Survey:
             _add([survey.groups for survey in full]),
             class_tally,
             {label: example for survey in full if class_tally for label, example in survey.classes.items()},
+            _distinct([survey.grades for survey in full]),
         )
 
     def mixed_columns(self) -> set[int]:
@@ -258,6 +264,9 @@ def describe(survey: Survey, header: Header, accepts: Accepts, coords: Sequence[
     if accepts.classes:
         class_tally = check_classes(survey, header)
         levels, classes = sort_classes(survey.classes)
+        if accepts.grades:
+            order = _order_of_grades(levels, survey.grades, header)
+            levels, classes = tuple(levels[place] for place in order), classes[order]
         target = _with_levels(replace(target, kind="levels", units=None), levels, class_tally)
     _check_magnitude("y", target)
     for feature in features:
@@ -340,6 +349,20 @@ def check_classes(survey: Survey, header: Header) -> dict[Any, float]:
             "A classifier needs two or more."
         )
     return tally
+
+
+def _order_of_grades(levels: Sequence[Any], declared: Sequence[Reading], header: Header) -> list[int]:
+    """The places of these classes, from the lowest grade to the highest."""
+    if declared:
+        grades = merge_orders([reading.labels for reading in declared])
+    elif all(isinstance(label, int | float) for label in levels):
+        grades = sorted(levels)
+    else:
+        raise ValueError(
+            f"ordered=True needs grades that have an order, but {header.y_name} holds {listing(levels)}. "
+            "Give numbers, or pd.Categorical(y, categories=[lowest, ..., highest], ordered=True)."
+        )
+    return sorted(range(len(levels)), key=lambda place: grades.index(levels[place]))
 
 
 def _check_magnitude(what: str, feature: Feature) -> None:

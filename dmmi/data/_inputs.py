@@ -11,7 +11,7 @@ import pandas as pd
 from dask.delayed import Delayed
 
 from dmmi._types import Floats, Ints
-from dmmi.data._columns import parse_column, parse_numbers
+from dmmi.data._columns import NUMBER, parse_column, parse_numbers
 from dmmi.data._containers import (
     Compute,
     Partitions,
@@ -76,6 +76,8 @@ class RawChunk:
     """Where y holds class codes: the plain label of each, with an array that holds the user's own."""
     uncut: tuple[Any, Any]
     """y and the first grouping in every row, for a splitter."""
+    grades: Sequence[Any] = ()
+    """Where y is an ordered categorical: the labels that it declares."""
 
     def without(self, dropped_classes: Collection[Any]) -> "RawChunk":
         """As if the rows of these classes had no weight."""
@@ -86,7 +88,8 @@ class RawChunk:
         X = take_rows(self.X, kept)
         offset = None if self.offset is None else self.offset[kept]
         groups = {role: take_rows(values, kept) for role, values in self.groups.items()}
-        return RawChunk(X, y, self.weight[kept], offset, groups, self.position[kept], classes, self.uncut)
+        position = self.position[kept]
+        return RawChunk(X, y, self.weight[kept], offset, groups, position, classes, self.uncut, self.grades)
 
 
 @dataclass(frozen=True)
@@ -278,7 +281,7 @@ def _read(
 ) -> RawChunk:
     what = header.y_name
     labels = y if has_classes else None
-    y = parse_column(y, what, as_levels=True)[0] if has_classes else parse_numbers(y, what)
+    y, reading = parse_column(y, what, as_levels=True) if has_classes else (parse_numbers(y, what), NUMBER)
     weight = np.ones(len(y)) if sample_weight is None else parse_numbers(sample_weight, "sample_weight")
     offset = None if offset is None else parse_numbers(offset, "offset")
     position = np.arange(start, start + len(y))
@@ -304,7 +307,8 @@ def _read(
     if offset is not None:
         check_offset(offset, position)
     y, classes = _number_classes(y, labels, what) if has_classes else (y, {})
-    return RawChunk(X, y, weight, offset, groups, position, classes, uncut)
+    grades = reading.labels if reading.kind == "ordered" else ()
+    return RawChunk(X, y, weight, offset, groups, position, classes, uncut, grades)
 
 
 def check_offset(offset: Floats, position: Ints | None = None) -> None:

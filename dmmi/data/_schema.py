@@ -34,6 +34,8 @@ class Accepts:
     """Whether y holds class labels, and not numbers."""
     groups: bool = False
     """Whether the model needs each row's group. Otherwise groups only shape the folds."""
+    grades: bool = False
+    """Whether the classes need an order, which their codes then follow."""
 
 
 @record("withheld")

@@ -136,13 +136,13 @@ class Estimator(ReviewMixin, ExportMixin, BaseEstimator, ABC):
         self._check_parameters()
         cache = None if self.cache is None else Folder(self.cache)
         seed = self._seed()
-        options: dict[str, Any] = self._reading_options() | {
+        options: dict[str, Any] = {
             "offset": offset,
             "cv": self.cv if self._uses_folds() else None,
             "seed": seed,
             "weight_type": self.weight_type,
             "coords": coordinate_names(self.coords),
-        }
+        } | self._reading_options()
         with self._restored_on_failure():
             with open_runtime(self.scheduler, self.n_jobs, self.verbose) as runtime:
                 if (shape := _lazy_shape(X)) and sample_weight is None:
@@ -281,6 +281,11 @@ class Estimator(ReviewMixin, ExportMixin, BaseEstimator, ABC):
     @property
     def _loss(self) -> Loss:
         return self._model.loss
+
+    @property
+    def _output_axis(self) -> np.ndarray | None:
+        """The labels along the last axis of a result on the link's scale, if it has one for each class."""
+        return self._fitted.schema.classes if self._loss.outputs_are_classes else None
 
     def _apply(
         self,

@@ -34,7 +34,7 @@ class Classifier(ClassifierMixin, OffsetEstimator):
 
     def _check_table(self, table: Table, schema: Schema) -> None:
         n_classes = len(table.target.levels)
-        if table.has_offset and n_classes > 2:
+        if table.has_offset and self._loss_for(table).outputs_are_classes:
             raise ValueError(
                 f"An offset needs two classes, to whose log odds it is added; y has {n_classes}."
             )
@@ -61,9 +61,12 @@ class Classifier(ClassifierMixin, OffsetEstimator):
         return self._apply_with_offset(partial(_log_proba, self._model), X, offset, classes=self.classes_)
 
     def decision_function(self, X: Any, *, offset: Any = None) -> Any:
-        """The log odds of `classes_[1]`. With three or more classes, a score for each, on a last axis."""
+        """The log odds of `classes_[1]`. With three or more classes, a score for each, on a last axis.
+
+        Ordered classes have one score, which is higher for a higher grade.
+        """
         function = partial(link_values, self._model)
-        return self._apply_with_offset(function, X, offset, classes=self._class_axis)
+        return self._apply_with_offset(function, X, offset, classes=self._output_axis)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Accuracy on any input that `fit` takes. Lazy input is summed by chunk."""
@@ -71,14 +74,12 @@ class Classifier(ClassifierMixin, OffsetEstimator):
 
     @property
     def _class_axis(self) -> np.ndarray | None:
-        """The labels along the last axis of a result on the link's scale, which two classes do not have."""
+        """The labels along the last axis of a band or a contrast, which two classes do not have."""
         return self.classes_ if len(self.classes_) > 2 else None
 
 
 def _scores(model: Any, X: Floats, offset: Floats | None) -> Floats:
-    """(rows, classes): log probabilities, up to a constant in each row."""
-    values = link_values(model, X, offset)
-    return values if values.ndim == 2 else np.column_stack([np.zeros(len(values)), values])
+    return model.loss.class_scores(link_values(model, X, offset))
 
 
 def _likeliest(model: Any, X: Floats, offset: Floats | None) -> np.ndarray:

@@ -50,6 +50,8 @@ def warn_of_opposed_directions(table: Table, model: Any, directions: Ints, folds
         return
     places = found[:_NAMES_SHOWN] + [f"and {len(found) - _NAMES_SHOWN} more"] * (len(found) > _NAMES_SHOWN)
     subject = f"the probability of class {classes[1]!r}, not of {classes[0]!r}" if classes else "y"
+    if model.loss.thresholds:
+        subject = f"the grade, which rises from {classes[0]!r} to {classes[-1]!r}"
     warn(
         f"The data clearly oppose the direction given for {'; '.join(places)}. Directions refer to "
         f"{subject}, and are kept all the same. Check the sign, replace any code for a missing value with "
@@ -85,6 +87,7 @@ class _Residuals:
         offset = 0.0 if rows.offset is None else rows.offset
         if model is None:
             link = loss.start(rows.y, rows.weight, offset).repeat(len(rows.y))
+            loss = loss.placed(rows.y, link + offset, rows.weight)
         else:
             link = model.predict_link(rows.X)
         gradient, curvature = loss.derivatives(rows.y, link + offset)

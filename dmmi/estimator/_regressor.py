@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -35,7 +35,7 @@ class Regressor(RegressorMixin, Estimator):
     def _check_table(self, table: Table, schema: Schema) -> None:
         loss = self._loss_for(table)
         loss.check_support(table.target.low, table.target.high)
-        warn_of_mistakes(table, schema, is_robust=loss.is_robust)
+        warn_of_mistakes(table, schema, is_robust=loss.is_robust or loss.highest < np.inf)
 
     def _fit_intervals(self, table: Table, model: Any, held_out: HeldOut | None) -> Intervals:
         if held_out is not None and len(held_out.prediction):
@@ -144,8 +144,21 @@ class LinkRegressor(OffsetEstimator, Regressor):
     quantile: float = 0.5
     power: float = 1.5
 
+    _takes_trials: ClassVar[bool] = False
+
     def _requested_loss(self) -> Loss:
-        return named_loss(self.loss, self.quantile, self.power)
+        loss = named_loss(self.loss, self.quantile, self.power)
+        if loss.weights_are_trials and not self._takes_trials:
+            raise ValueError(
+                f'{self._own_class().__name__} does not take loss="{loss.name}". Use AdditiveRegressor, '
+                "which takes directions as `monotone`."
+            )
+        return loss
+
+    def _reading_options(self) -> dict[str, Any]:
+        # A row of many trials is one observation, and not so many equal rows.
+        is_one_row = self._requested_loss().weights_are_trials
+        return super()._reading_options() | ({"weight_type": "relative"} if is_one_row else {})
 
     def _check_shared_parameters(self) -> None:
         super()._check_shared_parameters()

@@ -54,7 +54,7 @@ def _error_and_summary(
 ) -> tuple[float, Floats, Floats]:
     """The summed error, and weighted points that have y's mean and very nearly its quantiles."""
     y, weight = chunk.y, chunk.weight
-    loss.check_support(y.min(), np.inf)
+    loss.check_values(y)
     error = float(weight @ loss.error(y, link(chunk.X, chunk.offset)))
     if n_chunks == 1 or len(y) <= _SUMMARY_POINTS:
         return error, y, weight

@@ -65,7 +65,8 @@ class ExportMixin:
         dict of DataFrame
             "intercept" has the intercept and the link, and "features" says how each feature is read. Then
             comes each term, by its name in `summary()`: its `effect` at every knot or level, and under a
-            log link the `factor` by which it multiplies the prediction.
+            log link the `factor` by which it multiplies the prediction. For ordered classes, "intercept"
+            has each one's `threshold`: less the sum, it gives the log odds of that class or a lower one.
         """
         return write_tables(self._relative_plan("to_tables", reference)[0])
 

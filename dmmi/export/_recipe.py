@@ -40,6 +40,8 @@ class Recipe:
     """If they are known: for each term, the share of the training weight on each of its values."""
     fixed: Mapping[int, tuple[float, ...]] = field(default_factory=dict)
     """By feature, the knots whose effects the user fixed."""
+    thresholds: tuple[float, ...] = ()
+    """Of ordered classes: the log odds of each or a lower one are its threshold less the value."""
     pieces: Pieces | None = None
     """The link, if it was learned."""
 
@@ -50,4 +52,4 @@ class Recipe:
             low, high = loss.link_of(np.array(bounds)).tolist()
             bounds = low, high
         pieces = Pieces.of(loss.spline) if isinstance(loss, SplineLinked) else None
-        return Recipe(sums, loss.link, bounds, pieces=pieces, **more)
+        return Recipe(sums, loss.link, bounds, thresholds=loss.thresholds, pieces=pieces, **more)

@@ -35,9 +35,10 @@ def link_table(pieces: Pieces) -> pd.DataFrame:
 
 
 def _class_index(plan: Plan) -> pd.Index:
-    """The class that each sum is for. Two classes have one sum, for the second."""
+    """The class that each sum or each threshold is for. Two classes have one sum, for the second."""
     (name,) = distinct(["class"], taken=plan.names)
-    return _labels(plan.classes[-len(plan.intercepts) :]).rename(name)
+    classes = plan.classes[:-1] if plan.recipe.thresholds else plan.classes[-len(plan.intercepts) :]
+    return _labels(classes).rename(name)
 
 
 def _labels(labels: Any) -> pd.Index:
@@ -53,8 +54,11 @@ def _with_factor(plan: Plan, table: pd.DataFrame) -> pd.DataFrame:
 def _intercept(plan: Plan) -> pd.DataFrame:
     lowest, highest = plan.recipe.bounds or (-np.inf, np.inf)
     columns = {"effect": plan.intercepts, "link": plan.recipe.link, "lowest": lowest, "highest": highest}
-    table = pd.DataFrame(columns | {"offset": plan.offset_name}, _class_index(plan) if plan.classes else None)
-    return _with_factor(plan, table)
+    columns["offset"] = plan.offset_name
+    index = _class_index(plan) if plan.classes else None
+    if thresholds := plan.recipe.thresholds:
+        columns |= {"effect": plan.intercepts[0], "threshold": thresholds}
+    return _with_factor(plan, pd.DataFrame(columns, index))
 
 
 def feature_table(plan: Plan) -> pd.DataFrame:

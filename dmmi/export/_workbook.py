@@ -28,6 +28,10 @@ _FORMULAS = {
     "log": "The base factor, times a factor from each sheet, times the exponential of any offset",
     "learned": "The base effect, plus an effect from each sheet, plus any offset, through the link below",
     "logit": "Log odds: the base effect, plus an effect from each sheet, plus any offset",
+    "cumulative logit": (
+        "Log odds of a grade or a lower one: its threshold, less the base effect, an effect from each sheet "
+        "and any offset"
+    ),
     "softmax": "The softmax over the classes of the base effect plus an effect from each sheet",
 }
 _RULES = {
@@ -110,6 +114,7 @@ def _front_rows(plan: Plan, notes: Mapping[str, str], sheets: Iterable[Row]) -> 
     yield from zip(
         (f"Base {name}" for name in _effect_names(plan)), _with_factor(plan, plan.intercepts), strict=True
     )
+    yield from zip((f"Threshold of {label}" for label in plan.classes), plan.recipe.thresholds, strict=False)
     if len(plan.classes) == 2:
         yield "Log odds of", plan.classes[1]
     if plan.offset_name is not None:

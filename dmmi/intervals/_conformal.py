@@ -20,6 +20,7 @@ from dmmi.intervals._distributions import Distribution, Observed, Quantile, fit_
 from dmmi.intervals._families import Central, Symmetric
 from dmmi.intervals._noise import fit_noise
 from dmmi.intervals._ranks import thinned, typical_weight
+from dmmi.intervals._shares import fit_shares
 from dmmi.intervals._weights import counted_rows, tempered
 from dmmi.losses import Loss
 
@@ -90,7 +91,8 @@ def fit_intervals(
     columns = _columns(rows.X, prediction, rows.offset)
     has_levels = [feature.kind == "levels" for feature in features]
     has_levels += [False] * (columns.shape[1] - len(features))
-    weight = tempered(rows.weight)
+    # An interval is for a batch, whatever its number of trials.
+    weight = np.ones(len(rows.y)) if loss and loss.weights_are_trials else tempered(rows.weight)
     if loss is None:
         errors = np.abs(rows.y - prediction)
         noise, scales = fit_noise(columns, fitted, has_levels, errors)
@@ -108,6 +110,8 @@ def fit_intervals(
 def _fit_distribution(rows: Observed, loss: Loss) -> tuple[Distribution, Quantile]:
     if loss.lowest < 0:
         return fit_shifted(rows)
+    if loss.highest == 1:
+        return fit_shares(rows)
     # Costs in whole dollars are not counts, and nor are claims a year.
     is_counted = loss.dispersion == "at least one" and np.all(rows.y % 1 == 0)
     return fit_counts(rows) if is_counted or not rows.y.any() else fit_amounts(rows)

@@ -1,7 +1,7 @@
 """The distribution of a new y, given a row's `columns`: its features, any offset, and last its prediction.
 
-There is one for each kind of support: `Shifted` here, `Amounts` and `Counts`. Each takes its shape from the
-ranks of the held-out rows, so y need not follow the distribution that the loss suggests.
+There is one for each kind of support: `Shifted` here, `Amounts`, `Counts` and `Shares`. Each takes its shape
+from the ranks of the held-out rows, so y need not follow the distribution that the loss suggests.
 """
 
 from collections.abc import Callable, Sequence

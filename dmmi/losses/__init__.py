@@ -4,18 +4,21 @@ in `REGRESSION_LOSSES`.
 
 from dmmi._parameters import check_choice, is_number, refuse
 from dmmi.losses._base import Loss, weighted_quantile, weighted_quantiles
+from dmmi.losses._binomial import Binomial
 from dmmi.losses._classes import Logistic, Softmax, class_loss
 from dmmi.losses._linked import Linked, LogLinked, SplineLinked
 from dmmi.losses._location import Huber, Quantile, SquaredError, is_mass, robust_spread
 from dmmi.losses._log_link import Gamma, NegativeBinomial, Poisson, Tweedie
+from dmmi.losses._ordered import Ordered
 from dmmi.losses._spline import Spline
 
 REGRESSION_LOSSES = ("squared_error", "huber", "quantile", "poisson", "negative_binomial", "gamma", "tweedie")
+"""Those that every regressor with a choice of loss takes. The additive one also takes "binomial"."""
 
 
 def named_loss(name: str, quantile: float = 0.5, power: float = 1.5) -> Loss:
     """A regressor's loss, from the user's parameters. It refuses bad ones, even those that go unused."""
-    check_choice("loss", name, REGRESSION_LOSSES)
+    check_choice("loss", name, (*REGRESSION_LOSSES, "binomial"))
     if not (is_number(quantile) and 0 < quantile < 1):
         raise refuse("quantile", quantile, "a number between 0 and 1")
     if not (is_number(power) and 1 < power < 2):
@@ -28,12 +31,14 @@ def named_loss(name: str, quantile: float = 0.5, power: float = 1.5) -> Loss:
         NegativeBinomial(),
         Gamma(),
         Tweedie(float(power)),
+        Binomial(),
     )
     return next(loss for loss in losses if loss.name == name)
 
 
 __all__ = [
     "REGRESSION_LOSSES",
+    "Binomial",
     "Gamma",
     "Huber",
     "Linked",
@@ -41,6 +46,7 @@ __all__ = [
     "Logistic",
     "Loss",
     "NegativeBinomial",
+    "Ordered",
     "Poisson",
     "Quantile",
     "Softmax",

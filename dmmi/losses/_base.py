@@ -12,11 +12,11 @@ class Loss(ABC):
     """A link and a deviance, row by row and without weights.
 
     `eta` is the prediction on the link's scale, with any offset. It has one value a row, except under
-    three or more classes, where it is (rows, classes) and y holds the classes' codes.
+    three or more classes with no order, where it is (rows, classes). For classes, y holds their codes.
     """
 
     name: ClassVar[str]
-    link: ClassVar[Literal["identity", "log", "logit", "softmax", "learned"]]
+    link: ClassVar[Literal["identity", "log", "logit", "softmax", "cumulative logit", "learned"]]
     link_name: ClassVar[str] = ""
     """What a plot calls the link's scale, such as "log odds". Empty for y's own."""
     score_name: ClassVar[str] = "deviance"
@@ -24,7 +24,10 @@ class Loss(ABC):
     dispersion: ClassVar[Literal["free", "at least one", "one", "sandwich"]] = "free"
     """The variance of `gradient` over `curvature`. "sandwich" says that the loss is no likelihood."""
     lowest: ClassVar[float] = -np.inf
-    """The lower end of y's support."""
+    highest: ClassVar[float] = np.inf
+    """The ends of y's support."""
+    weights_are_trials: ClassVar[bool] = False
+    """Whether y is a share, and its weight the number of trials."""
     is_robust: ClassVar[bool] = False
     """Whether wild values of y barely move the fit."""
     predicts_mean: ClassVar[bool] = True
@@ -33,10 +36,17 @@ class Loss(ABC):
     """Whether `eta` has a score for each class."""
     is_quadratic: ClassVar[bool] = False
     """Whether the curvature is constant, so that one Newton step is exact."""
+    thresholds: tuple[float, ...] = ()
+    """Of ordered classes: for each but the last, the `eta` at which a higher one has even odds."""
 
     @property
     def n_outputs(self) -> int:
         return 1
+
+    @property
+    def means_are_classes(self) -> bool:
+        """Whether `mean` has a probability for each class, from one output or from several."""
+        return self.outputs_are_classes
 
     @property
     def may_separate(self) -> bool:
@@ -84,6 +94,10 @@ class Loss(ABC):
     def start(self, y: Floats, weight: Floats, offset: Floats | float = 0.0) -> Floats:
         """(outputs,): the best intercept, or one near it."""
 
+    def class_scores(self, eta: Floats) -> Floats:
+        """(rows, classes): log probabilities, up to a constant in each row."""
+        return eta if self.outputs_are_classes else np.column_stack([np.zeros(len(eta)), eta])
+
     def curvature_times(self, curvature: Floats, eta: Floats, change: Floats) -> Floats:
         """How the gradient moves when `eta` moves by `change`. Only classes are coupled."""
         return curvature * change
@@ -114,6 +128,14 @@ class Loss(ABC):
         """What to add to `eta`, and then divide it by, to predict over random intercepts of this variance."""
         return 0.0, 1.0
 
+    def for_new_groups(self, within: Floats, across: Floats, weight: Floats, variance: float) -> Self:
+        """The loss for predictions that `over_groups` has taken from `within` a group to `across` them."""
+        return self
+
+    def placed(self, y: Floats, eta: Floats, weight: Floats) -> Self:
+        """The loss with any thresholds where they suit these predictions best, as a constant needs."""
+        return self
+
     def error(self, y: Floats, eta: Floats) -> Floats:
         """What scores and reports average."""
         return self.deviance(y, eta)
@@ -141,6 +163,10 @@ class Loss(ABC):
     def rescaled(self, factor: float) -> Self:
         """The same loss for a y that is `factor` times as large."""
         return self
+
+    def check_values(self, y: Floats) -> None:
+        """Refuse rows that the loss cannot score."""
+        self.check_support(y.min(), np.inf)
 
     def check_support(self, low: float, high: float) -> None:
         """Refuse a y with these extremes if the loss is not defined for it."""

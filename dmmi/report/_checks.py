@@ -65,10 +65,11 @@ class Predictions:
         dots = np.union1d(_evenly(len(mean)), np.argsort(-np.abs(residual))[:_WORST_DOTS])
         spread = Points(at, np.sqrt(_means(residual**2, np.ones(len(mean)), group)), are_groups=True)
         overall = float(np.sqrt(np.mean(residual**2)))
-        log = "x" if has_link else ""
+        multiplies = self.target.loss.link == "log"
+        log = "x" if multiplies else ""
         predicted, observed = (f"{word} {self.target.title}" for word in ("predicted", "observed"))
         by_group = self._observed(at, group)
-        both_log = "xy" if has_link and (by_group.y > 0).all() else ""
+        both_log = "xy" if multiplies and (by_group.y > 0).all() else ""
         charts: list[Chart] = [
             Check(predicted, observed, groups={"": by_group}, expected=(0, 1), log_axes=both_log),
             Check(predicted, name, Points(mean[dots], residual[dots]), expected=(0, 0), log_axes=log),
@@ -88,7 +89,8 @@ class Predictions:
             observed = _means(y, weight, group)
             se = _standard_errors(weight * (y - observed[group]), weight, group)
             factor = np.exp(_Z * se / np.where(observed > 0, observed, 1))
-            return Points(predicted, observed, True, observed / factor, observed * factor)
+            upper = np.minimum(observed * factor, loss.highest)
+            return Points(predicted, observed, True, observed / factor, upper)
         members = [group == one for one in range(len(predicted))]
         shift = np.concatenate(
             [loss.start(y[rows], weight[rows], self.link_values[rows]) for rows in members]
@@ -102,7 +104,7 @@ class Predictions:
         """How often a class occurs among rows of about the same predicted probability."""
         classes = self.target.classes
         probability = self.mean
-        by_code = dict(enumerate(probability.T)) if self.target.outputs else {1: probability}
+        by_code = dict(enumerate(probability.T)) if self.target.means else {1: probability}
         codes = list(by_code) if output is None else [output]
         weight = self.rows.weight
         outcomes: dict[str, tuple[np.ndarray, ...]]

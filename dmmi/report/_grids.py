@@ -38,7 +38,7 @@ class Grids:
     def __init__(self, features: Sequence[str], taken: Sequence[str]) -> None:
         self.variables: dict[str, Any] = {}
         self.coords: dict[str, Any] = {}
-        self.attrs: dict[str, str] = {}
+        self.attrs: dict[str, Any] = {}
         self._taken = {*_OWN_NAMES, *taken}
         # Names that need no change go first, and so keep their spelling.
         names = sorted(features, key=lambda name: _storable(name) != name)

@@ -172,7 +172,7 @@ class ReportMixin:
         rows = self._sample_rows(X, y, sample_weight, offset, size)
         if schema.accepts.classes and rows.y.min() < 0:
             raise ValueError("y has labels that are not among classes_. Check their spelling and their type.")
-        self._loss.check_support(rows.y.min(), np.inf)
+        self._loss.check_values(rows.y)
         return rows
 
     def _break_down(self, view: View, row: Any, offset: Any) -> Breakdown:

@@ -12,7 +12,12 @@ from dmmi.report._charts import Quantity
 from dmmi.report._names import listing, number, with_units
 
 # What the exponential of a link's value is.
-_EXPONENTIALS = {"log": "", "logit": "odds of ", "softmax": "relative odds of "}
+_EXPONENTIALS = {
+    "log": "",
+    "logit": "odds of ",
+    "cumulative logit": "odds of ",
+    "softmax": "relative odds of ",
+}
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,14 @@ class Target:
         """The classes along the last axis of values on the link's scale. Two classes have no such axis."""
         return self.classes if self.loss.outputs_are_classes else []
 
+    @property
+    def means(self) -> list[str]:
+        """The same for probabilities, which ordered classes have from a single output."""
+        return self.classes if self.loss.means_are_classes else []
+
     def find_output(self, label: Any) -> int:
+        if self.loss.thresholds:
+            raise ValueError("class_label has nothing to choose, since ordered classes share each effect.")
         if not self.outputs:
             raise ValueError("class_label chooses among three or more classes, which this model lacks.")
         if str(label) in self.outputs:
@@ -64,6 +76,8 @@ class Target:
 
     def subject(self, output: int | None = None) -> str:
         """Such as "claims", or "outcome = yes" for the class that an output is about."""
+        if output is None and self.loss.thresholds:
+            return f"a higher {self.name}"
         output = 1 if len(self.classes) == 2 else output
         return self.name if output is None else f"{self.name} = {self.classes[output]}"
 
@@ -91,6 +105,8 @@ class Target:
     def loss_text(self) -> str:
         """Such as "tweedie, with a log link (power 1.5)"."""
         loss: Any = self.loss.unlinked
-        constants = [f"{one.name} {number(getattr(loss, one.name), 3)}" for one in fields(loss)]
         text = loss.name.replace("_", " ") + (f", with a {self.loss.link} link" if self.has_link else "")
+        if loss.thresholds:
+            return f"{text} (thresholds {', '.join(number(value, 3) for value in loss.thresholds)})"
+        constants = [f"{one.name} {number(getattr(loss, one.name), 3)}" for one in fields(loss)]
         return f"{text} ({', '.join(constants)})" if constants and not self.classes else text

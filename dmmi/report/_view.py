@@ -219,6 +219,8 @@ class View(ABC):
         grids.variables["feature_importance"] = ("feature", self.model.feature_importances)
         if self.target.has_link:
             grids.attrs = {"link": self.loss.link, "scale": self.target.on_link()}
+            if self.loss.thresholds:
+                grids.attrs["thresholds"] = list(self.loss.thresholds)
         return grids
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import diags_array
 
 from dmmi._types import Floats, Ints
+from dmmi.additive.answers.grades import Thresholds
 from dmmi.additive.answers.gradients import Reading, gradients, variances
 from dmmi.additive.answers.quantities import Linear, Prediction
 from dmmi.additive.model.cells import Bins
@@ -30,7 +31,8 @@ class Contrast:
     def of_rows(self, shape: tuple[int, ...], X: Floats, offset: Floats | None) -> Floats:
         """(rows, statistics, *shape), where `shape` is that of the cases and any classes."""
         model = self.quantity.model
-        step = max(1, _TILE_VALUES // (8 * len(model.sums) ** 2 * (len(model.terms) + 1) * len(self.cases)))
+        n_values = len(model.sums) + len(model.loss.thresholds)
+        step = max(1, _TILE_VALUES // (8 * n_values**2 * (len(model.terms) + 1) * len(self.cases)))
         tiles = []
         for first in range(0, len(X), step):
             rows = slice(first, first + step)
@@ -98,7 +100,8 @@ class Contrast:
             diags_array(np.repeat(factor, posterior.n_outputs)) @ side
             for factor, side in zip(factors, sides, strict=True)
         )
-        variance = variances(posterior, model.loss, sum(others, first).tocsr()).reshape(value.shape)
+        gradient = sum(others, first).tocsr()
+        variance = variances(model, gradient, self._by_thresholds(factors, sides)).reshape(value.shape)
         products = products.reshape(*value.shape, len(sides), len(sides))
         omitted = np.einsum("sbv,bvst,tbv->bv", factors, products, factors)
         se = np.sqrt(variance + posterior.omitted_variance * np.maximum(omitted, 0.0))
@@ -106,6 +109,14 @@ class Contrast:
         se[~np.isfinite(value)] = np.nan
         margin = model.multiplier(self.coverage) * se
         return np.stack([value, se, self._moved(value, -margin), self._moved(value, margin)], axis=1)
+
+    def _by_thresholds(self, factors: Floats, sides: Sequence[Any]) -> Floats | None:
+        """(bins × grades, thresholds), for the sum of the sides times their factors."""
+        thresholds = Thresholds.of(self.quantity.model)
+        if thresholds is None or self.quantity.on_link:
+            return None
+        amounts = [thresholds.amounts(side[:, [0]].toarray().reshape(factors[0].shape)) for side in sides]
+        return np.einsum("sbv,sbvt->bvt", factors, amounts).reshape(factors[0].size, -1)
 
     def _moved(self, value: Floats, change: Floats) -> Floats:
         if self.is_ratio:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from dmmi._types import Floats, Ints
+from dmmi.additive.answers.grades import Thresholds
 from dmmi.additive.model.cells import Bins, cell_places, sum_onto_cells
 from dmmi.additive.model.fitted import AdditiveModel
 from dmmi.additive.model.posterior import Errors, TermPosterior
@@ -22,13 +23,14 @@ def predict_draws(model: AdditiveModel, n_draws: int, seed: int, X: Floats, offs
     """(rows, draws), or (rows, draws, classes). The functions follow from the seed, whatever X is."""
     shift = 0.0 if offset is None else offset
     drawn = islice(_models(model, seed), n_draws)
-    return np.stack([model.loss.mean(each.predict_link(X) + shift) for each in drawn], axis=1)
+    return np.stack([each.loss.mean(each.predict_link(X) + shift) for each in drawn], axis=1)
 
 
 def _models(model: AdditiveModel, seed: int) -> Iterator[AdditiveModel]:
     posterior = model.posterior
     numbers = range(len(model.terms))
     unit = posterior.scale / model.within_group
+    thresholds = Thresholds.of(model)
     for batch in count():
         rng = np.random.default_rng([seed, batch])
         errors = posterior.draw(numbers, model.loss, _BATCH, rng)
@@ -44,7 +46,9 @@ def _models(model: AdditiveModel, seed: int) -> Iterator[AdditiveModel]:
                     for shift, *terms in zip(shifts[output], *drawn, strict=True)
                 ]
             )
-        yield from (replace(model, sums=sums) for sums in zip(*by_output, strict=True))
+        losses = thresholds.draw(errors, unit, rng) if thresholds else [model.loss] * _BATCH
+        for loss, *sums in zip(losses, *by_output, strict=True):
+            yield replace(model, loss=loss, sums=tuple(sums))
 
 
 def _terms(

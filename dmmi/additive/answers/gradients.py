@@ -12,10 +12,11 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 
 from dmmi._types import Floats, Ints
+from dmmi.additive.answers.grades import Thresholds
 from dmmi.additive.model.cells import Bins, cell_places, sum_onto_cells
+from dmmi.additive.model.fitted import AdditiveModel
 from dmmi.additive.model.posterior import Combinations, Posterior, TermPosterior
 from dmmi.additive.prior.basis import Indicators
-from dmmi.losses import Loss
 
 _TILE_VALUES = 2**21
 
@@ -49,13 +50,22 @@ def gradients(posterior: Posterior, intercept: Floats, readings: Iterable[Readin
     return csr_array((values, (rows, columns)), (bins.count * len(intercept), starts[-1]))
 
 
-def variances(posterior: Posterior, loss: Loss, gradient: csr_array) -> Floats:
-    """In units of `scale` squared, for each run of rows of `gradient` that has one for each output."""
+def variances(model: AdditiveModel, gradient: csr_array, by_thresholds: Floats | None) -> Floats:
+    """In units of `scale` squared, for each run of rows of `gradient` that has one for each output.
+
+    `by_thresholds` has the same rows, for a quantity that also depends on the thresholds of grades.
+    """
+    posterior = model.posterior
+    thresholds = Thresholds.of(model)
     step = max(1, _TILE_VALUES // gradient.shape[1] // posterior.n_outputs) * posterior.n_outputs
-    tiles = (gradient[first : first + step].toarray() for first in range(0, gradient.shape[0], step))
-    return np.concatenate(
-        [posterior.variance_over_outputs(_combined(posterior, tile), loss) for tile in tiles]
-    )
+    tiles = []
+    for first in range(0, gradient.shape[0], step):
+        rows = slice(first, first + step)
+        combinations = _combined(posterior, gradient[rows].toarray())
+        tiles.append(posterior.variance_over_outputs(combinations, model.loss))
+        if thresholds and by_thresholds is not None:
+            tiles[-1] += thresholds.added_variance(combinations, by_thresholds[rows])
+    return np.maximum(np.concatenate(tiles), 0.0)
 
 
 def _starts(posterior: Posterior) -> Ints:

@@ -17,6 +17,7 @@ from dmmi.additive.model.footprint import Footprint, footprints
 from dmmi.additive.model.new_levels import with_mean_levels
 from dmmi.additive.model.noise import Covariance
 from dmmi.additive.model.posterior import Posterior, TermPosterior
+from dmmi.additive.model.thresholds import threshold_errors
 from dmmi.additive.monotone.guarantee import held_by_level, repaired
 from dmmi.additive.prior.basis import Basis, Indicators
 from dmmi.additive.tuning import TUNING
@@ -114,11 +115,13 @@ def _posterior(mode: Mode, covariance: Covariance, shown: dict[int, Footprint]) 
         terms.append(_term_posterior(mode, covariance, number, footprint, first=len(rows)))
         rows.extend(curvature.joint_rows(estimate.spans[number]))
     outputs = len(estimate.intercept)
-    factor = covariance.factor.reshape(outputs, len(curvature.joint), -1)[:, rows]
+    moves, of_thresholds = threshold_errors(mode)
+    factor = np.hstack([covariance.factor, moves]).reshape(outputs, len(curvature.joint), -1)[:, rows]
     for term in terms:
         factor[:, 0] += term.means[: len(term.joint)] @ factor[:, term.joint]
     factor[:, 0] *= np.sqrt(estimate.discount)
-    factor = factor.reshape(-1, factor.shape[-1])
+    of_thresholds = np.pad(of_thresholds, [(0, 0), (covariance.factor.shape[1], 0)])
+    factor = np.vstack([factor.reshape(-1, factor.shape[-1]), np.sqrt(estimate.discount) * of_thresholds])
     upper = rq(factor, mode="r", check_finite=False)[:, -len(factor) :]
     scale = float(mode.joint.units.scale * np.sqrt(estimate.dispersion))
     # The terms are given the link. What they cannot take up of its error is about its degrees of freedom.

@@ -87,5 +87,6 @@ def without_offset(
     rows = _shifted(offset, -1.0, held_out.rows) if table.has_offset else replace(held_out.rows, offset=None)
     given = np.zeros(len(rows.y)) if rows.offset is None else rows.offset
     constant = by_row(model.loss.start(rows.y, rows.weight, given)[:, None] + given)
-    error = float(np.average(model.loss.error(rows.y, constant), weights=rows.weight))
+    loss = model.loss.placed(rows.y, constant, rows.weight)
+    error = float(np.average(loss.error(rows.y, constant), weights=rows.weight))
     return model.score and replace(model.score, constant_error=error), replace(held_out, rows=rows)

@@ -12,7 +12,7 @@ from dmmi.additive.joint.passes import Linearised
 from dmmi.additive.model.fitted import AdditiveModel
 from dmmi.additive.rows.observed import Observed, by_row
 from dmmi.additive.rows.problem import Problem
-from dmmi.losses import SplineLinked
+from dmmi.losses import Ordered, SplineLinked
 from dmmi.terms import TermSum
 
 
@@ -28,6 +28,7 @@ def over_new_groups(
 def levelled(model: AdditiveModel, point: Point, problem: Problem) -> AdditiveModel:
     """The model for new groups. Under a log link, its total over the training rows is the observed one."""
     units = problem.units
+    loss = model.loss
     shift, attenuation = 0.0, 1.0
     hidden = [problem.settings.groupings[number] for number in units.hidden]
     if isinstance(model.loss, SplineLinked) and hidden and model.loss.predicts_mean:
@@ -39,9 +40,15 @@ def levelled(model: AdditiveModel, point: Point, problem: Problem) -> AdditiveMo
     elif hidden:
         eta = np.array([total.total(problem.sample.X) - units.centre for total in model.sums]) / units.scale
         shift, attenuation = over_new_groups(point.estimate, hidden, problem.sample, eta)
+        rows = problem.sample
+        within, across = (by_row(link + rows.offset) for link in (eta, (eta + shift) / attenuation))
+        loss = loss.for_new_groups(within, across, rows.weight, point.estimate.variance_of(hidden))
     sums = tuple(_scaled(total, units.scale * shift, 1 / attenuation) for total in model.sums)
+    if isinstance(loss, Ordered):  # its thresholds are the intercepts
+        loss = loss.shifted(-sums[0].intercept)
+        sums = (replace(sums[0], intercept=0.0),)
     importances = model.term_importances / attenuation
-    return replace(model, sums=sums, within_group=attenuation, term_importances=importances)
+    return replace(model, loss=loss, sums=sums, within_group=attenuation, term_importances=importances)
 
 
 def _totals(chunk: Linearised, total: TermSum) -> Floats:

@@ -114,7 +114,7 @@ class Units:
         centre, scale = _location(table, sample, loss) if loss.link == "identity" else (0.0, 1.0)
         y = (sample.y - centre) / scale
         offset = 0.0 if sample.offset is None else sample.offset / scale
-        claim = table.claim_size(sample) if loss.dispersion == "at least one" else None
+        claim = _one_count(table, sample, loss)
         counts = table.weights_are_counts and claim is None
         n_rows = sample.weight.sum() if counts else len(y)
         y_range = table.target.low, table.target.high
@@ -197,6 +197,14 @@ def dispersion_sums(weight: Floats, repeats: Floats, gradient: Floats, curvature
     g2 = gradient * gradient
     parts = [(g2 / curvature) @ weight, g2 @ squared, curvature @ weight, curvature @ squared, g2 @ weight]
     return np.array([repeats.sum(), weight.sum(), *np.sum(parts, axis=1)])
+
+
+def _one_count(table: Table, sample: Chunk, loss: Loss) -> float | None:
+    """Where y times its weight counts events: that product for one event."""
+    if loss.weights_are_trials:
+        trials = sample.weight / table.weight_scale
+        return table.weight_scale if is_whole(trials) and is_whole(trials * sample.y) else None
+    return table.claim_size(sample) if loss.dispersion == "at least one" else None
 
 
 def _location(table: Table, sample: Chunk, loss: Loss) -> tuple[float, float]:

@@ -143,8 +143,13 @@ def _without_infinite(graph: Graph, plan: Plan, numbers: list[str], prediction: 
 
 
 def _apply_link(graph: Graph, plan: Plan, value: Tensor) -> Tensor:
-    if plan.recipe.link == "logit":  # the first class has a score of 0
-        value *= np.array([0.0, 1.0])
+    if thresholds := plan.recipe.thresholds:
+        odds = graph.apply("Exp", (value - np.array(thresholds)).clip(-LARGEST_EXPONENT, LARGEST_EXPONENT))
+        differences = np.diff(np.eye(len(plan.classes) + 1), axis=1)[1:]
+        return graph.apply("MatMul", graph.apply("Div", 1.0, odds + 1.0), differences[:-1]) + differences[-1]
+    if plan.recipe.link == "logit":  # a failure, or the first class, has a score of 0
+        chances = graph.apply("Softmax", value * np.array([0.0, 1.0]), axis=1)
+        return chances if plan.classes else chances.take(1, 1)
     if plan.classes:
         return graph.apply("Softmax", value, axis=1)
     if plan.recipe.link == "log":

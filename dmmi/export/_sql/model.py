@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -102,10 +103,14 @@ class _Query:
             if self.inputs.offset is not None:
                 total = let(total + self.inputs.offset, "total")
             totals.append(total)
-        if plan.classes:
+        if plan.recipe.thresholds:
+            results = self._grades(totals[0])
+        elif plan.classes:
             results = self._probabilities(totals)
         elif plan.recipe.pieces:
             results = [plan.recipe.pieces.apply(self.steps, totals[0])]
+        elif plan.recipe.link == "logit":
+            results = self._probabilities(totals)[1:]
         elif plan.recipe.link == "log":
             results = [exp.Exp(this=self.steps.clip(totals[0], -LARGEST_EXPONENT, LARGEST_EXPONENT))]
         else:
@@ -143,6 +148,15 @@ class _Query:
         beyond = exp.case().when(x < self.number(axis.knots[0] - margin), (x - first) * below)
         beyond = beyond.when(x > self.number(axis.knots[-1] + margin), (x - last) * above)
         return beyond.else_(self.number(0.0))
+
+    def _grades(self, total: Expression) -> list[Expression]:
+        """Each one's probability: that of it or a lower one, less that of a lower one."""
+        up_to = []
+        for threshold in self.plan.recipe.thresholds:
+            log_odds = self.steps.let(total + self.number(-threshold), "log_odds")
+            odds = exp.Exp(this=self.steps.clip(log_odds, -LARGEST_EXPONENT, LARGEST_EXPONENT))
+            up_to.append(self.steps.let(self.number(1.0) / (odds + 1), "up_to"))
+        return [up_to[0], *(upper - lower for lower, upper in pairwise([*up_to, self.number(1.0)]))]
 
     def _probabilities(self, scores: list[Expression]) -> list[Expression]:
         """The softmax. Two classes have one score, that of the second against a 0 for the first."""

@@ -55,7 +55,7 @@ def rival_columns(against: Any, X: Any, offset: Any, view: View) -> dict[str, An
     if not classes:
         return {"against": against}
     columns = _class_columns(against, classes)
-    if not view.target.outputs and len(columns) <= 2:
+    if not view.target.means and len(columns) <= 2:
         return {"against": columns[-1]}
     if len(columns) != len(classes):
         raise ValueError(

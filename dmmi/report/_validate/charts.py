@@ -41,13 +41,13 @@ class Wording:
         if not view.loss.predicts_mean:
             quantity = f"share of {target.name} below its prediction"
         elif target.classes:
-            quantity = "share of the class" if target.outputs else f"share of {target.subject()}"
+            quantity = "share of the class" if target.means else f"share of {target.subject()}"
         return Wording(
             quantity,
-            "the class" if target.outputs else target.subject(),
+            "the class" if target.means else target.subject(),
             "exposure" if has_exposure else "weight",
             view.loss.score_name,
-            target.outputs,
+            target.means,
             "model / against" if target.has_link else "model − against",
             ordered,
             not view.loss.predicts_mean,

@@ -9,14 +9,13 @@ from scipy.special import logit
 
 from dmmi._types import Floats
 from dmmi.data import WideChunk
-from dmmi.losses import Linked, Loss
+from dmmi.losses import Linked, Loss, Softmax
 
 _EPSILON = float(np.finfo(np.float64).eps)  # to which scikit-learn's log loss clips too
 _LINKS: dict[str, Callable[[Floats], Floats]] = {
     "identity": np.asarray,
     "log": np.log,
     "logit": lambda share: logit(share.clip(_EPSILON, 1 - _EPSILON)),
-    "softmax": lambda shares: np.log(shares.clip(_EPSILON)),
 }
 _KEY_BITS = 40
 
@@ -56,7 +55,7 @@ class Judge:
     @property
     def is_share(self) -> bool:
         """Whether predictions are probabilities."""
-        return self.loss.link in ("logit", "softmax")
+        return self.loss.link == "logit" or self.loss.means_are_classes
 
     @property
     def takes_exposure(self) -> bool:
@@ -67,18 +66,21 @@ class Judge:
         rows = chunk.rows
         if self.n_classes and rows.y.min() < 0:
             raise ValueError("y has labels that are not among classes_. Check their spelling and their type.")
-        self.loss.check_support(rows.y.min(), np.inf)
+        self.loss.check_values(rows.y)
         offset = 0.0 if rows.offset is None else rows.offset
         size = np.exp(offset) * np.ones(len(rows.y)) if self.takes_exposure else np.ones(len(rows.y))
         eta = self.model.predict_link(rows.X) + offset
         predictions = [(eta, self.loss.mean(eta).reshape(len(eta), -1))]
         if self.rival_roles:
             mean = self._rival(chunk)
-            link = self.loss.link_of if isinstance(self.loss, Linked) else _LINKS[self.loss.link]
-            predictions.append((link(mean).reshape(eta.shape), mean))
+            if self.loss.means_are_classes:
+                predictions.append((np.log(mean.clip(_EPSILON)), mean))
+            else:
+                link = self.loss.link_of if isinstance(self.loss, Linked) else _LINKS[self.loss.link]
+                predictions.append((link(mean[:, 0]), mean))
         forecasts = [Forecast(eta, mean, rounded(mean / size[:, None])) for eta, mean in predictions]
         observed = rows.y[:, None]
-        if self.loss.outputs_are_classes:
+        if self.loss.means_are_classes:
             observed = (observed == np.arange(self.n_classes)).astype(np.float64)
         return Outcomes(observed, rows.weight * size, forecasts)
 
@@ -92,7 +94,7 @@ class Judge:
         elif self.loss.link == "log":
             is_valid &= mean > 0
             expected = "positive, finite predictions under this loss"
-        if self.loss.outputs_are_classes:
+        if self.loss.means_are_classes:
             is_valid &= np.abs(mean.sum(axis=1, keepdims=True) - 1) < 0.01
             expected = "probabilities that add up to 1"
         if not is_valid.all():
@@ -102,8 +104,8 @@ class Judge:
         return mean
 
     def rival_error(self, y: Floats, eta: Floats) -> Floats:
-        """A rival is not held within the bounds that this model learned."""
-        loss: Any = self.loss.unlinked
+        """A rival is not held within the bounds that this model learned, nor to its order of classes."""
+        loss: Any = Softmax(self.n_classes) if self.loss.means_are_classes else self.loss.unlinked
         loss = replace(loss, low=-np.inf, high=np.inf) if loss.bounds else loss
         return loss.error(y, self.loss.unlinked_values(eta))
 

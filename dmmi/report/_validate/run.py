@@ -43,7 +43,7 @@ def validate(
     judge = Judge(view.model, view.loss, len(view.target.classes), list(rivals))
     features = sorted(view.features, key=lambda feature: -view.model.feature_importances[feature])
     sources: list[Source] = [*features, *roles.values()]
-    size = min(_SAMPLE_ROWS, _SAMPLE_VALUES // (len(sources) + 3 * view.loss.n_outputs))
+    size = min(_SAMPLE_ROWS, _SAMPLE_VALUES // (len(sources) + 3 * max(len(view.target.means), 1)))
     survey = rows.reduce(partial(Survey.of, judge, sources, size), Survey.joined)
 
     scales = {feature: view.scale(feature) for feature in features}
@@ -56,12 +56,12 @@ def validate(
         _lift_cuts(survey, n_groups),
         [drift.Baseline.of(feature, scale) for feature, scale in scales.items()],
         survey.best_constant(judge),
-        parameters.get("weight_type") == "counts",
+        parameters.get("weight_type") == "counts" and not view.loss.weights_are_trials,
         _class_factors(view, parameters.get("class_weight"), survey),
     )
     sums = rows.reduce(plan.sums, add)
 
-    tables = Tables(plan, sums, view.target.outputs, has_gini=not survey.totals["negative"])
+    tables = Tables(plan, sums, view.target.means, has_gini=not survey.totals["negative"])
     return ValidationReport(
         tables.scores(),
         tables.actual_expected(),
@@ -98,7 +98,7 @@ def _class_factors(view: View, class_weight: Any, survey: Survey) -> Floats | No
     if isinstance(class_weight, dict):
         return np.array([class_weight.get(label, 1.0) for label in view.schema.target.levels], np.float64)
     totals = survey.totals["observed"]
-    totals = totals if view.target.outputs else np.r_[survey.totals["exposure"] - totals, totals]
+    totals = totals if view.target.means else np.r_[survey.totals["exposure"] - totals, totals]
     return 1 / np.where(totals > 0, totals, np.inf)
 
 

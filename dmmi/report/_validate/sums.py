@@ -9,6 +9,7 @@ import numpy as np
 from dmmi._types import Floats, Ints
 from dmmi.data import WideChunk
 from dmmi.data.table import Chunk
+from dmmi.losses import Loss
 from dmmi.report._validate.drift import Baseline
 from dmmi.report._validate.groups import Grouping
 from dmmi.report._validate.outcomes import Forecast, Judge, Outcomes
@@ -29,7 +30,7 @@ class Plan:
     lift_cuts: dict[str, list[Floats]]
     """For "lift" and perhaps "double_lift", and each output."""
     baselines: list[Baseline]
-    constant: Floats
+    constant: tuple[Loss, Floats]
     weights_are_counts: bool
     class_factors: Floats | None
     """What the fit's `class_weight` did to the weights behind its histograms."""
@@ -77,7 +78,8 @@ class Plan:
                 if rivals:
                     columns["against"] = rows.weight * rivals[0].mean[:, k]
                 columns["squares"] = noise_weight * (observed - ours.mean[:, k]) ** 2
-                columns["variance"] = noise_weight * self._variance(ours, k)
+                in_variance = rows.weight if loss.weights_are_trials else noise_weight
+                columns["variance"] = in_variance * self._variance(ours, k)
             else:  # a quantile is right if its share of the rows lies below it
                 for name, forecast in zip(("actual", "against"), outcomes.forecasts, strict=False):
                     columns[name] = rows.weight * (observed < forecast.mean[:, k])
@@ -101,11 +103,10 @@ class Plan:
     def _errors(self, rows: Chunk, outcomes: Outcomes) -> dict[str, Floats]:
         """What each row adds to the scores that are weighted means."""
         judge = self.judge
-        constant = np.broadcast_to(self.constant, outcomes.observed.shape).reshape(
-            outcomes.forecasts[0].eta.shape
-        )
+        constant_loss, constant = self.constant
+        constant = np.broadcast_to(constant, outcomes.forecasts[0].eta.shape)
         constant = constant if rows.offset is None else constant + rows.offset
-        errors = {"weight": np.ones(len(rows.y)), "constant": judge.loss.error(rows.y, constant)}
+        errors = {"weight": np.ones(len(rows.y)), "constant": constant_loss.error(rows.y, constant)}
         models = zip(
             ("", "against_"), (judge.loss.error, judge.rival_error), outcomes.forecasts, strict=False
         )

@@ -8,6 +8,7 @@ import pandas as pd
 
 from dmmi._types import Floats
 from dmmi.data import Reading, WideChunk, merge_orders
+from dmmi.losses import Loss
 from dmmi.report._validate.outcomes import Judge
 
 Source = int | str
@@ -99,17 +100,22 @@ class Survey:
         totals = {name: total + other.totals[name] for name, total in self.totals.items()}
         return Survey(self.size, _lowest_lots(sample, self.size), values, totals)
 
-    def best_constant(self, judge: Judge) -> Floats:
-        """(outputs,), on the link's scale and beside any offset. From the totals, where they determine it."""
+    def best_constant(self, judge: Judge) -> tuple[Loss, Floats]:
+        """Its loss, and its outputs beside any offset. From the totals, where they determine it."""
         loss = judge.loss
         exposure = self.totals["exposure"]
         mean = self.totals["observed"] / exposure
         if not loss.predicts_mean or (judge.is_share and self.sample["offset"].any()):
-            return loss.start(self.sample["y"], self.sample["weight"], self.sample["offset"])
-        if judge.is_share:
-            shares = mean if loss.outputs_are_classes else np.r_[1 - mean, mean]
-            return loss.start(np.arange(len(shares), dtype=np.float64), shares)
-        return loss.start(mean, np.ones(1), 0.0 if judge.takes_exposure else self.totals["offset"] / exposure)
+            y, weight, offset = self.sample["y"], self.sample["weight"], self.sample["offset"]
+        elif judge.is_share:
+            weight = mean if loss.means_are_classes else np.r_[1 - mean, mean]
+            y, offset = np.arange(len(weight), dtype=np.float64), np.zeros(len(weight))
+            weight = weight.clip(1e-12)  # for a class that these rows lack
+        else:
+            y, weight = mean, np.ones(1)
+            offset = np.full(1, 0.0 if judge.takes_exposure else self.totals["offset"] / exposure)
+        constant = loss.start(y, weight, offset)
+        return loss.placed(y, constant[0] + offset, weight), constant
 
 
 def _lowest_lots(sample: dict[Any, np.ndarray], size: int) -> dict[Any, np.ndarray]:
