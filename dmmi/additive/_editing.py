@@ -1,29 +1,44 @@
-"""Correcting a fitted model by hand. Each edit gives a new model, in which nothing else has moved."""
+"""New models from a fitted one. Each lists what was done to it, and the first stays as it was."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import zip_longest
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
-from dmmi._types import Floats
-from dmmi.additive.model.fitted import AdditiveModel, Edit, TermNotes
+from dmmi._parameters import check_integer
+from dmmi.additive._fit import fit_additive
+from dmmi.additive._limits import check_offset, check_size
+from dmmi.additive._parameters import settings_of
+from dmmi.additive.changes.balance import balancing_shift
+from dmmi.additive.changes.directions import broken_features, with_interactions_held
+from dmmi.additive.changes.drift import fit_change
+from dmmi.additive.changes.given import given_terms
+from dmmi.additive.changes.rounding import rounded
+from dmmi.additive.changes.tables import EDITED, as_relativities, with_notes, with_terms
+from dmmi.additive.model.fitted import AdditiveModel, Edit
 from dmmi.additive.monotone.guarantee import is_monotone
+from dmmi.data import Schema
 from dmmi.data.names import term_names
+from dmmi.data.table import HeldOut, Table
 from dmmi.estimator import Estimator
-from dmmi.exceptions import IntervalWarning, warn
-from dmmi.terms import Term, TermSum
+from dmmi.estimator._fitted import Fitted
+from dmmi.exceptions import EmptyModelWarning, IntervalWarning, warn
+from dmmi.export._reference import find_bases, rebased
 
-_ROUNDING = 1e-12  # of a term's largest value
-_STRAIGHT = 1e-6  # likewise; values may have passed through single precision
+_MOST_DECIMALS = 12
 
 
 class EditingMixin(Estimator):
     """For an estimator of an `AdditiveModel`. It goes before the regressor's face among the bases."""
 
     effect: Callable[..., Any]
+
+    _baseline: Fitted | None = None
+    """While a change is being fitted: the fit that it is a change to."""
 
     def without(self, terms: Any) -> Self:
         """A new model without these terms. Nothing is fitted again, and the intercept stays as it is.
@@ -42,27 +57,140 @@ class EditingMixin(Estimator):
         kept = [number for number in range(len(model.terms)) if number not in removed]
         return self._edited(model.take(kept), [Edit("removed", model.terms[number]) for number in removed])
 
-    def with_effect(self, term: Any, values: Any) -> Self:
-        """A new model in which one term has these values. Nothing else changes, not even the intercept.
+    def with_effect(self, term: Any, values: Any, *, reference: Any = None) -> Self:
+        """A new model in which one term has these values. The intercept stays as it is.
+
+        So do the other terms, unless a `monotone` main effect no longer outweighs its interactions. Those
+        then give way.
 
         Parameters
         ----------
         term : feature, tuple of features, or a name from `summary()`
-        values : DataArray or array
-            On the link's scale and the term's own knots, as `effect(term)["value"]` is. A DataArray, Series
-            or DataFrame is matched by its labels. A feature that had gaps in training may have one more
-            entry, for a gap: the last in an array, or else one whose label is missing. A straight line must
-            stay straight, and may be given by its two ends alone.
+        values : dict, Series, DataArray, array, or a table from `to_tables`
+            On the link's scale, but for a table's `factor`. Labels name levels, special values, or ranges by
+            a value in them or as a new interval. On a curve they are knots, which replace those from the
+            first of them to the last. What is not named stays. An array is on the knots of `effect(term)`. A
+            feature that had gaps in training may have an entry for one: the last in an array, or else one
+            whose label is missing.
+        reference : dict or "heaviest", optional
+            The one with which `to_tables` gave these values. The new model's terms are those relativities.
+        """
+        if reference is not None:
+            return self._relative(reference).with_effect(term, values)
+        number, order = self._find_term(term, "with_effect")
+        new = given_terms(self, number, order, values, self.effect(term)["value"])
+        model = with_notes(with_terms(self._model, number, new), number, EDITED, has_band=False)
+        edits = [Edit("replaced", new[0].features)]
+        feature, *others = new[0].features
+        if not others and is_monotone(new[:1], model.monotone, feature) and broken_features(model):
+            model, adjustments = with_interactions_held(model)
+            edits += adjustments
+        return self._edited(model, edits)
+
+    def rounded(self, decimals: int, *, reference: Any = None) -> Self:
+        """A new model whose factors are rounded, or without a log link its effects. The intercept is not.
+
+        Where the nearest values would break a direction, the next ones are taken, and a curve with
+        interactions drops the knots that it does not need at this precision.
+
+        Parameters
+        ----------
+        decimals : int
+        reference : dict or "heaviest", optional
+            As for `to_tables`. The new model's terms are those relativities, and they are what is rounded.
+        """
+        check_integer("decimals", decimals, low=0, high=_MOST_DECIMALS)
+        if reference is not None:
+            return self._relative(reference).rounded(decimals)
+        what = "factors" if self._loss.link == "log" else "effects"
+        detail = f"the {what} to {decimals} decimal{'s' * (decimals != 1)}"
+        return self._edited(rounded(self._model, int(decimals)), [Edit("rounded", (), detail)])
+
+    def rebalanced(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
+        """A new model whose intercept makes its weighted total over these rows that of y, or of each class.
+
+        The arguments are those of `score`. Lazy input is summed by chunk.
         """
         model = self._model
-        number, order = self._find_term(term, "with_effect")
-        has_gaps = [self._fitted.schema.features[feature].missing > 0 for feature in order]
-        n_knots = {axis.feature: len(axis.knots) for axis in model.sums[0].terms[number].axes}
-        table = _as_table(values, self.effect(term)["value"], [n_knots[j] for j in order], has_gaps)
-        # From the user's order of features to the model's, with any classes first.
-        sides = [order.index(feature) for feature in model.terms[number]]
-        tables = table.reshape(*table.shape[: len(order)], -1).transpose(-1, *sides) / model.within_group
-        return self._edited(_with_tables(model, number, tables), [Edit("replaced", model.terms[number])])
+        if not model.loss.predicts_mean:
+            raise ValueError("A quantile has no total to balance. To follow new rows, use fit_change.")
+        rows = self._scored_rows(X, y, sample_weight, offset)
+        shifts = balancing_shift(model, rows, len(self._fitted.schema.target.levels)).tolist()
+        pairs = zip(model.sums, shifts, strict=True)
+        sums = tuple(replace(total, intercept=total.intercept + shift) for total, shift in pairs)
+        if model.loss.link == "log":
+            detail = f"by a factor of {np.exp(shifts[0]):.5g}"
+        else:
+            detail = "by " + ", ".join(f"{shift:+.4g}" for shift in shifts)
+        return self._edited(replace(model, sums=sums), [Edit("rebalanced", (), detail)])
+
+    def fit_change(
+        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
+    ) -> Self:
+        """A new model of what these rows say has moved since this one. It has no term if nothing has.
+
+        Its evidence and its bands allow for this model's own error. Under a log link it predicts the ratio of
+        the new mean to the old. `dmmi.combine(model, change)` is the refreshed model.
+
+        Parameters
+        ----------
+        X, y, sample_weight, groups
+            As for `fit`. They must be rows that this model has not seen.
+        offset : optional
+            As for `predict`.
+        """
+        model = self._model
+        schema = self._fitted.schema
+        if len(model.sums) > 1 or model.loss.link == "learned" or model.change:
+            kind = "a change" if model.change else "three or more classes, or a learned link"
+            remedy = (
+                "Call it on dmmi.combine(model, change)" if model.change else "Fit again, and validate both"
+            )
+            raise ValueError(f"fit_change cannot start from a model of {kind}. {remedy}.")
+        if isinstance(self.cv, list | tuple):
+            raise ValueError(
+                "cv lists splits of the old rows. Call set_params(cv=...) with a splitter, or None."
+            )
+        offset = schema.choose_offset(offset)
+        change = clone(self).set_params(monotone=None, keep=None, cache=None)
+        change._baseline = self._fitted
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", EmptyModelWarning)
+            change._fit(
+                _with_columns(X, schema, [y, sample_weight, offset, groups]), y, sample_weight, offset, groups
+            )
+        del change._baseline
+        return change._with_model(change._model, schema=replace(change._fitted.schema, offset=None))
+
+    def _fit_model(self, table: Table) -> tuple[Any, HeldOut | None]:
+        if self._baseline is None:
+            return super()._fit_model(table)  # type: ignore[safe-super]
+        schema = self._baseline.schema
+        if table.labels != schema.labels:
+            raise ValueError(f"X must have the model's features {schema.labels}; got {table.labels}.")
+        settings = settings_of(self, table, self._loss_for(table))
+        check_size(table, settings)
+        check_offset(table, settings)
+        return fit_change(
+            self._baseline.model, schema, table, settings, lambda *how: fit_additive(*how)[0]
+        ), None
+
+    def _fit_intervals(self, table: Table, model: Any, held_out: HeldOut | None) -> Any:
+        return None if self._baseline else super()._fit_intervals(table, model, held_out)
+
+    def _relative(self, reference: Any) -> Self:
+        """The same predictions, from terms that are zero at their bases."""
+        model = self._model
+        schema = self._fitted.schema
+        bases = find_bases(reference, self._recipe(), schema, self._fitted.distributions.features)
+        texts = [f"{schema.labels[j]} {schema.features[j].text(base)}" for j, base in bases.items()]
+        edit = Edit("rebased", (), f"on {', '.join(texts)}")
+        if not bases or any((each.action, each.detail) == (edit.action, edit.detail) for each in model.edits):
+            edits = model.edits
+        else:
+            edits = (*model.edits, edit)
+        model = as_relativities(model, [rebased(total, bases) for total in model.sums], bases)
+        return self._with_model(replace(model.strongest_first(), edits=edits))
 
     def _find_term(self, term: Any, method: str) -> tuple[int, tuple[int, ...]]:
         """A term's number in the model, and its features in the order given."""
@@ -88,6 +216,20 @@ class EditingMixin(Estimator):
         # The score was the fitted model's, and says nothing of this one.
         return self._with_model(replace(model.strongest_first(), score=None, edits=(*model.edits, *edits)))
 
+    def _unedited(self, what: str) -> AdditiveModel:
+        model = self._model
+        if not all(model.posterior.terms) or any(edit.action == "removed" for edit in model.edits):
+            raise ValueError(f"An edited model has no {what}, since its terms are no longer the fit's.")
+        return model
+
+    def _intervals(self) -> Any:
+        if self._fitted.intervals is None:
+            raise ValueError(
+                "A combined model or a change has no residuals of its own, and so no intervals. predict_band "
+                "gives the band of its mean."
+            )
+        return super()._intervals()  # type: ignore[misc]
+
     def _predict_interval(self, X: Any, coverage: float, offset: Any) -> tuple[Any, Any]:
         bounds = super()._predict_interval(X, coverage, offset)  # type: ignore[misc]
         if self._model.edits:
@@ -99,107 +241,15 @@ class EditingMixin(Estimator):
         return bounds
 
 
-def _as_table(values: Any, effect: Any, n_knots: Sequence[int], has_gaps: Sequence[bool]) -> Floats:
-    """The user's values on the knots, in the order of the present `effect`, with any gaps' values last."""
-    import xarray as xr
-
-    if isinstance(values, xr.Dataset):
-        raise TypeError(
-            'values must be a DataArray or an array, such as effect(term)["value"]; got a Dataset.'
-        )
-    is_labelled = isinstance(values, xr.DataArray | pd.Series | pd.DataFrame)
-    values = _by_dimension(xr.DataArray(values), effect) if is_labelled else values
-    # Only a line has more points than knots, and it may be given by its ends.
-    for dim, size, knots in zip(effect.dims, np.shape(values), n_knots, strict=False):
-        if knots <= size <= knots + 1 and size < effect.sizes[dim]:
-            effect = effect.isel({dim: [0, -1]})
-    table = np.array(_by_label(values, effect) if is_labelled else values, dtype=np.float64)
-    sides = zip_longest(table.shape, effect.shape, has_gaps, fillvalue=0)
-    if not all(knots <= size <= knots + gap for size, knots, gap in sides):
-        raise ValueError(
-            f"values must have the shape {effect.shape} of effect(term), whose dimensions are {effect.dims}; "
-            f"got {table.shape}. Only a feature that had gaps in training may have one more entry."
-        )
-    if not np.isfinite(table).all():
-        raise ValueError("values must be finite, but hold NaN or infinity.")
-    for side, knots in enumerate(n_knots):
-        if effect.shape[side] > knots:
-            table = _ends_of_line(table, side, effect.shape[side], effect.dims[side])
-    return table
-
-
-def _ends_of_line(table: Floats, side: int, n_points: int, name: str) -> Floats:
-    bends = np.diff(table.take(range(n_points), side), 2, side)
-    if np.abs(bends).max() > _STRAIGHT * np.abs(table).max():
-        raise ValueError(
-            f"The term is a straight line in {name!r}, and this edit would bend it. To cap the effect, clip "
-            'that column of X, or fit without the shape "linear" and edit the curve. To change the slope, '
-            "multiply the effect by a number, or give only the values at its two ends."
-        )
-    return np.delete(table, range(1, n_points - 1), side)
-
-
-def _by_dimension(values: Any, effect: Any) -> Any:
-    if values.ndim == effect.ndim == 1:
-        values = values.rename({values.dims[0]: effect.dims[0]}) if values.dims != effect.dims else values
-    if set(values.dims) != set(effect.dims):
-        raise ValueError(f"values must have the dimensions {effect.dims} of effect(term); got {values.dims}.")
-    return values.transpose(*effect.dims)
-
-
-def _by_label(values: Any, effect: Any) -> Any:
-    for dim in set(values.dims) & set(values.indexes):
-        given, knots = values.indexes[dim], effect.indexes[dim]
-        if given.equals(knots):
-            continue
-        places = np.r_[given.get_indexer_for(knots), np.flatnonzero(pd.isna(given))]
-        if sorted(places) != list(range(len(given))):
-            raise ValueError(
-                f"values must have one entry for each of the term's {len(knots)} knots along {dim!r}, and no "
-                "others. Start from effect(term), or interpolate onto its knots."
-            )
-        values = values.isel({dim: places})
-    return values
-
-
-def _with_tables(model: AdditiveModel, number: int, tables: Floats) -> AdditiveModel:
-    """The model with a new table for one term in each output."""
-
-    def put(by_term: Any, new: Any) -> tuple[Any, ...]:
-        return (*by_term[:number], new, *by_term[number + 1 :])
-
-    old = [total.terms[number] for total in model.sums]
-    new = [_with_table(term, table) for term, table in zip(old, tables, strict=True)]
-    # The spread at the knots is a little more than at the rows between them, so only its change is used.
-    before, after = (_spread(terms, model.masses[number]) for terms in (old, new))
-    importance = model.term_importances[number] * after / before if before else after
-    return replace(
-        model,
-        sums=tuple(TermSum(s.intercept, put(s.terms, term)) for s, term in zip(model.sums, new, strict=True)),
-        term_importances=np.array(put(model.term_importances, importance)),
-        notes=put(model.notes, TermNotes("edited", np.nan, np.nan)),
-        posterior=replace(model.posterior, terms=put(model.posterior.terms, None)),
-    )
-
-
-def _with_table(term: Term, table: Floats) -> Term:
-    values = term.values.copy()
-    values[tuple(map(slice, table.shape))] = table
-    rounding = _ROUNDING * np.abs(values).max()
-    for side, axis in enumerate(term.axes):
-        if axis.cycle and np.abs(values.take(0, side) - values.take(axis.missing - 1, side)).max() > rounding:
-            raise ValueError("values must be the same at the first and the last knot of a cyclic feature.")
-    if term.edge_slopes is None:
-        return replace(term, values=values)
-    knots, ends = term.axes[0].knots, [0, -1]
-    old, new = (np.diff(table[: len(knots)])[ends] for table in (term.values, values))
-    slopes = np.where(np.abs(new - old) > rounding, new / np.diff(knots)[ends], term.edge_slopes)
-    return Term(term.axes, values, (float(slopes[0]), float(slopes[1])))
-
-
-def _spread(terms: Sequence[Term], masses: Floats) -> float:
-    """The standard deviation of a term's values under the training weight, pooled over the outputs."""
-    values, weight = np.array([term.values.ravel() for term in terms]), masses.ravel().astype(np.float64)
-    values -= values[:, [weight.argmax()]]  # so that a constant has no spread at all
-    centred = values - np.average(values, axis=1, weights=weight)[:, None]
-    return float(np.sqrt(np.average(centred**2, axis=1, weights=weight).mean()))
+def _with_columns(X: Any, schema: Schema, roles: Sequence[Any]) -> Any:
+    """X with only the model's features, in their order, and the columns that `roles` name."""
+    is_dataset = hasattr(X, "data_vars")
+    if not (schema.named and (is_dataset or hasattr(X, "columns"))):
+        is_bare = schema.named and isinstance(X, np.ndarray) and X.shape[1:] == (len(schema.labels),)
+        return pd.DataFrame(X, columns=schema.labels) if is_bare else X
+    present = list(X.data_vars if is_dataset else X.columns)
+    features = [label for label in schema.labels if label not in schema.coords]
+    if absent := [label for label in features if label not in present]:
+        raise ValueError(f"X lacks the columns {absent}, on which the model was fitted.")
+    names = [name for role in roles for name in (role if isinstance(role, list | tuple) else [role])]
+    return X[list(dict.fromkeys([*features, *(n for n in names if isinstance(n, str) and n in present)]))]

@@ -51,6 +51,7 @@ class Score(Protocol):
 class Edit(Protocol):
     action: str
     features: tuple[int, ...]
+    detail: str
 
 
 class EffectModel(TermModel, Protocol):
@@ -205,9 +206,12 @@ class EffectView(TermView):
         if fixed := [self._fixed_text(part) for part, note in enumerate(model.notes) if note.fixed]:
             notes["Fixed"] = "; ".join(fixed)
         if model.edits:
-            edits = (f"{edit.action} {term_names(self.schema, [edit.features])[0]}" for edit in model.edits)
-            notes["Edits"] = "; ".join(edits)
+            notes["Edits"] = "; ".join(map(self._edit_text, model.edits))
         return notes
+
+    def _edit_text(self, edit: Edit) -> str:
+        (term,) = term_names(self.schema, [edit.features])
+        return " ".join(words for words in (edit.action, term, edit.detail) if words)
 
     def _fixed_text(self, part: int) -> str:
         scale = self.scale(self.parts[part][0])

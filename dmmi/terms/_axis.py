@@ -78,8 +78,11 @@ class Axis:
         return Axes([self], columns=[0]).places(np.reshape(values, (-1, 1)))[0]
 
     def knot_places(self, knots: Floats) -> Floats:
-        """The places of another axis's knots. One that equals a special value is a knot all the same."""
-        return replace(self, special=()).places(knots)
+        """The places of another axis's knots. One that equals a special value is a knot all the same.
+
+        A cycle's knots lie within its period and on its clock already.
+        """
+        return replace(self, special=(), cycle=None).places(knots)
 
 
 def number_axes(terms: Sequence[Sequence[Axis]]) -> tuple[list[Axis], list[tuple[int, ...]]]:

@@ -133,15 +133,20 @@ def test_an_edited_model_exports(engine):
     "edit",
     [
         lambda model: model.with_effect("age", -effect("age")),
-        lambda model: model.with_effect("age", 0.3 * effect("age")),
         lambda model: model.with_effect(PAIR, 3 * effect(PAIR)),
         lambda model: model.without("age"),
     ],
-    ids=["reversed", "too weak for its pair", "a pair too strong", "removed from under its pair"],
+    ids=["reversed", "a pair too strong", "removed from under its pair"],
 )
 def test_an_edit_that_breaks_a_direction_is_refused(edit):
     with pytest.raises(ValueError, match=r"break monotone.*'age'"):
         edit(fitted())
+
+
+def test_a_pair_gives_way_to_a_main_effect_that_is_too_weak_for_it():
+    edited = fitted().with_effect("age", 0.3 * effect("age"))
+    assert_exact(part(edited, "age"), 0.3 * part(fitted(), "age"))
+    assert (edited.predict(X.assign(age=X["age"] + 0.01)) - edited.predict(X)).min() > -1e-12
 
 
 @pytest.mark.parametrize(
@@ -153,7 +158,7 @@ def test_an_edit_that_breaks_a_direction_is_refused(edit):
         ("region", [0, 1, 2, 3], "had gaps"),
         ("region", [[0, 1, 2]], "shape (3,)"),
         ("region", [0, np.nan, 2], "finite"),
-        ("region", pd.Series({"a": 0, "b": 1, "z": 2}), "knots along 'region'"),
+        ("region", pd.Series({"a": 0, "b": 1, "z": 2}), "no level 'z'"),
         (PAIR, xr.DataArray([[0]], dims=["age", "height"]), "dimensions"),
     ],
 )

@@ -25,7 +25,8 @@ class TermNotes:
     """What the summary says of a term."""
 
     shape: str
-    """One of linear, smooth, piecewise, steps, rough, values, levels, ranges, cyclic, surface and edited."""
+    """One of linear, smooth, piecewise, steps, rough, values, levels, ranges, cyclic, surface, edited and
+    combined."""
     dof: float
     evidence: float
     """The log of the Bayes factor for the term, given all others. NaN for a kept or an edited one."""
@@ -33,6 +34,8 @@ class TermNotes:
     """Whether the term is too weak to stay by itself, and stays as one of many."""
     fixed: tuple[float, ...] = ()
     """The knots whose effects the user fixed."""
+    base: float | None = None
+    """For a main effect that is relative to one value of its feature, and not centred: that value."""
 
     @property
     def is_kept(self) -> bool:
@@ -60,8 +63,23 @@ class Score:
 @record("additive.edit")
 class Edit:
     action: str
-    """"removed" or "replaced"."""
+    """Such as "removed", "replaced" or "rounded"."""
     features: tuple[int, ...]
+    """Of the term, or none for the whole model."""
+    detail: str = ""
+    """The words that follow the action and the term."""
+
+
+@record("additive.change")
+class Change:
+    """What marks a model as the change since another, whose error its bands allow for."""
+
+    origin: str
+    """A digest of that model's values."""
+    intercept: float
+    """What the allowance multiplies the intercept's standard error by."""
+    terms: tuple[tuple[tuple[int, ...], float], ...]
+    """The same for each term, after its features."""
 
 
 @record("additive.model")
@@ -89,6 +107,7 @@ class AdditiveModel:
     """An effect within a group over the term that predicts for a new one. Above 1 only for classes."""
     edits: tuple[Edit, ...] = ()
     converged: bool = True
+    change: Change | None = None
 
     @property
     def terms(self) -> list[tuple[int, ...]]:
@@ -165,6 +184,8 @@ class AdditiveModel:
         return value * self.within_group, se.reshape(value.shape)
 
     def _effect_designs(self, term: int, columns: Floats, reference: Floats | None) -> Iterator[Combinations]:
+        if reference is None and self.notes[term].base is not None:
+            reference = np.array([[self.notes[term].base]])
         for rows in _tiles(len(columns)):
             design = self.posterior.effect_design(term, columns[rows])
             if reference is not None:

@@ -47,7 +47,7 @@ def repaired(terms: Sequence[Term], directions: Ints) -> list[Term]:
 
 
 def held_by_level(terms: Sequence[Term], number: int, mass: Floats, directions: Ints) -> Term:
-    """An interaction with very many levels, in which no level falls by more than the other terms rise.
+    """An interaction in which no level of its other features falls by more than the other terms rise.
 
     Each level that does is projected by isotonic regression, under the weight `mass` of the term's cells.
     """
@@ -57,7 +57,7 @@ def held_by_level(terms: Sequence[Term], number: int, mass: Floats, directions: 
             continue
         others = [terms[n] for n in _holding(terms, axis.feature) if n != number]
         knots = all_knots((each for holder in (term, *others) for each in holder.axes), axis.feature)
-        slopes = sum(_least_rises(other, axis.feature, direction, knots) for other in others) / np.diff(knots)
+        slopes = sum(least_rises(other, axis.feature, direction, knots) for other in others) / np.diff(knots)
         interval = (axis.knots.searchsorted(knots[:-1], side="right") - 1).clip(0, axis.missing - 2)
         least = np.full(axis.missing - 1, np.inf)
         np.minimum.at(least, interval, np.maximum(slopes, 0.0))
@@ -70,6 +70,17 @@ def held_by_level(terms: Sequence[Term], number: int, mass: Floats, directions: 
             profiles[cell] = direction * (isotonic_regression(rising[cell], weights=weight).x - room)
         term = replace(term, values=values)
     return term
+
+
+def nearest_monotone(term: Term, mass: Floats, directions: Ints) -> Term:
+    """A main effect's projection onto its direction, under the weight `mass`. Any other term as it is."""
+    direction = directions[term.features[0]]
+    if len(term.axes) > 1 or not direction:
+        return term
+    knots = slice(term.axes[0].missing)
+    values = term.values.copy()
+    values[knots] = isotonic_regression(values[knots], weights=mass[knots] + 1e-9, increasing=direction > 0).x
+    return replace(term, values=values)
 
 
 def all_knots(axes: Iterable[Axis], feature: int) -> Floats:
@@ -86,12 +97,13 @@ def _holding(terms: Sequence[Term], feature: int) -> list[int]:
 def _deficits(holders: Sequence[Term], feature: int, direction: int) -> Floats:
     """How much more the first term must rise on each interval between the feature's knots."""
     knots = all_knots((axis for term in holders for axis in term.axes), feature)
-    least = [_least_rises(term, feature, direction, knots) for term in holders]
+    least = [least_rises(term, feature, direction, knots) for term in holders]
     deficits = np.maximum(-np.sum(least, axis=0), 0.0)
     return np.maximum(deficits, -least[0]) if len(holders[0].axes) == 1 else deficits
 
 
-def _least_rises(term: Term, feature: int, direction: int, knots: Floats) -> Floats:
+def least_rises(term: Term, feature: int, direction: int, knots: Floats) -> Floats:
+    """On each interval between these knots."""
     return np.min(direction * np.diff(_profiles(term, feature, knots)), axis=0)
 
 
