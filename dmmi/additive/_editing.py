@@ -183,7 +183,8 @@ class EditingMixin(Estimator):
         model = self._model
         schema = self._fitted.schema
         bases = find_bases(reference, self._recipe(), schema, self._fitted.distributions.features)
-        texts = [f"{schema.labels[j]} {schema.features[j].text(base)}" for j, base in bases.items()]
+        view = self._view()
+        texts = [f"{view.names[j]} = {view.scale(j).text(base)}" for j, base in bases.items()]
         edit = Edit("rebased", (), f"on {', '.join(texts)}")
         if not bases or any((each.action, each.detail) == (edit.action, edit.detail) for each in model.edits):
             edits = model.edits

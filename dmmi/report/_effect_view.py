@@ -86,7 +86,8 @@ class EffectView(TermView):
         "Importance is a term's standard deviation over the training rows, on the scale on which the terms "
         "add. The degrees of freedom (dof) say how flexible it is: a straight line has 1. Evidence is the "
         "log of the Bayes factor for the term, given the others: above 3 is strong. A kept or an edited "
-        "term has none. A kept term has a p-value, for the hypothesis that it is zero."
+        "term has none, nor one that two models share. A kept term has a p-value, for the hypothesis that "
+        "it is zero."
     )
 
     @staticmethod
@@ -233,8 +234,11 @@ class EffectView(TermView):
         shape = self._shape(part, order)
         coverage = self.options.coverage
         is_surface = self.model.notes[part].shape == "surface"
-        if is_surface:
-            shape = replace(shape, scales=tuple(map(_as_continuous, shape.scales)))
+        sides = zip(order, shape.scales, strict=True)
+        scales = [
+            _as_continuous(scale) if is_surface or self._axes[j].ranged else scale for j, scale in sides
+        ]
+        shape = replace(shape, scales=tuple(scales))
         reference = self.options.reference
         if reference:
             name = f"{shape.quantity.name}, against {shorten(reference.text, _REFERENCE_WIDTH)}"
@@ -255,7 +259,7 @@ class EffectView(TermView):
 
 
 def _as_continuous(scale: Scale) -> Scale:
-    """A surface has values between a grid's lines, however few they are."""
+    """A surface or a range has values between a number's own, however few those are."""
     return scale if scale.has_levels else replace(scale, histogram=scale.histogram.as_bins())
 
 
