@@ -243,6 +243,15 @@ def test_a_combined_model_can_be_refreshed(premium, rows):
     assert premium.fit_change(X, y).terms_ == [("metal",)]
 
 
+@pytest.mark.parametrize("link", [None, "log"])
+def test_a_refreshed_quantile_leaves_the_range_of_the_old_y(link):
+    X = policies(12, 600)[["power"]]
+    old_y, new_y = np.exp(X["power"].to_numpy() + np.random.default_rng(0).random((2, 600)))
+    model = dmmi.AdditiveRegressor("quantile", quantile=0.8, link=link).fit(X, old_y)
+    refreshed = combine(model, model.fit_change(X, 10 * new_y))
+    assert np.mean(10 * new_y < refreshed.predict(X)) == pytest.approx(0.8, abs=0.04)
+
+
 def test_fit_change_refuses_other_columns(old):
     X = policies(11, 200)
     with pytest.raises(ValueError, match="lacks the columns"):

@@ -16,7 +16,7 @@ from dmmi.data import Schema
 from dmmi.data.table import Feature
 from dmmi.estimator import Estimator
 from dmmi.estimator._fitted import Fitted
-from dmmi.losses import Gamma, NegativeBinomial, Poisson, Tweedie
+from dmmi.losses import Gamma, Loss, NegativeBinomial, Poisson, Quantile, Tweedie
 from dmmi.report._distributions import Distributions, Histogram, Histograms
 
 E = TypeVar("E", bound=Estimator)
@@ -80,7 +80,7 @@ def _pair(first: E, second: E) -> E:
         names = [" × ".join(str(second._labels[j]) for j in term) for term in second._model.terms]
         moved = ", ".join(["the intercept", *names])
         edits.append(Edit("refreshed", (), f"on {counts[1]:,} new rows, which moved {moved}"))
-        model = replace(model, loss=_widened(model, schema.target))
+        model = replace(model, loss=_widened(model.loss, schema.target))
     else:
         names = [_name(fit) for fit in fits]
         edits = [
@@ -133,14 +133,11 @@ def _with_product_loss(model: AdditiveModel, *parts: AdditiveModel) -> AdditiveM
     return replace(model, loss=loss, dispersion=np.nan, group_sd=())
 
 
-def _widened(model: AdditiveModel, target: Feature) -> Any:
+def _widened(loss: Loss, target: Feature) -> Loss:
     """A refreshed model's bounds take in the new rows' y."""
-    loss: Any = model.loss
-    return (
-        replace(loss, low=min(loss.low, target.low), high=max(loss.high, target.high))
-        if loss.bounds
-        else loss
-    )
+    if not isinstance(base := loss.unlinked, Quantile):
+        return loss
+    return loss.with_unlinked(replace(base, low=min(base.low, target.low), high=max(base.high, target.high)))
 
 
 def _united_schema(first: Fitted, second: Fitted) -> Schema:

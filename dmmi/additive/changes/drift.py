@@ -36,9 +36,9 @@ def digest(model: AdditiveModel) -> str:
 
 def unbounded(loss: Loss) -> Loss:
     """For a part of a sum, or a sum of parts, which the range of one y does not bound."""
-    return (
-        replace(loss, low=-np.inf, high=np.inf, below=0.0, above=0.0) if isinstance(loss, Quantile) else loss
-    )
+    if not isinstance(base := loss.unlinked, Quantile):
+        return loss
+    return loss.with_unlinked(replace(base, low=-np.inf, high=np.inf, below=0.0, above=0.0))
 
 
 def fit_change(
