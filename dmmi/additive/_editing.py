@@ -10,9 +10,9 @@ import pandas as pd
 from sklearn.base import clone
 
 from dmmi._parameters import check_integer
-from dmmi.additive._fit import fit_additive
 from dmmi.additive._limits import check_offset, check_size
 from dmmi.additive._parameters import settings_of
+from dmmi.additive._trials import fit_with_trials
 from dmmi.additive.changes.balance import balancing_shift
 from dmmi.additive.changes.directions import broken_features, with_interactions_held
 from dmmi.additive.changes.drift import fit_change
@@ -114,6 +114,8 @@ class EditingMixin(Estimator):
         model = self._model
         if not model.loss.predicts_mean:
             raise ValueError("A quantile has no total to balance. To follow new rows, use fit_change.")
+        if model.loss.thresholds:
+            raise ValueError("One intercept cannot balance three or more grades. Fit again.")
         rows = self._scored_rows(X, y, sample_weight, offset)
         shifts = balancing_shift(model, rows, len(self._fitted.schema.target.levels)).tolist()
         pairs = zip(model.sums, shifts, strict=True)
@@ -141,7 +143,7 @@ class EditingMixin(Estimator):
         """
         model = self._model
         schema = self._fitted.schema
-        if len(model.sums) > 1 or model.loss.link == "learned" or model.change:
+        if len(schema.target.levels) > 2 or model.loss.link == "learned" or model.change:
             kind = "a change" if model.change else "three or more classes, or a learned link"
             remedy = (
                 "Call it on dmmi.combine(model, change)" if model.change else "Fit again, and validate both"
@@ -172,7 +174,7 @@ class EditingMixin(Estimator):
         check_size(table, settings)
         check_offset(table, settings)
         return fit_change(
-            self._baseline.model, schema, table, settings, lambda *how: fit_additive(*how)[0]
+            self._baseline.model, schema, table, settings, lambda *how: fit_with_trials(*how)[0]
         ), None
 
     def _fit_intervals(self, table: Table, model: Any, held_out: HeldOut | None) -> Any:

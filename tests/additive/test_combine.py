@@ -252,6 +252,22 @@ def test_a_refreshed_quantile_leaves_the_range_of_the_old_y(link):
     assert np.mean(10 * new_y < refreshed.predict(X)) == pytest.approx(0.8, abs=0.04)
 
 
+def test_shares_of_trials_are_refreshed_and_grades_refused():
+    X = policies(13, 300)[["region"]]
+    rng = np.random.default_rng(0)
+    trials = np.full(300, 20)
+    model = dmmi.AdditiveRegressor("binomial", keep=["region"]).fit(X, rng.binomial(trials, 0.3) / 20, trials)
+    share = rng.binomial(trials, np.where(X["region"] == "a", 0.6, 0.3)) / 20
+    assert model.fit_change(X, share, trials).terms_ == [("region",)]
+    assert model.rebalanced(X, share, trials).predict(X).mean() == pytest.approx(share.mean())
+    y = np.digitize(share, [0.25, 0.45])
+    grades = dmmi.AdditiveClassifier(ordered=True).fit(X, y)
+    assert_allclose(grades.rounded(6, reference="heaviest").predict_proba(X), grades.predict_proba(X), 1e-5)
+    for call in (grades.fit_change, grades.rebalanced, lambda *_: combine(grades, grades)):
+        with pytest.raises(ValueError, match=r"[Gg]rades|three or more classes"):
+            call(X, y)
+
+
 def test_fit_change_refuses_other_columns(old):
     X = policies(11, 200)
     with pytest.raises(ValueError, match="lacks the columns"):

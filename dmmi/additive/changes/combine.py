@@ -111,6 +111,10 @@ def _check_links(first: Fitted, second: Fitted) -> None:
         raise ValueError(
             "A learned link belongs to its own terms, so they cannot be added to others. Fit without it."
         )
+    if first.model.loss.thresholds or second.model.loss.thresholds:
+        raise ValueError(
+            "Grades' thresholds belong to one model's terms. Fit one model with all the columns."
+        )
     if links[0] != links[1]:
         raise ValueError(
             f"The models have the links {links[0]!r} and {links[1]!r}, so their terms do not add. Fit both "

@@ -134,10 +134,10 @@ def _variances(model: AdditiveModel, X: Floats, amounts: Floats) -> Floats:
     """Of each row of `amounts` times the predictions. An unseen level is news, and counts as no error."""
     model = model.take([number for number, term in enumerate(model.posterior.terms) if term])
     terms = tuple(term and replace(term, unseen_variance=0.0) for term in model.posterior.terms)
-    posterior = replace(model.posterior, terms=terms)
+    model = replace(model, posterior=replace(model.posterior, terms=terms))
     readings = [Reading(number, X[:, features], amounts) for number, features in enumerate(model.terms)]
-    gradient = gradients(posterior, amounts, readings, Bins(np.zeros(len(X), np.int64), 1))
-    return (posterior.scale / model.within_group) ** 2 * variances(posterior, model.loss, gradient)
+    gradient = gradients(model.posterior, amounts, readings, Bins(np.zeros(len(X), np.int64), 1))
+    return (model.posterior.scale / model.within_group) ** 2 * variances(model, gradient, None)
 
 
 def discounted(evidence: float, dof: float, inflation: float) -> float:
