@@ -135,6 +135,11 @@ def test_the_page_has_the_thresholds(fits, tmp_path):
     )
 
 
+def test_the_score_is_against_the_best_constant(fits):
+    peer = fits[3]
+    assert fits[2].held_out_score_ == pytest.approx(peer.prsquared, abs=0.01)
+
+
 @pytest.fixture(scope="module")
 def with_offset():
     offset = np.random.default_rng(1).normal(size=600)

@@ -142,7 +142,7 @@ def _class_noise(chunk: Linearised, dispersion: float) -> _RowNoise:
     """A weight is its class's usual one, times a part that says nothing of y."""
     rows = chunk.rows
     codes = rows.y.astype(np.intp)
-    n_classes = max(2, len(chunk.eta))
+    n_classes = max(2, len(chunk.eta) + len(chunk.loss.thresholds))
     logs = np.log(rows.weight / rows.repeats)
     usual = np.exp(
         (np.bincount(codes, logs, n_classes) + logs.mean()) / (np.bincount(codes, minlength=n_classes) + 1)

@@ -63,7 +63,9 @@ def validate(mode: Mode, problem: Problem, search: Searcher) -> tuple[Score | No
     constant = estimate.loss.start(rows.y, rows.weight, rows.offset)[:, None] + rows.offset
     links = [by_row(units.centre + units.scale * link[:, scored]) for link in (eta, constant)]
     with np.errstate(over="ignore"):
-        errors = [float(np.average(loss.error(held.y, link), weights=held.weight)) for link in links]
+        # Thresholds suit one set of predictions: not a constant, and not those for new groups.
+        of_rows = (loss.placed(held.y, link, held.weight).error(held.y, link) for link in links)
+        errors = [float(np.average(error, weights=held.weight)) for error in of_rows]
     could_bend = loss.link == "identity" and loss.predicts_mean and not problem.settings.learns_link
     gain = link_gain(held.y, links[0], held.weight) if could_bend else 0.0
     return Score(errors[0], errors[1], method, gain), HeldOut(held, loss.mean(links[0]))
