@@ -43,6 +43,7 @@ nav:
       - benchmarks/additive_suite.md
       - benchmarks/calibration.md
       - benchmarks/questions.md
+      - benchmarks/grades_and_trials.md
       - benchmarks/additive_speed.md
       - benchmarks/additive_bands.md
       - benchmarks/additive_monotone.md

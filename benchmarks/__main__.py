@@ -21,6 +21,7 @@ MODULES = {
     "dependent": "calibration.dependent",
     "export": "shared.export",
     "false_alarms": "shared.false_alarms",
+    "grades_and_trials": "calibration.grades_and_trials",
     "intervals": "shared.intervals",
     "isotonic": "monotone.isotonic",
     "lasso": "lasso.accuracy",

@@ -32,6 +32,13 @@ def with_classes(estimator, labels, **parameters):
     return getattr(dmmi, estimator)(**parameters).fit(X, target), numeric_table(8, seed=1)[0]
 
 
+def with_trials():
+    X, y = numeric_table(100)
+    trials = np.arange(100) % 20 + 5
+    successes = np.random.default_rng(0).binomial(trials, 1 / (1 + np.exp(2 - y)))
+    return dmmi.AdditiveRegressor("binomial").fit(X, successes / trials, trials), numeric_table(8, seed=1)[0]
+
+
 def policies(n_rows, seed):
     """Claims by age, hour of the day and one of 160 agents, over an exposure."""
     rng = np.random.default_rng(seed)
@@ -98,6 +105,8 @@ MODELS = {
     "additive-knowledge": with_knowledge,
     "additive-two-classes": partial(with_classes, "AdditiveClassifier", [False, True]),
     "additive-three-classes": partial(with_classes, "AdditiveClassifier", ["low", "mid", "top"]),
+    "additive-ordered": partial(with_classes, "AdditiveClassifier", [1, 2, 3, 4], ordered=True),
+    "additive-binomial": with_trials,
     **{
         f"additive-{loss.replace('_', '-')}": partial(with_loss, "AdditiveRegressor", loss)
         for loss in ("huber", "quantile", "negative_binomial", "gamma", "tweedie")
