@@ -84,6 +84,16 @@ def _offset_range(chunk: Chunk) -> tuple[float, float]:
 
 
 def check_offset(table: Table, settings: Settings) -> None:
+    if settings.learns_link and (table.has_offset or settings.fixed):
+        raise ValueError(
+            'link="learned" finds its own scale, on which an offset or a fixed effect has no meaning. Give '
+            'the offset as a feature with a direction in monotone, or use link="log".'
+        )
+    if settings.learns_link and table.groupings and not settings.loss.predicts_mean:
+        raise ValueError(
+            'A quantile cannot have both link="learned" and groups: where the link is flat, nothing would '
+            "hold the groups' intercepts. Use a cv that keeps each group's rows together."
+        )
     if table.has_offset and settings.loss.link != "identity":
         offset = np.array(table.rows.map(_offset_range))
         if np.ptp(offset) > _WIDEST_OFFSET:

@@ -19,6 +19,10 @@ def groupings_of(groups: Any) -> dict[Any, Any]:
         names, columns = list(groups.data_vars), list(groups.data_vars.values())
     elif (labels := column_names(groups)) is not None:
         names, columns = labels, [select_columns(groups, [place]) for place in range(len(labels))]
+    elif len(getattr(groups, "shape", ())) == 2 and groups.shape[1] > 1 and not hasattr(groups, "dims"):
+        raise ValueError(
+            "groups must be one label a row. For several groupings, give their names or a frame."
+        )
     else:
         return {_name_of(groups): groups}
     if not 0 < len(set(names)) == len(names) <= MAX_GROUPINGS:

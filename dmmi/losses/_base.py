@@ -74,6 +74,10 @@ class Loss(ABC):
         """Their derivatives."""
         return np.ones_like(eta)
 
+    def link_errors(self, eta: Floats) -> Floats:
+        """(errors, rows): how independent errors of a learned link move the mean, over the posterior's scale."""
+        return np.empty((0, len(eta)))
+
     @abstractmethod
     def mean(self, eta: Floats) -> Floats:
         """The inverse of the link. For two classes, the probability of the second."""

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+from scipy.optimize import isotonic_regression, minimize_scalar
 from scipy.special import ndtri
 
 from dmmi._records import record
@@ -175,11 +175,30 @@ class SplineLinked(Linked):
             eta += (wanted - self.unlinked_values(eta)) / self.unlinked_slopes(eta)
         return np.where(is_finite, eta, values)
 
+    def link_errors(self, eta: Floats) -> Floats:
+        """Waves along the knots, one for each degree of freedom and two for the height and the slope."""
+        knots = self.spline.knots[0, 3:-3]
+        waves = np.arange(round(self.dof) + 2)[:, None]
+        place = np.interp(eta, knots, np.linspace(0, np.pi, len(knots)))
+        return self.doubt * np.sqrt((2 - (waves == 0)) / len(waves)) * np.cos(waves * place)
+
+    def drawn(self, scale: float, rng: np.random.Generator) -> Self:
+        """With its errors drawn, and then made to rise again."""
+        eta = np.linspace(self.ends[0], self.ends[1], 200)
+        errors = self.link_errors(eta)
+        values = self.unlinked_values(eta) + scale * rng.standard_normal(len(errors)) @ errors
+        return replace(
+            self, spline=self.spline.through(self.spline.knots[0], eta, isotonic_regression(values).x)
+        )
+
     def band(self, eta: Floats, covariance: Floats, sides: Floats) -> Floats:
         """Where the link is flat, its own error is all that matters."""
         centre = self.unlinked_values(eta)[:, None]
         reach = self.unlinked_values(eta[:, None] + sides * np.sqrt(covariance[:, 0])) - centre
-        return self.base.mean(centre + np.sign(sides) * np.hypot(reach, sides * self.doubt))
+        return self.base.mean(
+            centre
+            + np.sign(sides) * np.hypot(reach, sides * np.linalg.norm(self.link_errors(eta), axis=0)[:, None])
+        )
 
     def in_units(self, centre: float, scale: float) -> Self:
         """For a y and a sum of terms that are both `centre + scale` times the present ones."""

@@ -65,6 +65,9 @@ class Contrast:
             bins.sum(weight[None]),
             bins.sum(np.where(is_known, values, 0.0) * weight),
             bins.sum(products),
+            bins.sum(
+                np.vstack([np.vstack([linear.link_errors, np.zeros(len(X))]) for linear in linears]) * weight
+            ),
             *(self._gradient(*side, weight, bins) for side in zip(tables, linears, strict=True)),
         ]
 
@@ -84,7 +87,7 @@ class Contrast:
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):  # a bin may have no weight
             return np.stack([self._answer(*case) for case in totals], axis=2)
 
-    def _answer(self, weight: Floats, sums: Floats, products: Floats, *sides: Any) -> Floats:
+    def _answer(self, weight: Floats, sums: Floats, products: Floats, errors: Floats, *sides: Any) -> Floats:
         model = self.quantity.model
         posterior = model.posterior
         means = (sums / weight).reshape(len(weight), len(sides), -1).swapaxes(0, 1)
@@ -104,6 +107,8 @@ class Contrast:
         variance = variances(model, gradient, self._by_thresholds(factors, sides)).reshape(value.shape)
         products = products.reshape(*value.shape, len(sides), len(sides))
         omitted = np.einsum("sbv,bvst,tbv->bv", factors, products, factors)
+        errors = errors.reshape(len(weight), len(sides), -1)
+        variance += np.sum(np.einsum("sbv,bse->bve", factors, errors) ** 2, axis=2)
         se = np.sqrt(variance + posterior.omitted_variance * np.maximum(omitted, 0.0))
         se *= posterior.scale / model.within_group / (np.abs(means[1]) if self.is_ratio else 1.0)
         se[~np.isfinite(value)] = np.nan

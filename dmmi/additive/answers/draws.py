@@ -12,8 +12,9 @@ from dmmi.additive.answers.grades import Thresholds
 from dmmi.additive.model.cells import Bins, cell_places, sum_onto_cells
 from dmmi.additive.model.fitted import AdditiveModel
 from dmmi.additive.model.posterior import Errors, TermPosterior
-from dmmi.additive.monotone.guarantee import repaired
+from dmmi.additive.monotone.guarantee import held_by_level, repaired
 from dmmi.additive.prior.basis import Indicators
+from dmmi.losses import SplineLinked
 from dmmi.terms import Term, TermSum
 
 _BATCH = 50  # fixed, so that more draws begin with the same ones
@@ -47,6 +48,8 @@ def _models(model: AdditiveModel, seed: int) -> Iterator[AdditiveModel]:
                 ]
             )
         losses = thresholds.draw(errors, unit, rng) if thresholds else [model.loss] * _BATCH
+        if isinstance(model.loss, SplineLinked):
+            losses = [model.loss.drawn(unit, rng) for _ in range(_BATCH)]
         for loss, *sums in zip(losses, *by_output, strict=True):
             yield replace(model, loss=loss, sums=tuple(sums))
 
@@ -77,6 +80,9 @@ def _directed(terms: list[Term], model: AdditiveModel) -> tuple[Term, ...]:
         return tuple(terms)
     # A repair lifts all that follows a fall, so a noisy curve would grow steeper. It is levelled first.
     levelled = [_nearest_monotone(*pair, model.monotone) for pair in zip(terms, model.masses, strict=True)]
+    for number, (term, mass) in enumerate(zip(terms, model.masses, strict=True)):
+        if len(term.axes) > 1:
+            levelled[number] = held_by_level(levelled, number, mass, model.monotone)
     return tuple(repaired(levelled, model.monotone))
 
 

@@ -22,6 +22,8 @@ class Linear:
     """(rows, values): one, or one for each class. NaN where a row has none."""
     by_link: Floats
     """The derivative in the row's own prediction on the link's scale."""
+    link_errors: Floats
+    """As from `Loss.link_errors`."""
     elsewhere: Sequence[Reading] = ()
     """The terms that it reads at other places, with derivatives as their amounts."""
 
@@ -40,10 +42,13 @@ class Prediction:
         outputs = len(self.model.sums)
         return np.broadcast_to(np.eye(outputs), (len(eta), outputs, outputs))
 
+    def link_errors(self, eta: Floats) -> Floats:
+        return self.model.loss.link_errors(eta) * (not self.on_link)
+
     def __call__(self, X: Floats, offset: Floats | None) -> Linear:
         eta = self.link(X, offset)
         value = eta if self.on_link else self.model.loss.mean(eta)
-        return Linear(value.reshape(len(X), -1), self.derivative(eta))
+        return Linear(value.reshape(len(X), -1), self.derivative(eta), self.link_errors(eta))
 
 
 @dataclass(frozen=True)
@@ -75,13 +80,14 @@ class Slope(Prediction):
                 readings += [Reading(number, high, amounts), Reading(number, low, -amounts)]
         value = np.einsum("rvo,ro->rv", derivative, rate)
         if model.loss.bounds and not self.on_link:
-            value[model.loss.mean(eta) != eta] = 0.0
+            value[model.loss.mean(eta) != model.loss.unlinked_values(eta)] = 0.0
         value[np.isnan(x)] = np.nan
         # The link's error moves the response's derivative too.
         size = np.abs(rate).max(axis=1, keepdims=True)
         nudge = (_NUDGE * rate / np.where(size > 0, size, 1.0)).reshape(eta.shape)
         bend = (self.derivative(eta + nudge) - self.derivative(eta - nudge)) * (size[:, None] / 2 / _NUDGE)
-        return Linear(value, bend, readings)
+        errors = (self.link_errors(eta + nudge) - self.link_errors(eta - nudge)) * (size.T / 2 / _NUDGE)
+        return Linear(value, bend, errors, readings)
 
 
 def _window(axis: Axis, x: Floats) -> tuple[Floats, Floats]:

@@ -21,7 +21,6 @@ from dmmi.additive.model.thresholds import threshold_errors
 from dmmi.additive.monotone.guarantee import held_by_level, repaired
 from dmmi.additive.prior.basis import Basis, Indicators
 from dmmi.additive.tuning import TUNING
-from dmmi.losses import SplineLinked
 from dmmi.terms import Term, TermSum, share_among_features
 
 _NEGLIGIBLE_VARIANCE = 1e-3  # the share of a term's that a saved model may leave out
@@ -124,9 +123,7 @@ def _posterior(mode: Mode, covariance: Covariance, shown: dict[int, Footprint]) 
     factor = np.vstack([factor.reshape(-1, factor.shape[-1]), np.sqrt(estimate.discount) * of_thresholds])
     upper = rq(factor, mode="r", check_finite=False)[:, -len(factor) :]
     scale = float(mode.joint.units.scale * np.sqrt(estimate.dispersion))
-    # The terms are given the link. What they cannot take up of its error is about its degrees of freedom.
-    link_dof = estimate.loss.dof * estimate.discount if isinstance(estimate.loss, SplineLinked) else 0.0
-    omitted = float((estimate.omitted + link_dof) / curvature.diagonal[:, 0].sum())
+    omitted = float(estimate.omitted / curvature.diagonal[:, 0].sum())
     packed = upper[np.triu_indices(len(upper))].astype(np.float32)
     return Posterior(tuple(terms), packed, outputs, scale, omitted, _residual_dof(mode))
 

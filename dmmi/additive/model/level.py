@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from dmmi._types import Floats
 from dmmi.additive.joint.estimate import Estimate
@@ -26,7 +27,8 @@ def over_new_groups(
 
 
 def levelled(model: AdditiveModel, point: Point, problem: Problem) -> AdditiveModel:
-    """The model for new groups. Under a log link, its total over the training rows is the observed one."""
+    """The model for new groups. For counts and costs, its total over the training rows is the observed one."""
+    model = _with_new_groups(model, problem)
     units = problem.units
     loss = model.loss
     shift, attenuation = 0.0, 1.0
@@ -34,9 +36,9 @@ def levelled(model: AdditiveModel, point: Point, problem: Problem) -> AdditiveMo
     if isinstance(model.loss, SplineLinked) and hidden and model.loss.predicts_mean:
         spread = units.scale * np.sqrt(point.estimate.variance_of(hidden))
         return replace(model, loss=model.loss.smoothed(spread))
-    if model.loss.link == "log" and not model.loss.is_robust:
+    if model.loss.unlinked.link == "log":
         observed, predicted = point.rows.sum(_totals, model.sums[0])
-        shift = float(np.log(observed / predicted)) if observed > 0 else 0.0
+        shift = float(np.log(observed / predicted))
     elif hidden:
         eta = np.array([total.total(problem.sample.X) - units.centre for total in model.sums]) / units.scale
         shift, attenuation = over_new_groups(point.estimate, hidden, problem.sample, eta)
@@ -49,6 +51,29 @@ def levelled(model: AdditiveModel, point: Point, problem: Problem) -> AdditiveMo
         sums = (replace(sums[0], intercept=0.0),)
     importances = model.term_importances / attenuation
     return replace(model, loss=loss, sums=sums, within_group=attenuation, term_importances=importances)
+
+
+def _with_new_groups(model: AdditiveModel, problem: Problem) -> AdditiveModel:
+    """An unseen group of a grouping that is a feature predicts the groups' mean. A log link's does already."""
+    loss = model.loss
+    if loss.link not in ("logit", "learned") or not loss.predicts_mean:
+        return model
+    chunk, (total,) = problem.chunk, model.sums
+    offset = 0.0 if chunk.offset is None else chunk.offset
+    wanted = chunk.weight @ loss.mean(total.total(chunk.X) + offset)
+    terms = list(total.terms)
+    for number, term in enumerate(total.terms):
+        if problem.settings.role(term.features) == "random" and (reach := np.ptp(term.values)):
+            new = chunk.X.copy()
+            new[:, term.features[0]] = -np.inf  # which is no level
+            eta = total.total(new) + offset
+            values = term.values.copy()
+            values[term.axes[0].unseen] = minimize_scalar(
+                lambda shift, eta=eta: abs(chunk.weight @ loss.mean(eta + shift) - wanted),
+                bounds=(-reach, reach),
+            ).x
+            terms[number] = replace(term, values=values)
+    return replace(model, sums=(replace(total, terms=tuple(terms)),))
 
 
 def _totals(chunk: Linearised, total: TermSum) -> Floats:

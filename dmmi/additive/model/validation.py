@@ -159,18 +159,20 @@ def _relinked(eta: Floats, of_fold: Loss, final: Loss) -> Floats:
 def _refit(rows: Observed, train: Bools, test: Bools, problem: Problem, estimate: Estimate) -> Floats:
     mode = constrain(_mode_on(rows.take(train), problem, estimate), problem.settings.monotone)
     estimate = mode.point.estimate
-    # A grouping that is a feature predicts for its own groups, unless the fold holds out whole ones.
+    # A grouping that is a feature predicts for its own groups only where the user's folds split them.
     new = [
         column
         for column in problem.settings.groupings
         if problem.settings.is_hidden((column,))
-        or not np.isin(rows.X[test, column], rows.X[train, column]).any()
+        or not (rows.test.shape[1] and np.isin(rows.X[test, column], rows.X[train, column]).any())
     ]
     coef = estimate.coef.copy()
     for component, span in estimate.terms:
         coef[:, span] *= set(component.features).isdisjoint(new)
     eta = mode.point.design.tables(coef).total(Axes(mode.joint.axes).places(rows.X))
-    if new:
+    if new and isinstance(loss := estimate.loss, SplineLinked) and loss.predicts_mean:
+        eta = loss.link_of(loss.smoothed(np.sqrt(estimate.variance_of(new))).unlinked_values(eta))
+    elif new:
         shift, attenuation = over_new_groups(estimate, new, rows.take(train), eta[:, train])
         eta = (eta + shift) / attenuation
     return (eta + rows.offset)[:, test]
