@@ -8,9 +8,10 @@ from dmmi._version import __version__
 if TYPE_CHECKING:
     from dmmi import datasets, exceptions, isotonic, mmi
     from dmmi._load import load
-    from dmmi.additive import AdditiveClassifier, AdditiveRegressor, Bins, Cyclic
+    from dmmi.additive import AdditiveClassifier, AdditiveRegressor, Bins, Cyclic, combine
     from dmmi.isotonic import isotonic_regression
     from dmmi.mmi import MMIClassifier, MMIRegressor, NearNetMMIRegressor
+    from dmmi.report import ValidationReport
     from dmmi.ssam import SSAMRegressor, shrunk_design
     from dmmi.store import cache_size, clear_cache
 
@@ -23,9 +24,11 @@ __all__ = [
     "MMIRegressor",
     "NearNetMMIRegressor",
     "SSAMRegressor",
+    "ValidationReport",
     "__version__",
     "cache_size",
     "clear_cache",
+    "combine",
     "datasets",
     "exceptions",
     "isotonic",
@@ -46,8 +49,10 @@ _HOMES = {
     "MMIRegressor": "mmi",
     "NearNetMMIRegressor": "mmi",
     "SSAMRegressor": "ssam",
+    "ValidationReport": "report",
     "cache_size": "store",
     "clear_cache": "store",
+    "combine": "additive",
     "isotonic_regression": "isotonic",
     "load": "_load",
     "shrunk_design": "ssam",

@@ -3,5 +3,6 @@
 from dmmi.additive._cyclic import Cyclic
 from dmmi.additive._estimators import AdditiveClassifier, AdditiveRegressor
 from dmmi.additive._tariffs import Bins
+from dmmi.additive.changes.combine import combine
 
-__all__ = ["AdditiveClassifier", "AdditiveRegressor", "Bins", "Cyclic"]
+__all__ = ["AdditiveClassifier", "AdditiveRegressor", "Bins", "Cyclic", "combine"]

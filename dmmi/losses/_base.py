@@ -75,7 +75,7 @@ class Loss(ABC):
         return np.ones_like(eta)
 
     def link_errors(self, eta: Floats) -> Floats:
-        """(errors, rows): how independent errors of a learned link move the mean, over the posterior's scale."""
+        """(errors, rows): how a learned link's independent errors move the mean, in the posterior's units."""
         return np.empty((0, len(eta)))
 
     @abstractmethod

@@ -122,6 +122,15 @@ class LogLinked(Linked):
     def _first_value(self, y: Floats, weight: Floats) -> Floats:
         return np.maximum(self.base.start(y, weight), _LEAST_START * np.average(np.abs(y), weights=weight))
 
+    def over_groups(
+        self, y: Floats, eta: Floats, weight: Floats, offset: Floats, variance: float
+    ) -> tuple[float, float]:
+        return (
+            (variance / 2, 1.0)
+            if self.predicts_mean
+            else super().over_groups(y, eta, weight, offset, variance)
+        )
+
     def moved(self, mean: Floats, change: Floats) -> Floats:
         return self.base.mean(mean * np.exp(change / np.maximum(mean, 1e-300)))
 

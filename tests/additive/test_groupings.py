@@ -13,6 +13,7 @@ import dmmi
 from dmmi import AdditiveClassifier, AdditiveRegressor
 from dmmi.additive.joint import levels as levels_module
 from dmmi.additive.joint.levels import LevelPrecision, Levels
+from dmmi.exceptions import UnseenValueWarning
 
 KEPT_LINE = {"keep": ["x"], "shapes": {"x": "linear"}}
 
@@ -168,3 +169,20 @@ def test_a_trait_of_the_groups_has_their_error_under_three_classes():
     y = np.argmax(1.5 * rng.normal(size=(60, 3))[group] + rng.gumbel(size=(2400, 3)), axis=1)
     se = AdditiveClassifier(**KEPT_LINE).fit(X, y, groups=group).effect("x", at=[1], reference=0)["se"]
     assert_allclose(se, 1.5 * np.sqrt(2 / 3 / 60) / X["x"].std(), rtol=0.25)
+
+
+def test_a_new_group_of_a_feature_has_the_groups_mean_probability():
+    rng, group = np.random.default_rng(0), np.arange(1000) % 25
+    X = pd.DataFrame({"x": rng.normal(size=1000), "clinic": [f"c{code}" for code in group]})
+    y = rng.random(1000) < expit(-3 + X["x"] + 2 * rng.normal(size=25)[group])
+    model = AdditiveClassifier(order=1).fit(X, y, groups=X["clinic"])
+    with pytest.warns(UnseenValueWarning):
+        assert model.predict_proba(X.assign(clinic="new"))[:, 1].mean() == pytest.approx(y.mean(), rel=0.02)
+
+
+def test_the_score_is_for_new_groups_of_every_grouping():
+    rng, group = np.random.default_rng(0), np.arange(1000) % 25
+    X = pd.DataFrame({"x": rng.normal(size=1000), "subject": pd.Categorical(group)})
+    y = X["x"] + 3 * rng.normal(size=25)[group] + 0.3 * rng.normal(size=1000)
+    groups = X[["subject"]].assign(site=rng.integers(6, size=1000))
+    assert AdditiveRegressor(order=1).fit(X, y, groups=groups).held_out_score_ < 0.3

@@ -135,3 +135,44 @@ def test_a_link_that_cannot_hold_is_refused(parameters, message):
     X, y, _ = draw(np.exp, 50)
     with pytest.raises(ValueError, match=message):
         AdditiveRegressor(**parameters).fit(X, y - 100)
+
+
+def test_what_a_learned_link_cannot_hold_is_refused():
+    X, y, _ = draw(np.exp, 50)
+    with pytest.raises(ValueError, match="finds its own scale"):
+        AdditiveRegressor(link="learned").fit(X, y, offset="a")
+    with pytest.raises(ValueError, match="cannot have both"):
+        AdditiveRegressor("quantile", link="learned").fit(X, y, groups=np.arange(50) % 5)
+
+
+def test_contrasts_and_draws_have_the_links_own_error_where_it_is_flat(bent):
+    X = draw(saturating, 300, seed=1)[0]
+    X = X.iloc[np.argsort(bent.predict(X))[[0, 150, -1]]]
+    width = np.ptp(bent.predict_band(X), axis=0)
+    rows = bent.contrast(X, average=False)
+    assert_allclose(rows["upper"] - rows["lower"], width, rtol=0.05)
+    assert_allclose(3.92 * bent.predict_draws(X, 200).std(axis=1), width, rtol=0.3)
+
+
+def test_a_log_link_keeps_its_fit_where_y_is_negative():
+    X, _, _ = draw(np.exp, 400)
+    y = np.exp(1.5 * X["a"]) - 2 + 0.3 * np.random.default_rng(1).normal(size=400)
+    model = AdditiveRegressor(link="log", order=1).fit(X, y)
+    assert model.score(X, y) == pytest.approx(model.held_out_score_, abs=0.02)
+
+
+def test_a_quantiles_slope_goes_through_its_link():
+    X, y, _ = draw(np.exp, 400)
+    model = AdditiveRegressor("quantile", link="log", order=1).fit(X, y)
+    rise = np.mean(model.predict(X.assign(a=X["a"] + 0.02)) - model.predict(X.assign(a=X["a"] - 0.02))) / 0.04
+    assert model.slope(X, "a")["value"].item() == pytest.approx(rise, rel=0.1)
+
+
+def test_draws_under_a_direction_are_centred_on_the_fit():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.random((2000, 2)), columns=["x", "z"])
+    y = 4 * X["x"] * np.maximum(X["z"] - 0.4, 0) + 0.5 * rng.normal(size=2000)
+    model = AdditiveRegressor(monotone={"x": 1}).fit(X, y)
+    high, low = (model.predict_draws(X.assign(x=x), 100).mean(axis=0) for x in (0.9, 0.1))
+    contrast = model.contrast(X, {"x": 0.9}, {"x": 0.1})
+    assert np.median(high - low) == pytest.approx(contrast["value"].item(), abs=contrast["se"].item())

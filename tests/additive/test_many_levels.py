@@ -80,3 +80,14 @@ def test_a_direction_holds_for_every_level_without_steepening_the_others(counts)
     curves = np.log(model.predict(grid.to_frame(index=False))).reshape(101, 61)
     assert np.diff(curves).min() > -1e-12
     assert np.median(curves[:, 40] - curves[:, 20]) / 2 == pytest.approx(0.3, abs=0.1)
+
+
+def test_an_average_over_many_levels_is_known_as_well_as_a_mean():
+    X, shop, rng = shops(6000, 200)
+    slopes, levels = rng.normal(size=(2, 200))[:, shop]
+    model = AdditiveRegressor(shapes={"x": "linear"}).fit(
+        X, (1 + slopes) * X["x"] + levels + 0.3 * rng.normal(size=6000)
+    )
+    assert model.contrast(X)["se"].item() == pytest.approx(0.3 / np.sqrt(6000), rel=0.25)
+    assert model.slope(X, "x")["se"].item() == pytest.approx(0.3 / np.sqrt(6000), rel=0.35)
+    assert model.predict_draws(X, 200).mean(axis=0).std() == pytest.approx(0.3 / np.sqrt(6000), rel=0.35)

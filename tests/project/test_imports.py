@@ -29,7 +29,7 @@ MAY_IMPORT = {
     "mmi": BELOW | {"report", "export", "estimator", "isotonic"},
 }
 # The rooms of the additive fit. Each may import only those before it, and the settings and tuning.
-ROOMS = ["rows", "prior", "joint", "search", "monotone", "model", "answers"]
+ROOMS = ["rows", "prior", "joint", "search", "monotone", "model", "answers", "changes"]
 EDGE = {"sklearn", "pandas", "xarray", "zarr"}
 HEAVY = {"cvxpy", "ortools", "distributed", "matplotlib", "zarr", "xarray"}
 

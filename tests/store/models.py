@@ -76,6 +76,17 @@ def edited():
     return model.with_effect("m/s", model.effect("m/s")["value"] / 2).without("colour"), rows
 
 
+def change():
+    X, y = table_for("anova", 150)
+    model, rows = plain_additive()
+    return model.fit_change(X, y + 3 * np.std(y) * (X["m/s"] > X["m/s"].median())), rows
+
+
+def filed():
+    model, rows = plain_additive()
+    return dmmi.combine(model, change()[0]).rounded(2, reference="heaviest"), rows
+
+
 def plain_additive(**parameters):
     return dmmi.AdditiveRegressor(**parameters).fit(*table_for("anova", 150)), table_for("anova", 8, seed=1)[
         0
@@ -102,6 +113,8 @@ MODELS = {
     "near-net-paper": partial(plain, "near-net", variant="paper", lipschitz=2.0, penalty=0.01, net_size=2),
     "additive": plain_additive,
     "additive-edited": edited,
+    "additive-change": change,
+    "additive-filed": filed,
     "additive-knowledge": with_knowledge,
     "additive-two-classes": partial(with_classes, "AdditiveClassifier", [False, True]),
     "additive-three-classes": partial(with_classes, "AdditiveClassifier", ["low", "mid", "top"]),
@@ -119,6 +132,8 @@ def outputs(model, rows):
     """The prediction or the probabilities, any interval, the terms or the indices, and any band."""
     if hasattr(model, "predict_proba"):
         found = [model.predict_proba(rows)]
+    elif model._fitted.intervals is None:
+        found = [model.predict(rows)]
     else:
         found = [model.predict(rows), *model.predict_interval(rows)]
     found.append(

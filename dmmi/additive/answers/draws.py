@@ -5,14 +5,13 @@ from dataclasses import replace
 from itertools import count, islice
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 
-from dmmi._types import Floats, Ints
+from dmmi._types import Floats
 from dmmi.additive.answers.grades import Thresholds
 from dmmi.additive.model.cells import Bins, cell_places, sum_onto_cells
 from dmmi.additive.model.fitted import AdditiveModel
 from dmmi.additive.model.posterior import Errors, TermPosterior
-from dmmi.additive.monotone.guarantee import held_by_level, repaired
+from dmmi.additive.monotone.guarantee import held_by_level, nearest_monotone, repaired
 from dmmi.additive.prior.basis import Indicators
 from dmmi.losses import SplineLinked
 from dmmi.terms import Term, TermSum
@@ -79,18 +78,8 @@ def _directed(terms: list[Term], model: AdditiveModel) -> tuple[Term, ...]:
     if not model.monotone.any():
         return tuple(terms)
     # A repair lifts all that follows a fall, so a noisy curve would grow steeper. It is levelled first.
-    levelled = [_nearest_monotone(*pair, model.monotone) for pair in zip(terms, model.masses, strict=True)]
+    levelled = [nearest_monotone(*pair, model.monotone) for pair in zip(terms, model.masses, strict=True)]
     for number, (term, mass) in enumerate(zip(terms, model.masses, strict=True)):
         if len(term.axes) > 1:
             levelled[number] = held_by_level(levelled, number, mass, model.monotone)
     return tuple(repaired(levelled, model.monotone))
-
-
-def _nearest_monotone(term: Term, mass: Floats, directions: Ints) -> Term:
-    direction = directions[term.features[0]]
-    if len(term.axes) > 1 or not direction:
-        return term
-    knots = slice(term.axes[0].missing)
-    values = term.values.copy()
-    values[knots] = isotonic_regression(values[knots], weights=mass[knots] + 1e-9, increasing=direction > 0).x
-    return replace(term, values=values)

@@ -22,7 +22,7 @@ def scaled_errors(posterior: Posterior, intercept: float, terms: Sequence[float]
 
 def _scaled(term: TermPosterior, factor: float) -> TermPosterior:
     doubts = None if term.doubts is None else factor * term.doubts
-    return replace(term, widening=float(factor * term.widening), doubts=doubts)
+    return replace(term, widening=float(factor * term.widening), doubts=doubts, coupling=None)
 
 
 def moved_errors(

@@ -12,6 +12,7 @@ from dmmi.additive._settings import Settings
 from dmmi.additive.joint.estimate import Component
 from dmmi.additive.joint.mode import Mode
 from dmmi.additive.model.bends import possible_bends
+from dmmi.additive.model.coupling import coupling_of
 from dmmi.additive.model.fitted import AdditiveModel, TermNotes
 from dmmi.additive.model.footprint import Footprint, footprints
 from dmmi.additive.model.new_levels import with_mean_levels
@@ -121,6 +122,11 @@ def _posterior(mode: Mode, covariance: Covariance, shown: dict[int, Footprint]) 
     factor[:, 0] *= np.sqrt(estimate.discount)
     of_thresholds = np.pad(of_thresholds, [(0, 0), (covariance.factor.shape[1], 0)])
     factor = np.vstack([factor.reshape(-1, factor.shape[-1]), np.sqrt(estimate.discount) * of_thresholds])
+    for place, number in enumerate(shown):
+        if coupled := coupling_of(mode, covariance, number, first=len(factor)):
+            terms[place] = replace(terms[place], coupling=coupled[0])
+            factor = np.vstack([factor, coupled[1]])
+    factor = np.pad(factor, [(0, 0), (0, max(len(factor) - factor.shape[1], 0))])
     upper = rq(factor, mode="r", check_finite=False)[:, -len(factor) :]
     scale = float(mode.joint.units.scale * np.sqrt(estimate.dispersion))
     omitted = float(estimate.omitted / curvature.diagonal[:, 0].sum())

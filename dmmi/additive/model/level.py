@@ -27,7 +27,7 @@ def over_new_groups(
 
 
 def levelled(model: AdditiveModel, point: Point, problem: Problem) -> AdditiveModel:
-    """The model for new groups. For counts and costs, its total over the training rows is the observed one."""
+    """The model for new groups. For counts and costs, its training total is the observed one."""
     model = _with_new_groups(model, problem)
     units = problem.units
     loss = model.loss
@@ -68,10 +68,11 @@ def _with_new_groups(model: AdditiveModel, problem: Problem) -> AdditiveModel:
             new[:, term.features[0]] = -np.inf  # which is no level
             eta = total.total(new) + offset
             values = term.values.copy()
-            values[term.axes[0].unseen] = minimize_scalar(
-                lambda shift, eta=eta: abs(chunk.weight @ loss.mean(eta + shift) - wanted),
-                bounds=(-reach, reach),
-            ).x
+
+            def miss(shift: float, eta: Floats = eta) -> float:
+                return abs(chunk.weight @ loss.mean(eta + shift) - wanted)
+
+            values[term.axes[0].unseen] = minimize_scalar(miss, bounds=(-reach, reach)).x
             terms[number] = replace(term, values=values)
     return replace(model, sums=(replace(total, terms=tuple(terms)),))
 

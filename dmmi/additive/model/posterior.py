@@ -50,6 +50,18 @@ class Errors:
     doubts: Mapping[int, Floats]
 
 
+@record("additive.coupling")
+class Coupling:
+    """Levels move against the intercept and the shared curves, so their sum is known better than either."""
+
+    rows: Ints
+    """Of `Posterior.factor`."""
+    loadings: Floats
+    """(functions, rows)."""
+    variances: Floats
+    """(1, functions): what is left, which is independent."""
+
+
 @record("additive.term-posterior")
 class TermPosterior:
     """One term's functions, and where their covariance is kept."""
@@ -71,6 +83,13 @@ class TermPosterior:
     """(cells,): one more standard error, for a curve's choice of kernel or an interaction's fading."""
     bends: Floats | None = None
     """(bends, cells): independent errors of variance 1, for what a kept term's fit has shrunk away."""
+    coupling: Coupling | None = None
+    """For very many levels: `variances`, split into what the joint functions share and what they do not."""
+
+    @property
+    def rows(self) -> Ints:
+        """All of `Posterior.factor` on which the term depends."""
+        return self.coupling.rows if self.coupling else self.joint
 
     def places(self, columns: Floats) -> Floats:
         """(axes, rows), for rows of the term's features."""
@@ -221,10 +240,10 @@ class Posterior:
         rest = np.zeros((self.n_outputs, len(combinations.intercept)))
         for number, part in combinations.terms.items():
             term = self.term(number)
-            if len(term.joint):
-                rows.append(term.joint)
-                joint.append(part[: len(term.joint)])
-            rest += term.variances @ part[len(term.joint) :] ** 2
+            if len(term.rows):
+                rows.append(term.rows)
+                joint.append(term.coupling.loadings.T @ part if term.coupling else part[: len(term.joint)])
+            rest += (term.coupling or term).variances @ part[len(term.joint) :] ** 2
             rest += (combinations.doubts[number] ** 2).sum(axis=0)
         return np.vstack(joint), self._factor_of(np.concatenate(rows), loss), rest
 
@@ -244,13 +263,16 @@ class Posterior:
             return sizes * rng.standard_normal((self.n_outputs, count, n_columns))
 
         chosen = {number: self.term(number) for number in numbers}
-        rows = [np.zeros(1, np.int64), *(term.joint for term in chosen.values())]
+        rows = [np.zeros(1, np.int64), *(term.rows for term in chosen.values())]
         factor = self._factor_of(np.concatenate(rows), loss)
         joint = sizes * rng.standard_normal((count, factor.shape[2])) @ factor.mT
         intercept, *parts = np.split(joint, np.cumsum([len(each) for each in rows[:-1]]), axis=2)
         terms, doubts = {}, {}
         for (number, term), part in zip(chosen.items(), parts, strict=True):
-            rest = np.sqrt(term.variances[:, None]) * independent(term.variances.shape[1])
-            terms[number] = np.concatenate([part, rest], axis=2)
+            rest = np.sqrt((term.coupling or term).variances[:, None]) * independent(term.variances.shape[1])
+            if term.coupling:
+                terms[number] = rest + part @ term.coupling.loadings.T
+            else:
+                terms[number] = np.concatenate([part, rest], axis=2)
             doubts[number] = independent(term.n_doubts)
         return Errors(intercept, terms, doubts)
