@@ -1,10 +1,11 @@
-"""What ranges cost: scorecards beside optbinning's, and a tariff beside the smooth model."""
+"""Scorecards beside optbinning's, a tariff beside the smooth model, and a tariff's refresh."""
 
 import json
 import warnings
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 import dmmi
 from benchmarks._harness import Benchmark, benchmark, geometric_mean
@@ -13,6 +14,7 @@ from benchmarks.tables import credit
 from benchmarks.tables.problems import Problem, generated_problem, motor_problem
 
 TARIFF_RANGES = 10
+BOOK = 150_000
 
 
 def card_loss(
@@ -114,8 +116,104 @@ def tariff(bench: Benchmark) -> None:
     )
 
 
+def refresh(bench: Benchmark) -> None:
+    bench.section(
+        "A refresh",
+        f"""The default model of claim frequency is fitted to a random {BOOK:,} policies of `motor`, and
+        `fit_change` gets {BOOK:,} others. A change is planted by dropping each claim of some policies with a
+        chance of 20%. The last column is the refreshed price over the old one for those policies, relative to
+        that for the others, and should be 0.8.""",
+    )
+    size = bench.size(BOOK, 1000)
+    if bench.quick:
+        problem = generated_problem("poisson", n_rows=3000)
+        X = problem.X_train.rename(columns={"c": "Region"}).assign(DrivAge=lambda X: 35 + 10 * X["a"])
+        exposure = np.ones(len(X))
+    else:
+        problem = motor_problem(bench.data_folder(), "poisson")
+        X, exposure = problem.X_train, np.asarray(problem.weight_train)
+    rng = np.random.default_rng(0)
+    first, second = rng.permutation(len(X))[: 2 * size].reshape(2, size)
+    rate = np.asarray(problem.y_train)
+    old = dmmi.AdditiveRegressor("poisson").fit(X.iloc[first], rate[first], exposure[first])
+    X, rate, exposure = X.iloc[second], rate[second], exposure[second]
+    prices = old.predict(X)
+
+    def moved(model: dmmi.AdditiveRegressor) -> float:
+        return float(np.mean(np.abs(model.predict(X) / prices - 1) > 0.1))
+
+    refit = moved(dmmi.AdditiveRegressor("poisson").fit(X, rate, exposure))
+    rows = [
+        {"New policies": "As they are, fitted from scratch", "Terms": "", "Moved by over 10%": f"{refit:.1%}"}
+    ]
+    change = old.fit_change(X, rate, exposure)
+    share = moved(dmmi.combine(old, change))
+    rows.append({"New policies": "As they are", "Terms": _names(change), "Moved by over 10%": f"{share:.1%}"})
+    bench.target("`motor`: per cent of prices that a refresh moves by over 10%", 100 * share, at_most=5)
+    plants = {
+        "Region": ("the largest region", X["Region"] == X["Region"].mode()[0]),
+        "DrivAge": ("drivers under 35", X["DrivAge"] < 35),
+    }
+    for feature, (name, is_planted) in plants.items():
+        kept = rng.binomial(np.rint(rate * exposure).astype(int), np.where(is_planted, 0.8, 1.0))
+        change = old.fit_change(X, kept / exposure, exposure)
+        ratio = change.predict(X)
+        rows.append(
+            {
+                "New policies": f"20% fewer claims for {name} ({is_planted.mean():.0%} of policies)",
+                "Terms": _names(change),
+                "Moved by over 10%": f"{moved(dmmi.combine(old, change)):.1%}",
+                "Planted over others": f"{ratio[is_planted].mean() / ratio[~is_planted].mean():.3f}",
+            }
+        )
+        is_named = change.terms_ == [(feature,)]
+        bench.check(f"`motor`: a change for {name}", is_named, measured=_names(change), goal=f"`{feature}`")
+    bench.table([{name: row.get(name, "") for name in rows[-1]} for row in rows])
+
+
+def _names(change: dmmi.AdditiveRegressor) -> str:
+    return ", ".join(f"`{' × '.join(term)}`" for term in change.terms_) or "none"
+
+
+def _book(rng: np.random.Generator, n_rows: int) -> tuple[pd.DataFrame, np.ndarray]:
+    X = pd.DataFrame(rng.random((n_rows, 4)), columns=["age", "power", "weak", "noise"])
+    region = rng.integers(0, 8, n_rows)
+    link = 0.8 * np.exp(-6 * X["age"]) + 0.7 * X["power"] + 0.15 * X["weak"] + 0.2 * np.sin(region) - 1
+    return X.assign(region=region.astype(str)), np.exp(link.to_numpy())
+
+
+def false_changes(bench: Benchmark) -> None:
+    bench.section(
+        "Changes that are not there",
+        """Simulated counts with a curve, two lines, eight levels and a feature of no effect. The new rows are
+        drawn as the old ones were. Coverage is that of the true mean by the refreshed model's 95% band.""",
+    )
+    rows = []
+    draws = bench.size(30, 1)
+    for n_old, n_new in bench.size([(3000, 3000), (1500, 9000)], [(500, 500)]):
+        found, covered = 0, []
+        for seed in range(draws):
+            rng = np.random.default_rng([n_new, seed, 1])
+            X, mean = _book(rng, n_old)
+            old = dmmi.AdditiveRegressor("poisson").fit(X, rng.poisson(mean))
+            X, mean = _book(rng, n_new)
+            change = old.fit_change(X, rng.poisson(mean))
+            found += bool(change.terms_)
+            lower, upper = dmmi.combine(old, change).predict_band(X[:500])
+            covered.append(np.mean((lower < mean[:500]) & (mean[:500] < upper)))
+        rows.append(
+            {
+                "Old rows": n_old,
+                "New rows": n_new,
+                "Changes with a term": f"{found} of {draws}",
+                "Coverage": f"{np.mean(covered):.1%}",
+            }
+        )
+    bench.table(rows)
+
+
 def main() -> None:
-    parts = {"scorecards": scorecards, "tariff": tariff}
+    parts = {"scorecards": scorecards, "tariff": tariff, "refresh": refresh, "false-changes": false_changes}
     with (
         benchmark("tariffs", "Tariffs and scorecards", parts=list(parts)) as bench,
         warnings.catch_warnings(),
