@@ -1,6 +1,6 @@
 """Whole models drawn from the posterior. Each keeps the directions that the fit guarantees."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count, islice
 
@@ -13,7 +13,7 @@ from dmmi.additive.model.fitted import AdditiveModel
 from dmmi.additive.model.posterior import Errors, TermPosterior
 from dmmi.additive.monotone.guarantee import held_by_level, nearest_monotone, repaired
 from dmmi.additive.prior.basis import Indicators
-from dmmi.losses import SplineLinked
+from dmmi.losses import Loss, SplineLinked
 from dmmi.terms import Term, TermSum
 
 _BATCH = 50  # fixed, so that more draws begin with the same ones
@@ -46,7 +46,7 @@ def _models(model: AdditiveModel, seed: int) -> Iterator[AdditiveModel]:
                     for shift, *terms in zip(shifts[output], *drawn, strict=True)
                 ]
             )
-        losses = thresholds.draw(errors, unit, rng) if thresholds else [model.loss] * _BATCH
+        losses: Sequence[Loss] = thresholds.draw(errors, unit, rng) if thresholds else [model.loss] * _BATCH
         if isinstance(model.loss, SplineLinked):
             losses = [model.loss.drawn(unit, rng) for _ in range(_BATCH)]
         for loss, *sums in zip(losses, *by_output, strict=True):

@@ -54,7 +54,7 @@ def levelled(model: AdditiveModel, point: Point, problem: Problem) -> AdditiveMo
 
 
 def _with_new_groups(model: AdditiveModel, problem: Problem) -> AdditiveModel:
-    """An unseen group of a grouping that is a feature predicts the groups' mean. A log link's does already."""
+    """An unseen group of a grouping that is a feature predicts the groups' mean, as under a log link."""
     loss = model.loss
     if loss.link not in ("logit", "learned") or not loss.predicts_mean:
         return model
@@ -70,7 +70,7 @@ def _with_new_groups(model: AdditiveModel, problem: Problem) -> AdditiveModel:
             values = term.values.copy()
 
             def miss(shift: float, eta: Floats = eta) -> float:
-                return abs(chunk.weight @ loss.mean(eta + shift) - wanted)
+                return float(abs(chunk.weight @ loss.mean(eta + shift) - wanted))
 
             values[term.axes[0].unseen] = minimize_scalar(miss, bounds=(-reach, reach)).x
             terms[number] = replace(term, values=values)
