@@ -28,6 +28,7 @@ from dmmi.additive.tuning import TUNING
 from dmmi.runtime import Rows, check_cancelled
 
 _STALE = 0.01  # discounts are measured again once the fit has moved by this share of the noise
+_MOST_RISE = 2 * np.log(100)  # of a row's deviance: its class becomes a hundred times less likely
 
 
 class Backfit(Search):
@@ -278,16 +279,20 @@ class Backfit(Search):
         if self.loss.is_quadratic:
             return 1.0
 
-        def deviance(step: float) -> float:
-            eta = by_row(self.eta + step * change)
-            return float(self.sample.weight @ self.loss.deviance(self.sample.y, eta))
+        def deviances(step: float) -> Floats:
+            return self.loss.deviance(self.sample.y, by_row(self.eta + step * change))
 
-        start = deviance(0.0)
+        start = deviances(0.0)
+        weight = self.sample.weight
         slope = np.vdot(residual, change)
         size = np.vdot(self.weight * change, change)
+        rounding = 1e-10 * abs(weight @ start)
         step = 1.0
-        while step > 1e-4 and not deviance(step) - start <= step * (1.6 * size - 2 * slope) + 1e-10 * abs(
-            start
-        ):
+        while step > 1e-4:
+            rises = deviances(step) - start
+            # Classes all move at once. The others' gain would hide a few rows thrown too far to come back.
+            throws = self.loss.outputs_are_classes and rises.max() > _MOST_RISE
+            if not throws and weight @ rises <= step * (1.6 * size - 2 * slope) + rounding:
+                break
             step /= 2
         return step
