@@ -1,6 +1,7 @@
 """The additive estimators' time: large tables, classes, workers, width, the first fit, one row and `bam`."""
 
 import tempfile
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -51,29 +52,30 @@ def large_tables(bench: Benchmark) -> None:
     bench.section(
         "Large regression tables",
         f"Default fits by commit {_RELEASE} (*then*) and by this dmmi (*now*), in turn on each table. "
-        "*Then* and *now* are CPU seconds on one thread. *Times faster* compares wall times.",
+        "*Then* and *now* are CPU seconds on one thread. *Times faster* compares wall times. "
+        "About half of a fit is dense linear algebra: three Hessians, and each kernel's eigenvectors.",
     )
     small = generated_problem("squared_error")
     names = () if bench.quick else _LARGE + _LARGE_IN_SUITE
     tables = {name: _large_table(bench.data_folder(), name) for name in names} or {"generated": small}
     rows = []
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as timers:
+        new = timers.enter_context(FitTimer(CURRENT))
         # A quick run does not wait for the release to compile.
-        release = CURRENT if bench.quick else checkout(_RELEASE, Path(folder))
-        with FitTimer(release) as old, FitTimer(CURRENT) as new:
-            for name, problem in tables.items():
-                then, one, two = old.fit(problem, 1), new.fit(problem, 1), new.fit(problem, 2)
-                rows.append(
-                    {
-                        "Table": name,
-                        "Then, s": then["cpu"],
-                        "Now, s": one["cpu"],
-                        "Time over then": one["cpu"] / then["cpu"],
-                        "Test MSE over then": one["error"] / then["error"],
-                        "Two threads, s": two["wall"],
-                        "Times faster": one["wall"] / two["wall"],
-                    }
-                )
+        old = new if bench.quick else timers.enter_context(FitTimer(checkout(_RELEASE, Path(folder))))
+        for name, problem in tables.items():
+            then, one, two = old.fit(problem, 1), new.fit(problem, 1), new.fit(problem, 2)
+            rows.append(
+                {
+                    "Table": name,
+                    "Then, s": then["cpu"],
+                    "Now, s": one["cpu"],
+                    "Time over then": one["cpu"] / then["cpu"],
+                    "Test MSE over then": one["error"] / then["error"],
+                    "Two threads, s": two["wall"],
+                    "Times faster": one["wall"] / two["wall"],
+                }
+            )
     bench.table(rows)
     share, speed = (geometric_mean(row[name] for row in rows) for name in ("Time over then", "Times faster"))
     bench.target(f"Time on one thread, over that of commit {_RELEASE}", share, at_most=0.7)
