@@ -8,7 +8,7 @@ from dmmi._version import __version__
 if TYPE_CHECKING:
     from dmmi import datasets, exceptions, isotonic, mmi
     from dmmi._load import load
-    from dmmi.additive import AdditiveClassifier, AdditiveRegressor, Bins, Cyclic, combine
+    from dmmi.additive import AdditiveClassifier, AdditiveRegressor, AdditiveSurvival, Bins, Cyclic, combine
     from dmmi.isotonic import isotonic_regression
     from dmmi.mmi import MMIClassifier, MMIRegressor, NearNetMMIRegressor
     from dmmi.report import ValidationReport
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AdditiveClassifier",
     "AdditiveRegressor",
+    "AdditiveSurvival",
     "Bins",
     "Cyclic",
     "MMIClassifier",
@@ -43,6 +44,7 @@ _MODULES = ("datasets", "exceptions", "isotonic", "mmi", "ssam")
 _HOMES = {
     "AdditiveClassifier": "additive",
     "AdditiveRegressor": "additive",
+    "AdditiveSurvival": "additive",
     "Bins": "additive",
     "Cyclic": "additive",
     "MMIClassifier": "mmi",

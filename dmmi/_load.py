@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from dmmi.additive import AdditiveClassifier, AdditiveRegressor
+from dmmi.additive import AdditiveClassifier, AdditiveRegressor, AdditiveSurvival
 from dmmi.estimator import Estimator
 from dmmi.mmi import MMIClassifier, MMIRegressor, NearNetMMIRegressor
 from dmmi.ssam import SSAMRegressor
@@ -13,6 +13,7 @@ from dmmi.store import Folder, Location, read_model
 _ESTIMATORS: tuple[type[Estimator], ...] = (
     AdditiveClassifier,
     AdditiveRegressor,
+    AdditiveSurvival,
     MMIClassifier,
     MMIRegressor,
     NearNetMMIRegressor,

@@ -1,0 +1,65 @@
+"""The query for survival. The terms without time are added once, and the others for each cell."""
+
+from dataclasses import replace
+from typing import Any
+
+from sqlglot import exp
+
+from dmmi._parameters import refuse
+from dmmi.export._curves import Curves
+from dmmi.export._plan import LARGEST_EXPONENT
+from dmmi.export._sql.dialects import DIALECTS, Expression
+from dmmi.export._sql.model import _Query, _sum, _table
+from dmmi.export._sql.names import check_columns, result_names
+from dmmi.export._sql.readers import PER_SECOND, reader_for
+
+_LEAST_EXPONENT = -600.0  # in PostgreSQL a product that rounds to 0 is an error
+
+
+def write_curves(curves: Curves, table: Any, dialect: Any, name: Any, duration_unit: Any) -> str:
+    if not isinstance(dialect, str) or dialect.lower() not in DIALECTS:
+        raise refuse("dialect", dialect, '"duckdb", "postgres" or "sqlite"')
+    if duration_unit not in (None, *PER_SECOND):
+        raise refuse("duration_unit", duration_unit, '"s", "ms", "us", "ns" or None')
+    if isinstance(name, list | tuple) and len(name) != len(curves.times):
+        raise refuse("name", name, f"a name, or a list of {len(curves.times)}, one for each time")
+    database = DIALECTS[dialect.lower()]
+    plan = curves.plan(*(replace(total, terms=curves.steady.terms + total.terms) for total in curves.by_cell))
+    check_columns(plan, database)
+    # The times are named as a classifier's classes are.
+    labelled = replace(plan.schema, target=replace(plan.schema.target, levels=tuple(curves.labels)))
+    names = result_names(replace(plan, schema=labelled), database, "survival" if name is None else name)
+    query = _Query(plan, database, reader_for(database, duration_unit))
+    select = query.steps.select(_table(table), dict(zip(names, _survivals(query, curves), strict=True)))
+    pretty = not any("\n" in name.this for name in select.find_all(exp.Identifier))
+    return select.sql(database.name, pretty=pretty, copy=False)
+
+
+def _survivals(query: _Query, curves: Curves) -> list[Expression]:
+    plan = query.plan
+    steps = query.steps
+    number = query.number
+    n_steady = len(curves.steady.terms)
+    readings = [(lookup, 0) for lookup in plan.lookups[:n_steady]]
+    readings += [(lookup, cell) for cell in range(len(curves.by_cell)) for lookup in plan.lookups[n_steady:]]
+    arrays = steps.let_arrays([lookup.values[..., cell].ravel() for lookup, cell in readings], "term")
+    parts = [query._term(*reading, array) for reading, array in zip(readings, arrays, strict=True)]
+    steady = steps.let(_sum([exp.cast(number(0.0), "double"), *parts[:n_steady]]), "steady")
+    n_timed = len(plan.lookups) - n_steady
+    hazards = []
+    for cell, intercept in enumerate(plan.intercepts):
+        timed = parts[n_steady + cell * n_timed :][:n_timed]
+        total = steps.let(_sum([steady.copy(), number(intercept), *timed]), "total")
+        hazards.append(
+            steps.let(exp.Exp(this=steps.clip(total, -LARGEST_EXPONENT, LARGEST_EXPONENT)), "hazard")
+        )
+    results = []
+    for exposures in curves.exposures:
+        passed = [hazard * number(exposure) for hazard, exposure in zip(hazards, exposures, strict=True)]
+        cumulative = steps.let(_sum(passed), "cumulative")
+        by_frailty = [
+            exp.Exp(this=steps.clip(cumulative * number(-factor), _LEAST_EXPONENT, 0.0)) * number(weight)
+            for factor, weight in zip(curves.factors, curves.weights, strict=True)
+        ]
+        results.append(query.inputs.if_readable(_sum(by_frailty)))
+    return results
