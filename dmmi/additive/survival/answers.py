@@ -54,7 +54,7 @@ class AtTimes(Prediction):
             cumulative, slope = model.follow_up.marginal(parts.sum(axis=2))
             value = np.exp(-cumulative)
             by_node = -(value * slope)[:, :, None] * parts
-        return TimedLinear(value, by_node.sum(axis=2, keepdims=True), by_node=by_node)
+        return TimedLinear(value, by_node.sum(axis=2, keepdims=True), np.empty((0, len(X))), by_node=by_node)
 
 
 @dataclass(frozen=True)
