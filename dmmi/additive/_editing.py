@@ -18,7 +18,13 @@ from dmmi.additive.changes.directions import broken_features, with_interactions_
 from dmmi.additive.changes.drift import fit_change
 from dmmi.additive.changes.given import given_terms
 from dmmi.additive.changes.rounding import rounded
-from dmmi.additive.changes.tables import EDITED, as_relativities, with_notes, with_terms
+from dmmi.additive.changes.tables import (
+    EDITED,
+    as_relativities,
+    with_interactions_following,
+    with_notes,
+    with_terms,
+)
 from dmmi.additive.model.fitted import AdditiveModel, Edit
 from dmmi.additive.monotone.guarantee import is_monotone
 from dmmi.data import Schema
@@ -82,6 +88,8 @@ class EditingMixin(Estimator):
         model = with_notes(with_terms(self._model, number, new), number, EDITED, has_band=False)
         edits = [Edit("replaced", new[0].features)]
         feature, *others = new[0].features
+        if not others:
+            model = with_interactions_following(self._model, model, feature)
         if not others and is_monotone(new[:1], model.monotone, feature) and broken_features(model):
             model, adjustments = with_interactions_held(model)
             edits += adjustments

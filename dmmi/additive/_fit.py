@@ -13,7 +13,13 @@ from dmmi.additive.joint.spreads import with_spreads
 from dmmi.additive.model.assembly import assemble
 from dmmi.additive.model.copies import with_declared_copies
 from dmmi.additive.model.fitted import AdditiveModel
-from dmmi.additive.model.fixed import fixed_offset, with_fixed_effects, with_offset, without_offset
+from dmmi.additive.model.fixed import (
+    check_fixed_scale,
+    fixed_offset,
+    with_fixed_effects,
+    with_offset,
+    without_offset,
+)
 from dmmi.additive.model.groups import for_seen_groups, with_group_sd
 from dmmi.additive.model.level import levelled
 from dmmi.additive.model.noise import covariance_of
@@ -42,6 +48,7 @@ def fit_additive(table: Table, settings: Settings) -> tuple[AdditiveModel, HeldO
 
 def _fit(table: Table, settings: Settings) -> tuple[AdditiveModel, HeldOut | None]:
     unscaled = Problem.of(table, settings)
+    check_fixed_scale(unscaled)
     estimate, scales = table.remember("additive-terms", unscaled.settings, partial(_search, unscaled))
     problem = unscaled.on_scales(scales)
     with table.rows.runtime.progress("Fitting the terms jointly") as bar:

@@ -108,7 +108,7 @@ class QuestionsMixin(EffectsMixin, Estimator):
             The rows to average over. They count as given, and add no uncertainty.
         at : dict, optional
             By feature: a value, a list of values, or a function that takes the column as a Series and treats
-            each row alone. A list becomes a dimension.
+            each row alone. A function leaves special values as they are. A list becomes a dimension.
         reference : dict, optional
             The same, for the side that is subtracted. `{}` is the rows as they are. Without it, the result
             is the mean prediction itself.
@@ -155,7 +155,7 @@ class QuestionsMixin(EffectsMixin, Estimator):
         X : array, DataFrame, Dataset or DataArray
         feature : name or position
             A number, a date or a duration. A row that lacks it, or has a special value, has no slope, and
-            is left out of an average.
+            is left out of an average. If training had no gaps, one counts as the column's average.
         per : float, timedelta or str, default=1
             The change in the feature that the slope is for. A date or a duration needs a timedelta, or
             "second", "minute", "hour", "day", "week", "month", "year", "decade" or "century".

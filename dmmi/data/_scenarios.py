@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dmmi._parameters import refuse
+from dmmi._precision import special_numbers
 from dmmi._types import Floats
 from dmmi.data._containers import is_xarray
 from dmmi.data._encode import Encoder, _Surprises, encode_values
@@ -21,14 +22,19 @@ from dmmi.data._schema import Feature, Schema
 class Overwrite:
     encoder: Encoder
     columns: Mapping[int, float | Callable[[pd.Series], Any]]
-    """By feature: an encoded value, or the user's function of the column."""
+    """By feature: an encoded value, or the user's function of the column, which skips special values."""
 
     def __call__(self, X: Floats) -> Floats:
         if not self.columns:
             return X
         X = X.copy()
         for feature, value in self.columns.items():
-            X[:, feature] = self._mapped(feature, value, X[:, feature]) if callable(value) else value
+            if not callable(value):
+                X[:, feature] = value
+                continue
+            is_ordinary = special_numbers(X[:, feature], self.encoder.schema.features[feature].special) == 0
+            if is_ordinary.any():
+                X[is_ordinary, feature] = self._mapped(feature, value, X[is_ordinary, feature])
         if (ranges := self.encoder.ranges) is not None:
             outside = {j: value for j, value in ranges.breaches(X).items() if j in self.columns}
             _Surprises(outside=outside).report(self.encoder.schema, self.encoder.call)

@@ -97,6 +97,8 @@ class Table(FeatureLookup):
     weight_scale: float = 1.0
     """A chunk's weights divided by this are the user's own, such as exposures."""
     has_offset: bool = False
+    offset_is_effect: bool = False
+    """Whether all of the offset will join the model's terms, so that new rows bring none."""
     groupings: tuple[tuple[Any, int], ...] = ()
     """Each one's name and number of groups. There are none unless the estimator's `Accepts.groups` is set."""
     spare_coords: tuple[Any, ...] = ()

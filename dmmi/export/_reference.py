@@ -17,7 +17,7 @@ def find_bases(reference: Any, recipe: Recipe, schema: Schema, histograms: Any) 
     """By feature in use, its encoded base."""
     used = sorted({feature for term in recipe.sums[0].terms for feature in term.features})
     if isinstance(reference, str) and reference == "heaviest":
-        return {feature: _heaviest(feature, recipe, histograms) for feature in used}
+        return {feature: _heaviest(feature, recipe, schema, histograms) for feature in used}
     if not (reference is None or isinstance(reference, Mapping)):
         raise refuse("reference", reference, "a dict from features to their base values", ["heaviest", None])
     given = {schema.find_feature(key, "reference"): value for key, value in (reference or {}).items()}
@@ -26,7 +26,7 @@ def find_bases(reference: Any, recipe: Recipe, schema: Schema, histograms: Any) 
     }
 
 
-def _heaviest(feature: int, recipe: Recipe, histograms: Any) -> float:
+def _heaviest(feature: int, recipe: Recipe, schema: Schema, histograms: Any) -> float:
     if not recipe.masses:
         histogram = histograms.of(feature)
         return float(histogram.centres[histogram.shares.argmax()])
@@ -37,7 +37,11 @@ def _heaviest(feature: int, recipe: Recipe, histograms: Any) -> float:
     side = term.features.index(feature)
     axis = term.axes[side]
     along = np.moveaxis(mass, side, 0).reshape(axis.size, -1).sum(axis=1)
-    return float(beside_special(axis.knots, axis.special)[along[: axis.missing].argmax()])
+    knots = axis.knots
+    column = schema.features[feature]
+    if axis.cycle and column.kind == "datetime":
+        knots = axis.cycle.dates_at(knots, column.mean, bool(column.calendar))
+    return float(beside_special(knots, axis.special)[along[: axis.missing].argmax()])
 
 
 def _encoded(value: Any, feature: int, recipe: Recipe, schema: Schema) -> float:

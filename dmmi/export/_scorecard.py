@@ -17,7 +17,7 @@ from dmmi.data import listing
 from dmmi.data.names import distinct, term_names
 from dmmi.export._mixin import ExportMixin
 from dmmi.export._plan import Plan
-from dmmi.export._tables import slot_labels
+from dmmi.export._tables import range_ends, range_text, slot_labels
 from dmmi.terms import Axis, Term, TermSum
 
 _ROUNDING = 1e-9  # of a point
@@ -28,6 +28,7 @@ class ScorecardMixin(ExportMixin):
     """For a classifier that is a sum of tables."""
 
     _apply: Any
+    _fit_parameters: Any
 
     def _in_direction(self, terms: Sequence[Term], sign: int) -> list[Term]:
         """The terms with any direction that rounding has broken restored. A `sign` of -1 reverses all."""
@@ -65,7 +66,7 @@ class ScorecardMixin(ExportMixin):
         base, *names = distinct(["base", *term_names(plan.schema, [term.features for term in total.terms])])
         rows: list[tuple[str, Any, Any]] = [(base, None, total.intercept)]
         for name, term in zip(names, total.terms, strict=True):
-            for cell in product(*(slot_labels(plan, axis).items() for axis in term.axes)):
+            for cell in product(*(_card_labels(plan, axis).items() for axis in term.axes)):
                 slots, labels = zip(*cell, strict=True)
                 rows.append((name, labels if len(labels) > 1 else labels[0], term.values[slots]))
         card = pd.DataFrame(rows, columns=["term", "value", "points"], dtype=object)
@@ -81,7 +82,7 @@ class ScorecardMixin(ExportMixin):
         double: float = 20,
         good: Any = None,
     ) -> Any:
-        """Each row's score, and the features that cost it most beside the applicant with the best score.
+        """Each row's score, and the features that cost it most beside the best ordinary applicant.
 
         An interaction's points are shared between its features, by their Shapley values. The other
         parameters are those of `to_scorecard`. A model that has curves gives points that are not whole.
@@ -91,7 +92,8 @@ class ScorecardMixin(ExportMixin):
         DataFrame
             Lazy for Dask input. It has `score` and `points_lost`; then `reason_1`, `points_1` and so on to
             `n`, which are missing and 0 once no feature costs anything; and `points_other`. Those points add
-            up to `points_lost`.
+            up to `points_lost`. A special or missing value that scores better still takes its gain
+            off `points_other`.
         """
         check_integer("n", n)
         plan = self._points("reasons", points, odds, double, good)
@@ -121,6 +123,12 @@ class ScorecardMixin(ExportMixin):
             )
         if plan.offset_name is not None:
             raise ValueError(f"{method} has no points for an offset. Fit with `fixed` in its place.")
+        is_rebalanced = any(edit.action == "rebalanced" for edit in self._fitted.model.edits)
+        if self._fit_parameters.get("class_weight") is not None and not is_rebalanced:
+            raise ValueError(
+                f"{method} states odds, which class_weight has moved. Call it on model.rebalanced(X, y), or "
+                "fit without class_weight."
+            )
         classes = list(plan.schema.classes)
         if good is not None and good not in classes:
             raise refuse("good", good, f"one of the classes {listing(plan.classes)}", [None])
@@ -138,6 +146,15 @@ class ScorecardMixin(ExportMixin):
 def _whole(terms: Sequence[Term]) -> list[Term]:
     """Halves all go up, so that values which differ by whole points still do."""
     return [replace(term, values=np.floor(term.values + 0.5 + _ROUNDING)) for term in terms]
+
+
+def _card_labels(plan: Plan, axis: Axis) -> dict[int, Any]:
+    """An interval of times cannot be infinite, so their open ranges are in words."""
+    labels = slot_labels(plan, axis)
+    if axis.ranged and isinstance(labels[0].left, pd.Timestamp | pd.Timedelta):
+        ends = range_ends(plan, axis)
+        labels |= {slot: range_text(*ends[slot]) for slot in (0, axis.missing - 1)}
+    return labels
 
 
 def _is_flag(axis: Axis, plan: Plan) -> bool:
@@ -166,13 +183,15 @@ def _as_read(plan: Plan) -> TermSum:
 
 
 def _best_row(total: TermSum, plan: Plan) -> Floats:
-    """A row whose score no change of one term's features can raise. Without interactions it is the best."""
+    """A row whose score no change of one term's features can raise. Without interactions it is the best.
+
+    It has no special or missing value, since nobody can be told to get one.
+    """
     features = plan.schema.features
     choices = {}
     for j in plan.used_features:
         knots = np.unique(np.concatenate([axis.knots for axis in plan.axes if axis.feature == j]))
-        special = features[j].special
-        choices[j] = np.r_[beside_special(knots, special), special, [np.nan] * (features[j].missing > 0)]
+        choices[j] = beside_special(knots, features[j].special)
     best = np.array([choices.get(j, [0.0])[0] for j in range(len(features))])
     moves = [(j,) for j in choices] + [term.features for term in total.terms if len(term.features) > 1]
     score = -np.inf

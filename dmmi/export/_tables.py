@@ -1,6 +1,7 @@
 """A model as DataFrames."""
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -134,6 +135,22 @@ def slot_labels(plan: Plan, axis: Axis) -> dict[int, Any]:
     return dict(zip(_listed_slots(axis), [*labels, missing], strict=True)) | (
         {axis.unseen: other} if _has_others(plan, axis) else {}
     )
+
+
+def range_ends(plan: Plan, axis: Axis) -> list[tuple[Any, Any]]:
+    """Of each range. An open end is None."""
+    labels = slot_labels(plan, axis)
+    return list(pairwise([None, *(labels[slot].left for slot in range(1, axis.missing)), None]))
+
+
+def value_text(value: Any) -> str:
+    return f"{value:.15g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
+
+
+def range_text(start: Any, end: Any) -> str:
+    if start is None:
+        return "any" if end is None else f"under {value_text(end)}"
+    return f"{value_text(start)} " + ("and over" if end is None else f"to under {value_text(end)}")
 
 
 def _has_others(plan: Plan, axis: Axis) -> bool:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import pairwise, product
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,15 @@ from openpyxl.styles import Font
 
 from dmmi.data.names import distinct, term_names
 from dmmi.export._plan import Lookup, Plan
-from dmmi.export._tables import feature_table, fixed_slots, link_table, slot_labels
+from dmmi.export._tables import (
+    feature_table,
+    fixed_slots,
+    link_table,
+    range_ends,
+    range_text,
+    slot_labels,
+    value_text,
+)
 from dmmi.terms import Axis
 
 _MOST_ROWS = 1_048_575
@@ -37,6 +45,15 @@ _FORMULAS = {
 _RULES = {
     "Ranges": 'A range holds its "from" and not its "below". An empty end is open.',
     "Curves": "Between two rows of a number, interpolate the effect. Past the ends it holds, or has a slope.",
+    "Cycles": (
+        "Where the sheet Features gives a cycle, add or subtract whole periods until a value is within the "
+        "rows. For a date's year, week or day, the rows are fractions of that period, in the date's own time "
+        "zone. A week starts on Monday."
+    ),
+    "Bounds": (
+        "Where a lowest or a highest sum is given, hold the base effect plus the sheets' effects within "
+        "them, before any offset or link. Under a log link, that sum is the log of the factors' product."
+    ),
     "Special values": "One that the sheet Features lists has its own row, outside any range or curve.",
     "Other rows": "(missing) is for a missing value, and (other) for any level that has no row.",
 }
@@ -52,8 +69,9 @@ def write_workbook(plan: Plan, path: Any, notes: Mapping[str, str], bases: Mappi
     first, second, *titles = _titles(["Model", "Features", *names])
     features = feature_table(plan).reset_index()
     if "special" in features:
-        features["special"] = [", ".join(map(_text, values)) or None for values in features["special"]]
+        features["special"] = [", ".join(map(value_text, values)) or None for values in features["special"]]
     features["base"] = [_base_text(plan, j, bases[j]) if j in bases else None for j in plan.used_features]
+    features = features.astype(object).where(features.notna(), None)
     sheets = {
         first: _front_rows(plan, notes, zip(titles, names, strict=True)),
         second: iter([features.columns, *features.itertuples(index=False)]),
@@ -93,8 +111,7 @@ def _side(plan: Plan, axis: Axis) -> dict[int, list[Any]]:
     labels = slot_labels(plan, axis)
     if not axis.ranged:
         return {slot: [label] for slot, label in labels.items()}
-    cuts = [None, *(labels[slot].left for slot in range(1, axis.missing)), None]
-    ranges = {slot: [_range_text(*ends), *ends] for slot, ends in enumerate(pairwise(cuts))}
+    ranges = {slot: [range_text(*ends), *ends] for slot, ends in enumerate(range_ends(plan, axis))}
     return {slot: ranges.get(slot, [label, None, None]) for slot, label in labels.items()}
 
 
@@ -153,16 +170,6 @@ def _term_rows(plan: Plan, lookup: Lookup) -> Iterator[Row]:
             *_with_factor(plan, lookup.values[slots]),
             *(column[slots] for column in further.values()),
         ]
-
-
-def _text(value: Any) -> str:
-    return f"{value:.15g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
-
-
-def _range_text(start: Any, end: Any) -> str:
-    if start is None:
-        return "any" if end is None else f"under {_text(end)}"
-    return f"{_text(start)} and over" if end is None else f"{_text(start)} to under {_text(end)}"
 
 
 def _write_sheet(sheet: Any, rows: Iterator[Row]) -> None:

@@ -224,6 +224,8 @@ class Comparison:
     series: list[Series]
     weight: Floats | None
     is_ordered: bool
+    special: Sequence[str] = ()
+    """The labels of special values."""
 
 
 @dataclass(frozen=True)

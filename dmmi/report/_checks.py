@@ -31,6 +31,11 @@ class Predictions:
     def mean(self) -> Floats:
         return self.target.loss.mean(self.link_values)
 
+    @property
+    def _is_of_residual(self) -> bool:
+        """Whether the loss is one of y less the prediction, under whatever link."""
+        return self.target.loss.unlinked.link == "identity"
+
     def partial_residuals(self, scale: Scale, x: Floats, effect: Floats) -> list[Points]:
         """A main effect plus the residual, for each output.
 
@@ -54,12 +59,11 @@ class Predictions:
         """Is the mean right, is the spread as the loss assumes, and are there outliers?"""
         mean = self.mean
         weight = self.rows.weight
-        has_link = self.target.has_link
         group = _groups(mean, weight, _MAX_GROUPS)
         at = _means(mean, weight, group)
         residual = self.rows.y - mean
         name = "residual"
-        if has_link:
+        if not self._is_of_residual:
             gradient, curvature = self.target.loss.derivatives(self.rows.y, self.link_values)
             residual, name = -gradient * np.sqrt(weight / weight.mean() / curvature), "Pearson residual"
         dots = np.union1d(_evenly(len(mean)), np.argsort(-np.abs(residual))[:_WORST_DOTS])
@@ -69,7 +73,7 @@ class Predictions:
         log = "x" if multiplies else ""
         predicted, observed = (f"{word} {self.target.title}" for word in ("predicted", "observed"))
         by_group = self._observed(at, group)
-        both_log = "xy" if multiplies and (by_group.y > 0).all() else ""
+        both_log = "xy" if multiplies and by_group.low is not None and (by_group.low > 0).all() else ""
         charts: list[Chart] = [
             Check(predicted, observed, groups={"": by_group}, expected=(0, 1), log_axes=both_log),
             Check(predicted, name, Points(mean[dots], residual[dots]), expected=(0, 0), log_axes=log),
@@ -78,24 +82,23 @@ class Predictions:
             ),
         ]
         # The residuals of counts and costs are not meant to be normal.
-        return charts if has_link else [*charts, _normal_quantiles(residual)]
+        return [*charts, _normal_quantiles(residual)] if self._is_of_residual else charts
 
     def _observed(self, predicted: Floats, group: Ints) -> Points:
         """What the loss aims at in each group, such as y's mean or a quantile, with a 95% band."""
         y = self.rows.y
         weight = self.rows.weight
-        loss = self.target.loss
-        if self.target.has_link:
+        loss = self.target.loss.unlinked
+        if not self._is_of_residual:
             observed = _means(y, weight, group)
             se = _standard_errors(weight * (y - observed[group]), weight, group)
             factor = np.exp(_Z * se / np.where(observed > 0, observed, 1))
             upper = np.minimum(observed * factor, loss.highest)
             return Points(predicted, observed, True, observed / factor, upper)
         members = [group == one for one in range(len(predicted))]
-        shift = np.concatenate(
-            [loss.start(y[rows], weight[rows], self.link_values[rows]) for rows in members]
-        )
-        gradient, curvature = loss.derivatives(y, self.link_values + shift[group])
+        values = self.target.loss.unlinked_values(self.link_values)
+        shift = np.concatenate([loss.start(y[rows], weight[rows], values[rows]) for rows in members])
+        gradient, curvature = loss.derivatives(y, values + shift[group])
         observed = predicted + shift
         margin = _Z * _standard_errors(weight * gradient, weight * curvature, group)
         return Points(predicted, observed, True, observed - margin, observed + margin)

@@ -11,16 +11,8 @@ from dmmi.terms import DAY, Cycle
 
 def unwrap(feature: Feature, cycle: Cycle, wrapped: Floats) -> Floats:
     """Values that `cycle.wrap` maps to these, such as a term's knots. Dates are in the data's middle year."""
-    if feature.kind != "datetime":
-        return wrapped
-    year = np.datetime64(int(feature.mean), "s").astype("datetime64[Y]")
-    first, last = np.array([year, year + np.timedelta64(1, "Y")], "datetime64[s]").astype(np.float64)
-    if not cycle.gregorian_year:
-        near = feature.mean if feature.calendar else first + 14 * DAY  # no clock changes in mid-January
-        first = near - (near - cycle.start) % cycle.period
-        last = first + cycle.period
-    local = first + (wrapped - cycle.start) / cycle.period * (last - first)
-    return local - cycle.clock_offset(local - cycle.clock_offset(local))
+    is_date = feature.kind == "datetime"
+    return cycle.dates_at(wrapped, feature.mean, bool(feature.calendar)) if is_date else wrapped
 
 
 def over_one_period(feature: Feature, cycle: Cycle) -> Feature:

@@ -64,6 +64,7 @@ class EffectModel(TermModel, Protocol):
     group_sd: tuple[tuple[Any, float], ...]
     edits: Sequence[Edit]
     p_values: Floats
+    masses: Sequence[Floats]
 
     def effect(
         self, term: int, columns: Floats, reference: Floats | None = None
@@ -156,6 +157,19 @@ class EffectView(TermView):
         return replace(
             scale, feature=over_one_period(scale.feature, axis.cycle), knots=knots, cycle=axis.cycle
         )
+
+    def ranges(self, feature: int) -> Axis | None:
+        axis = self._axes[feature]
+        if not axis.ranged:
+            return None
+        axes = [each for term in self.model.sums[0].terms for each in term.axes if each.feature == feature]
+        cuts = np.unique(np.concatenate([each.knots[1:] for each in axes]))
+        return Axis.of_ranges(feature, cuts, axis.knots[0], axis.special)
+
+    def slot_shares(self, feature: int) -> Floats:
+        number = next(number for number, term in enumerate(self.model.terms) if feature in term)
+        mass = np.moveaxis(self.model.masses[number], self.model.terms[number].index(feature), 0)
+        return mass.reshape(len(mass), -1).sum(axis=1, dtype=np.float64)
 
     def summary(self) -> pd.DataFrame:
         summary = super().summary()

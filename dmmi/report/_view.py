@@ -22,6 +22,7 @@ from dmmi.report._grids import Grids
 from dmmi.report._names import counted
 from dmmi.report._scale import Scale
 from dmmi.report._target import Target
+from dmmi.terms import Axis
 
 DIRECTIONS = {1: "increasing", -1: "decreasing", 0: "free"}
 
@@ -133,6 +134,14 @@ class View(ABC):
     def minor_parts(self) -> list[int]:
         """Those that stay only as one of many. Reports show them apart, after the others."""
         return []
+
+    def ranges(self, feature: int) -> Axis | None:
+        """If the model has ranges of this feature: an axis with all their cuts."""
+        return None
+
+    def slot_shares(self, feature: int) -> Floats:
+        """For a feature with ranges or special values: the training weight on each slot of its axis."""
+        raise NotImplementedError
 
     # What follows from those.
 

@@ -34,3 +34,14 @@ class Cycle:
         years = (year, year + np.timedelta64(1, "Y"))
         first, last = (each.astype("datetime64[D]").astype(np.float64) * DAY for each in years)
         return self.start + self.period * (local - first) / (last - first)
+
+    def dates_at(self, wrapped: Floats, near: float, has_model_calendar: bool) -> Floats:
+        """Dates that `wrap` maps to these values, such as a term's knots, in the year of the date `near`."""
+        year = np.datetime64(int(near), "s").astype("datetime64[Y]")
+        first, last = np.array([year, year + np.timedelta64(1, "Y")], "datetime64[s]").astype(np.float64)
+        if not self.gregorian_year:
+            near = near if has_model_calendar else first + 14 * DAY  # no clock changes in mid-January
+            first = near - (near - self.start) % self.period
+            last = first + self.period
+        local = first + (wrapped - self.start) / self.period * (last - first)
+        return local - self.clock_offset(local - self.clock_offset(local))

@@ -182,6 +182,8 @@ def card_score(card, applicant):
             value = applicant[feature]
             if pd.isna(value):
                 value = "(missing)"
+            elif feature == "start":
+                value = "under 2021-01-01" if value < NEW_YEAR else "2021-01-01 and over"
             found.append(
                 value if value in labels else next(r for r in labels if hasattr(r, "left") and value in r)
             )
@@ -221,12 +223,13 @@ def test_reasons_name_features_and_add_up_to_the_points_lost(classifier):
     ]
     X = pd.DataFrame(product(*values), columns=classifier.feature_names_in_)
     reasons = classifier.reasons(X, n=2)
-    np.testing.assert_allclose(reasons["points_lost"], reasons["score"].max() - reasons["score"])
+    ordinary = reasons["score"][X["age"].notna() & ~X["History"].isin([-0.3, 0])]
+    np.testing.assert_allclose(reasons["points_lost"], ordinary.max() - reasons["score"])
     np.testing.assert_allclose(
         reasons[["points_1", "points_2", "points_other"]].sum(axis=1), reasons["points_lost"]
     )
     assert (reasons["points_1"] >= reasons["points_2"]).all()
-    best = X.loc[[reasons["score"].idxmax()]]
+    best = X.loc[[ordinary.idxmax()]]
     assert classifier.reasons(best)["reason_1"].isna().all()
     (young,) = classifier.reasons(best.assign(age=20), n=9).to_dict("records")
     assert (young["reason_1"], young["points_1"], young["points_2"]) == ("age", young["points_lost"], 0)

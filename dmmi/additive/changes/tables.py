@@ -9,6 +9,7 @@ import numpy as np
 from dmmi._types import Floats
 from dmmi.additive.model.fitted import AdditiveModel, TermNotes
 from dmmi.additive.model.new_levels import with_mean_levels
+from dmmi.additive.monotone.guarantee import is_monotone
 from dmmi.terms import Axis, Term, TermSum
 
 EDITED = TermNotes("edited", np.nan, np.nan)
@@ -90,16 +91,41 @@ def with_table(term: Term, table: Floats) -> Term:
 
 def with_others_following(model: AdditiveModel, number: int, term: Term) -> Term:
     """Under a log link, an unseen level moves with the mean over the levels of this new term."""
-    if model.loss.link != "log":
-        return term
-    old = model.sums[0].terms[number]
-    mass = mass_on(model.masses[number], old.axes, term.axes).astype(np.float64)
-    before, after = (with_mean_levels([each], [mass])[0].values for each in (old.on(term.axes), term))
+    return _following(model, with_terms(model, number, [term]), number) if _has_means(model) else term
+
+
+def with_interactions_following(old: AdditiveModel, new: AdditiveModel, feature: int) -> AdditiveModel:
+    """After an edit of a main effect, by which the levels weigh in its interactions' means."""
+    for number, features in enumerate(new.terms):
+        if _has_means(new) and len(features) > 1 and feature in features:
+            followed = with_terms(new, number, [_following(old, new, number)])
+            terms = followed.sums[0].terms
+            if all(is_monotone(terms, new.monotone, j) for j in features):
+                new = followed
+    return new
+
+
+def _has_means(model: AdditiveModel) -> bool:
+    return model.loss.link == "log" and model.loss.predicts_mean
+
+
+def _following(old: AdditiveModel, new: AdditiveModel, number: int) -> Term:
+    term = new.sums[0].terms[number]
+    before, after = (_mean_levels(model, number, term.axes, new.masses[number]) for model in (old, new))
     values = term.values.copy()
     for side, axis in enumerate(term.axes):
         if axis.discrete:
-            values.swapaxes(0, side)[axis.unseen] = (term.values + after - before).take(axis.unseen, side)
+            values.swapaxes(0, side)[axis.unseen] = (term.values + (after - before)).take(axis.unseen, side)
     return replace(term, values=values)
+
+
+def _mean_levels(model: AdditiveModel, number: int, axes: Sequence[Axis], mass: Floats) -> Floats:
+    """A term's table on these axes, in which an unseen level has the mean."""
+    terms = model.sums[0].terms
+    sides = [axis for axis in axes if axis.discrete and len(axes) > 1]
+    mains = [main.on([axis]) for axis in sides for main in terms if main.features == (axis.feature,)]
+    shares = [mass.astype(np.float64), *(np.ones(main.values.shape) for main in mains)]
+    return with_mean_levels([terms[number].on(axes), *mains], shares)[0].values
 
 
 def as_relativities(

@@ -13,7 +13,9 @@ import numpy as np
 from dmmi._types import Floats
 from dmmi.additive.model.fitted import AdditiveModel, Score
 from dmmi.additive.model.new_levels import with_mean_levels
+from dmmi.additive.monotone.guarantee import repaired
 from dmmi.additive.rows.observed import by_row
+from dmmi.additive.rows.problem import Problem
 from dmmi.data.table import Chunk, HeldOut, Table
 from dmmi.terms import Axes, Layout, Term, TermSum
 
@@ -37,7 +39,17 @@ def fixed_offset(table: Table, fixed: Sequence[Term]) -> TermSum:
 
 
 def with_offset(table: Table, offset: TermSum) -> Table:
-    return replace(table, rows=table.rows.lazily(partial(_shifted, offset, 1.0)), has_offset=True)
+    rows = table.rows.lazily(partial(_shifted, offset, 1.0))
+    return replace(table, rows=rows, has_offset=True, offset_is_effect=not table.has_offset)
+
+
+def check_fixed_scale(problem: Problem) -> None:
+    settings = problem.settings
+    if settings.fixed and problem.units.hidden and settings.loss.link in ("logit", "cumulative logit"):
+        raise ValueError(
+            "fixed cannot hold log odds beside groups, since the mean over new groups would shrink them. "
+            "In place of groups, use a cv that keeps each group's rows together."
+        )
 
 
 def _shifted(offset: TermSum, sign: float, chunk: Chunk) -> Chunk:
@@ -49,6 +61,11 @@ def _shifted(offset: TermSum, sign: float, chunk: Chunk) -> Chunk:
 def _masses(chunk: Chunk, term: Term) -> Floats:
     layout = Layout([range(len(term.axes))], term.values.shape)
     return layout.sum_rows(Axes(term.axes).places(chunk.X), np.array(chunk.weight))
+
+
+def _shares(table: Table, term: Term) -> Floats:
+    mass = table.rows.sum(_masses, term)
+    return mass.reshape(term.values.shape) / mass.sum()
 
 
 def with_fixed_effects(model: AdditiveModel, table: Table, offset: TermSum) -> AdditiveModel:
@@ -63,18 +80,21 @@ def with_fixed_effects(model: AdditiveModel, table: Table, offset: TermSum) -> A
         term = tied.on(
             [replace(axis, knots=np.union1d(axis.knots, axis.tied), tied=()) for axis in tied.axes]
         )
-        mass = table.rows.sum(_masses, term)
-        share = mass.reshape(term.values.shape) / mass.sum()
+        share = _shares(table, term)
         if term.features in effects:
-            added = effects[term.features].on(term.axes).values / model.within_group
+            added = effects[term.features].on(term.axes).values
             term = replace(term, values=term.values + added)
-            if model.loss.link == "log":
-                (term,) = with_mean_levels([term], [share])
             # The fitted part is constant where the fixed one varies, so their variances add.
             importances[number] = np.hypot(importances[number], np.sqrt(share @ added**2))
             notes[number] = replace(notes[number], fixed=tied.axes[0].tied)
         terms[number] = term
         masses[number] = share.astype(np.float32)
+    if model.loss.link == "log" and model.loss.predicts_mean:
+        terms = with_mean_levels(terms, [mass.astype(np.float64) for mass in masses])
+        terms = repaired(terms, model.monotone)
+        for number, term in enumerate(terms):
+            if term.values.shape != masses[number].shape:  # the repair has added knots
+                masses[number] = _shares(table, term).astype(np.float32)
     sums = (replace(total, terms=tuple(terms)),)
     changes = {"masses": tuple(masses), "notes": tuple(notes), "term_importances": importances}
     return replace(model, sums=sums, **changes).strongest_first()  # type: ignore[arg-type]

@@ -118,7 +118,7 @@ class Units:
         counts = table.weights_are_counts and claim is None
         n_rows = sample.weight.sum() if counts else len(y)
         y_range = table.target.low, table.target.high
-        if sample.offset is None:
+        if sample.offset is None or table.offset_is_effect:
             low, high = ((end - centre) / scale for end in y_range)
             extends = settings.extrapolate or "linear" in settings.shapes
             loss = loss.within(low, high, y, sample.weight * (n_rows / sample.weight.sum()), extends)

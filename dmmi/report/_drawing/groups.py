@@ -36,8 +36,9 @@ def draw_comparison(ax: Axes, chart: Comparison) -> None:
     if chart.weight is not None:
         heights = _WEIGHT_HEIGHT * chart.weight[shown] / chart.weight.max()
         ax.bar(at, heights, color=DATA, transform=ax.get_xaxis_transform(), zorder=0)
-    # A line does not run on to the unseen and the missing values, which have no place in the order.
-    n_joined = sum(chart.labels[group] not in APART for group in shown) if chart.is_ordered else 0
+    # A line does not run on to special, unseen and missing values, which have no place in the order.
+    apart = {*chart.special, *APART}
+    n_joined = sum(chart.labels[group] not in apart for group in shown) if chart.is_ordered else 0
     handles = {}
     for series in chart.series:
         style: dict[str, Any] = {"color": colour_of(series.colour)}

@@ -1,6 +1,6 @@
 """What the plots of a validation show."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 
 from dmmi.report._charts import Bars, Check, Comparison, Points, Series
 from dmmi.report._names import number
+from dmmi.report._validate.groups import Grouping
 from dmmi.report._validate.outcomes import Judge
 from dmmi.report._view import View
 
@@ -32,9 +33,11 @@ class Wording:
     ordered: list[str]
     """The columns whose groups have an order."""
     is_quantile: bool
+    special: dict[str, list[str]]
+    """By column, the labels of its special values."""
 
     @staticmethod
-    def of(view: View, judge: Judge, ordered: list[str]) -> "Wording":
+    def of(view: View, judge: Judge, groupings: dict[str, Grouping]) -> "Wording":
         target = view.target
         has_exposure = judge.takes_exposure and view.schema.offset is not None
         quantity = f"{target.name} per exposure" if has_exposure else f"mean {target.title}"
@@ -48,9 +51,10 @@ class Wording:
             "exposure" if has_exposure else "weight",
             view.loss.score_name,
             target.means,
-            "model / against" if target.has_link else "model − against",
-            ordered,
+            "model / against" if judge.compares_by_ratio else "model − against",
+            [name for name, grouping in groupings.items() if grouping.is_ordered],
             not view.loss.predicts_mean,
+            {name: grouping.labels[grouping.n_ordinary :] for name, grouping in groupings.items()},
         )
 
 
@@ -96,7 +100,8 @@ class Charts:
 
     def actual_expected(self, table: pd.DataFrame, name: str) -> Comparison:
         tables = {label: one.xs(name) for label, one in self._by_class(table).items()}
-        return self._comparison(tables, name, name in self.wording.ordered)
+        chart = self._comparison(tables, name, name in self.wording.ordered)
+        return replace(chart, special=self.wording.special[name])
 
     def lift(self, table: pd.DataFrame) -> Comparison:
         return self._comparison(self._by_class(table), "group, by rising prediction")
@@ -139,6 +144,8 @@ class Charts:
             Series(when, shares[when].to_numpy(), place) for place, when in enumerate(["now", "training"])
         ]
         x_name = f"{name} (index {number(np.sum(shares['psi']), 2)})"
+        is_ordered = name in self.wording.ordered
+        special = self.wording.special[name]
         return Comparison(
-            list(shares.index), x_name, "share of the weight", series, None, name in self.wording.ordered
+            list(shares.index), x_name, "share of the weight", series, None, is_ordered, special
         )

@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtri
 
-from dmmi._precision import special_numbers
+from dmmi._precision import without_special
 from dmmi._types import Floats
 from dmmi.data import WideChunk
 from dmmi.report._distributions import SAMPLE_ROWS
 from dmmi.report._scale import Scale
-from dmmi.report._validate.groups import Grouping, by_level, by_range, equal_cuts
+from dmmi.report._validate.groups import Grouping, by_level, by_model_range, by_range, equal_cuts
 from dmmi.report._validate.survey import read
+from dmmi.report._view import View
 
 _GROUPS = 10  # the usual limits of 0.1 and 0.25 are meant for deciles
 _MOST_LEVELS = 20
@@ -30,9 +31,16 @@ class Baseline:
     shares: Floats
 
     @staticmethod
-    def of(position: int, scale: Scale) -> "Baseline":
+    def of(view: View, position: int) -> "Baseline":
+        scale = view.scale(position)
         histogram = scale.histogram
-        if scale.has_levels:
+        points, weight = scale.centres, histogram.shares
+        ranges = view.ranges(position)
+        # An edit may have split a range, and the weight in its parts is not known.
+        if ranges is not None and not view.model.edits:
+            grouping = by_model_range(ranges, scale.feature)
+            points, weight = ranges.knots, view.slot_shares(position)[: ranges.missing]
+        elif scale.has_levels:
             grouping = _pooled(by_level(position, scale), histogram.shares)
         elif scale.is_discrete:
             grouping = Grouping(
@@ -44,20 +52,25 @@ class Baseline:
             cuts = (histogram.edges[:-1] - 1e-9 * histogram.widths)[firsts]
             labels = by_range(position, histogram.edges[firsts], scale.text).labels
             grouping = Grouping(position, labels, cuts)
-        missing = scale.feature.missing
-        shares = np.bincount(grouping.find(scale.centres), histogram.shares, grouping.size).astype(np.float64)
-        shares *= (1 - missing - scale.feature.special_share) / (shares.sum() or 1.0)
-        shares[-2:] = scale.feature.special_share, missing  # special values match no range
-        return Baseline(position, scale, grouping, shares)
+        feature = scale.feature
+        ordinary = np.bincount(grouping.find(points), weight, grouping.size)[:-2]
+        special = (
+            view.slot_shares(position)[-1 - len(feature.special) : -1] if feature.special else np.empty(0)
+        )
+        shares = np.r_[
+            ordinary * (1 - feature.missing - feature.special_share) / (ordinary.sum() or 1.0),
+            special * feature.special_share / (special.sum() or 1.0),
+            0.0,
+            feature.missing,
+        ]
+        return Baseline(position, scale, grouping.with_special(scale), shares)
 
     def sums(self, chunk: WideChunk, weight: Floats) -> Floats:
         """The weight in each group, then that outside the training range, and the sum of standard scores."""
         values = self.scale.into_period(read(chunk, self.position)[0])
         feature = self.scale.feature
-        is_special = special_numbers(values, feature.special) > 0
-        groups = np.where(is_special, self.grouping.size - 2, self.grouping.find(values))
-        values = np.where(is_special, np.nan, values)
-        by_group = np.bincount(groups, weight, self.grouping.size)
+        by_group = np.bincount(self.grouping.find(values), weight, self.grouping.size)
+        values = without_special(values, feature.special)
         outside = (
             by_group[-2]
             if self.scale.has_levels
@@ -75,8 +88,9 @@ class Baseline:
         before, after = shares.to_numpy().clip(_LEAST_SHARE).T
         shares = shares.assign(psi=(after - before) * np.log(after / before))
         chance = noise * chdtri(len(shares) - 1, 0.05) if len(shares) > 1 else 0.0
-        has_mean = not (self.scale.has_levels or self.scale.cycle) and sums[:-3].any()
-        shift = standard_mean / (1 - now[-1] - now[-2]) if has_mean else np.nan
+        ordinary = sum(now[: self.grouping.n_ordinary])
+        has_mean = not (self.scale.has_levels or self.scale.cycle) and ordinary > 0
+        shift = standard_mean / ordinary if has_mean else np.nan
         return [shares["psi"].sum(), chance, shift, outside, now[-1], self.shares[-1]], shares
 
 

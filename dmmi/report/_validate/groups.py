@@ -1,12 +1,14 @@
 """How a column's rows fall into groups: by level, by value, or by range."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from dmmi._precision import special_numbers, without_special
 from dmmi._types import Floats, Ints
 from dmmi.data import WideChunk
 from dmmi.data.names import distinct
@@ -15,7 +17,7 @@ from dmmi.report._charts import APART
 from dmmi.report._distributions import Histogram
 from dmmi.report._scale import Scale
 from dmmi.report._validate.survey import FEW_VALUES, Source, Survey, read
-from dmmi.terms import DAY
+from dmmi.terms import DAY, Axis
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Grouping:
     codes: dict[Any, int] = field(default_factory=dict)
     """For a further column of levels, the point of each label."""
     is_ordered: bool = True
+    special: tuple[float, ...] = ()
+    """Values that have a group each, with the last of `labels`."""
 
     @property
     def names(self) -> list[str]:
@@ -39,6 +43,14 @@ class Grouping:
     @property
     def size(self) -> int:
         return len(self.labels) + 2
+
+    @property
+    def n_ordinary(self) -> int:
+        return len(self.labels) - len(self.special)
+
+    def with_special(self, scale: Scale) -> "Grouping":
+        special = scale.feature.special
+        return replace(self, labels=[*self.labels, *map(scale.text, special)], special=special)
 
     def of(self, chunk: WideChunk) -> Ints:
         values, reading = read(chunk, self.source)
@@ -55,6 +67,8 @@ class Grouping:
             place = np.searchsorted(self.points, values)
             matches = np.append(self.points, np.nan)[place] == values
             group = np.where(matches, np.append(self.group_of_point, unseen)[place], unseen)
+        numbers = special_numbers(values, self.special)
+        group = np.where(numbers, self.n_ordinary + numbers - 1, group)
         return np.where(np.isnan(values), unseen + 1, group)
 
 
@@ -71,10 +85,16 @@ def by_range(source: Source, cuts: Floats, text: Callable[[float], str]) -> Grou
     return Grouping(source, [f"< {ends[0]}", *inner, f">= {ends[-1]}"] if ends else ["any value"], cuts)
 
 
-def feature_groups(source: int, scale: Scale, survey: Survey, n_groups: int) -> Grouping:
-    return (
-        by_level(source, scale) if scale.has_levels else _of_numbers(source, scale.feature, survey, n_groups)
-    )
+def by_model_range(axis: Axis, feature: Feature) -> Grouping:
+    return replace(by_range(axis.feature, axis.knots[1:], partial(_text, feature)), cuts=axis.edges[1:])
+
+
+def feature_groups(source: int, scale: Scale, ranges: Axis | None, survey: Survey, n_groups: int) -> Grouping:
+    if scale.has_levels:
+        return by_level(source, scale)
+    if ranges is not None:
+        return by_model_range(ranges, scale.feature).with_special(scale)
+    return _of_numbers(source, scale.feature, survey, n_groups).with_special(scale)
 
 
 def column_groups(source: str, survey: Survey, n_groups: int) -> Grouping:
@@ -93,21 +113,24 @@ def column_groups(source: str, survey: Survey, n_groups: int) -> Grouping:
     return by_level(source, scale, {label: code for code, label in enumerate(labels)})
 
 
-def _of_numbers(source: Source, feature: Feature, survey: Survey, n_groups: int) -> Grouping:
-    def text(value: float) -> str:
-        if feature.kind == "number":
-            return f"{value + 0.0:.12g}"
-        if feature.kind == "timedelta":
-            return f"{value / DAY:.12g} days" if value % DAY == 0 else f"{value:.12g} s"
-        return feature.text(value).replace("T", " ", feature.kind == "datetime").removesuffix(" 00:00:00")
+def _text(feature: Feature, value: float) -> str:
+    if feature.kind == "number":
+        return f"{value + 0.0:.12g}"
+    if feature.kind == "timedelta":
+        return f"{value / DAY:.12g} days" if value % DAY == 0 else f"{value:.12g} s"
+    return feature.text(value).replace("T", " ", feature.kind == "datetime").removesuffix(" 00:00:00")
 
-    points = survey.values[source].numbers
-    if len(points) <= FEW_VALUES:
+
+def _of_numbers(source: Source, feature: Feature, survey: Survey, n_groups: int) -> Grouping:
+    text = partial(_text, feature)
+    least = survey.values[source].numbers
+    points = least[special_numbers(least, feature.special) == 0]
+    if len(least) <= FEW_VALUES:
         return Grouping(source, list(map(text, points)), None, points, np.arange(len(points)))
-    values = survey.sample[source]
+    values = without_special(survey.sample[source], feature.special)
     present = ~np.isnan(values)
     cuts = equal_cuts(values[present], survey.sample["exposure"][present], n_groups)
-    return by_range(source, _round_down(cuts, points[0], feature), text)
+    return by_range(source, _round_down(cuts, points[0] if len(points) else least[-1], feature), text)
 
 
 def equal_cuts(values: Floats, weight: Floats, n_groups: int) -> Floats:

@@ -9,7 +9,7 @@ from scipy.special import logit
 
 from dmmi._types import Floats
 from dmmi.data import WideChunk
-from dmmi.losses import Linked, Loss, Softmax
+from dmmi.losses import Loss, Softmax
 
 _EPSILON = float(np.finfo(np.float64).eps)  # to which scikit-learn's log loss clips too
 _LINKS: dict[str, Callable[[Floats], Floats]] = {
@@ -25,7 +25,7 @@ class Forecast:
     """One model's predictions."""
 
     eta: Floats
-    """As the loss takes it."""
+    """As the loss takes it. A rival's is as `loss.unlinked` does."""
     mean: Floats
     """(rows, outputs)."""
     rate: Floats
@@ -62,6 +62,11 @@ class Judge:
         """Whether an offset is the log of an exposure."""
         return self.loss.link == "log" and self.loss.predicts_mean
 
+    @property
+    def compares_by_ratio(self) -> bool:
+        """Whether a rival's predictions cannot be negative, so that the model's may be divided by them."""
+        return self.loss.unlinked.link != "identity"
+
     def outcomes(self, chunk: WideChunk) -> Outcomes:
         rows = chunk.rows
         if self.n_classes and rows.y.min() < 0:
@@ -76,8 +81,7 @@ class Judge:
             if self.loss.means_are_classes:
                 predictions.append((np.log(mean.clip(_EPSILON)), mean))
             else:
-                link = self.loss.link_of if isinstance(self.loss, Linked) else _LINKS[self.loss.link]
-                predictions.append((link(mean[:, 0]), mean))
+                predictions.append((_LINKS[self.loss.unlinked.link](mean[:, 0]), mean))
         forecasts = [Forecast(eta, mean, rounded(mean / size[:, None])) for eta, mean in predictions]
         observed = rows.y[:, None]
         if self.loss.means_are_classes:
@@ -91,7 +95,7 @@ class Judge:
         if self.is_share:
             is_valid = (mean >= 0) & (mean <= 1)
             expected = "probabilities from 0 to 1"
-        elif self.loss.link == "log":
+        elif self.loss.unlinked.link == "log":
             is_valid &= mean > 0
             expected = "positive, finite predictions under this loss"
         if self.loss.means_are_classes:
@@ -107,12 +111,12 @@ class Judge:
         """A rival is not held within the bounds that this model learned, nor to its order of classes."""
         loss: Any = Softmax(self.n_classes) if self.loss.means_are_classes else self.loss.unlinked
         loss = replace(loss, low=-np.inf, high=np.inf) if loss.bounds else loss
-        return loss.error(y, self.loss.unlinked_values(eta))
+        return loss.error(y, eta)
 
     def disagreement(self, outcomes: Outcomes) -> Floats:
-        """(rows, outputs): how far the model lies above its rival, as a ratio where there is a link."""
+        """(rows, outputs): how far the model lies above its rival."""
         ours, theirs = (forecast.mean for forecast in outcomes.forecasts)
-        return rounded(ours - theirs if self.loss.unlinked.link == "identity" else ours / theirs.clip(1e-300))
+        return rounded(ours / theirs.clip(1e-300) if self.compares_by_ratio else ours - theirs)
 
 
 def rounded(values: Floats) -> Floats:

@@ -47,14 +47,16 @@ def validate(
     survey = rows.reduce(partial(Survey.of, judge, sources, size), Survey.joined)
 
     scales = {feature: view.scale(feature) for feature in features}
-    groupings = {scale.name: feature_groups(j, scale, survey, n_groups) for j, scale in scales.items()}
+    groupings = {
+        scale.name: feature_groups(j, scale, view.ranges(j), survey, n_groups) for j, scale in scales.items()
+    }
     groupings |= {name: column_groups(role, survey, n_groups) for name, role in roles.items()}
     plan = Plan(
         judge,
         groupings,
         {None: _rank_cuts(survey, 1)} | {name: _rank_cuts(survey, groupings[name].size) for name in segments},
         _lift_cuts(survey, n_groups),
-        [drift.Baseline.of(feature, scale) for feature, scale in scales.items()],
+        [drift.Baseline.of(view, feature) for feature in features],
         survey.best_constant(judge),
         parameters.get("weight_type") == "counts" and not view.loss.weights_are_trials,
         _class_factors(view, parameters.get("class_weight"), survey),
@@ -69,7 +71,7 @@ def validate(
         tables.lift("double_lift") if rivals else None,
         tables.lorenz(),
         *_drift_tables(plan, sums, view.n_rows),
-        Wording.of(view, judge, [name for name, grouping in groupings.items() if grouping.is_ordered]),
+        Wording.of(view, judge, groupings),
         fingerprint(view),
     )
 

@@ -84,8 +84,9 @@ class Plan:
                 for name, forecast in zip(("actual", "against"), outcomes.forecasts, strict=False):
                     columns[name] = rows.weight * (observed < forecast.mean[:, k])
                     columns[f"{name}_tied"] = rows.weight * (observed == forecast.mean[:, k])
-                columns["expected"] = rows.weight * loss.quantile
-                columns["variance"] = noise_weight * loss.quantile * (1 - loss.quantile)
+                share = loss.unlinked.quantile
+                columns["expected"] = rows.weight * share
+                columns["variance"] = noise_weight * share * (1 - share)
             amounts.append(columns)
         return amounts
 
