@@ -106,7 +106,7 @@ def test_the_heaviest_base_of_a_cycle_is_on_its_own_clock():
     times = pd.Timestamp("2021-01-04", tz="Asia/Tokyo") + pd.to_timedelta(hours + 24 * (X.index % 9), "h")
     model = AdditiveRegressor(shapes={"t": Cyclic("day")})
     model.fit(pd.DataFrame({"t": times}), np.sin(hours * np.pi / 12) + NOISE[::-1] / 10)
-    effects = model.to_tables("heaviest")["t"]["effect"][:-1]
+    effects = model.to_tables("heaviest")["t"]["effect"].iloc[:-1]
     assert effects.abs().idxmin() * 24 == pytest.approx(15, abs=0.5)
     assert effects.abs().min() < 1e-9
 
