@@ -7,6 +7,7 @@ nav:
       - fit/which-model.md
       - fit/additive.md
       - fit/knowledge.md
+      - fit/survival.md
       - fit/links.md
       - fit/from-mgcv-and-ebm.md
       - fit/monotone.md
@@ -34,6 +35,7 @@ nav:
       - studies/insurance.md
       - studies/scorecard.md
       - studies/storms.md
+      - studies/trial.md
   - Methods:
       - methods/additive-method.md
       - methods/monotone-method.md
@@ -51,6 +53,7 @@ nav:
       - benchmarks/dependent.md
       - benchmarks/link.md
       - benchmarks/tariffs.md
+      - benchmarks/survival.md
       - benchmarks/export.md
       - benchmarks/false_alarms.md
       - benchmarks/monotone.md

@@ -36,6 +36,7 @@ MODULES = {
     "sizing": "shared.sizing",
     "startup": "shared.startup",
     "storage": "shared.storage",
+    "survival": "additive.survival",
     "tariffs": "additive.tariffs",
 }
 NAMES = list(MODULES)

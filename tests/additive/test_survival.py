@@ -436,6 +436,8 @@ def test_what_cannot_hold_is_refused(plain):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+    with pytest.raises(TypeError, match="got AdditiveSurvival"):
+        dmmi.combine(plain, plain)
     with pytest.warns(DataWarning, match="part of y, in 'days'"):
         lines().fit(FRAME.drop(columns="dead"), (FRAME["days"] / 7, FRAME["dead"]))
 

@@ -29,7 +29,7 @@ MAY_IMPORT = {
     "mmi": BELOW | {"report", "export", "estimator", "isotonic"},
 }
 # The rooms of the additive fit. Each may import only those before it, and the settings and tuning.
-ROOMS = ["rows", "prior", "joint", "search", "monotone", "model", "answers", "changes"]
+ROOMS = ["rows", "prior", "joint", "search", "monotone", "model", "answers", "changes", "survival"]
 EDGE = {"sklearn", "pandas", "xarray", "zarr"}
 HEAVY = {"cvxpy", "ortools", "distributed", "matplotlib", "zarr", "xarray"}
 
@@ -89,6 +89,8 @@ def test_no_modules_import_each_other():
 def test_the_additive_fits_rooms_need_only_those_before_them(room):
     assert {path.parent.name for path in PACKAGE.glob("additive/*/__init__.py")} == set(ROOMS)
     allowed = {*ROOMS[: ROOMS.index(room) + 1], "_settings", "_limits", "tuning"}
+    if room == "survival":  # an estimator of its own, on the whole fit
+        allowed |= {"_fit", "_estimators", "_parameters", "_questions"}
     names = [name.split(".") for path in files(f"additive/{room}") for name in imports(path)]
     assert {name[2] for name in names if name[:2] == ["dmmi", "additive"]} <= allowed
 

@@ -71,6 +71,15 @@ def with_link(link):
     return dmmi.AdditiveRegressor(link=link, order=1).fit(X[8:], y[8:]), X[:8]
 
 
+def censored():
+    X, y = numeric_table(200)
+    time = np.random.default_rng(0).exponential(size=200) / np.exp(y - y.mean())
+    model = dmmi.AdditiveSurvival(terms=[0], keep=[(0, "time")])
+    return model.fit(X, (np.minimum(time, 2), time < 2), groups=np.arange(200) % 10), numeric_table(
+        8, seed=1
+    )[0]
+
+
 def edited():
     model, rows = plain_additive()
     return model.with_effect("m/s", model.effect("m/s")["value"] / 2).without("colour"), rows
@@ -113,6 +122,7 @@ MODELS = {
     "near-net-paper": partial(plain, "near-net", variant="paper", lipschitz=2.0, penalty=0.01, net_size=2),
     "additive": plain_additive,
     "additive-edited": edited,
+    "additive-survival": censored,
     "additive-change": change,
     "additive-filed": filed,
     "additive-knowledge": with_knowledge,
@@ -130,6 +140,10 @@ MODELS = {
 
 def outputs(model, rows):
     """The prediction or the probabilities, any interval, the terms or the indices, and any band."""
+    if hasattr(model, "predict_survival"):
+        times = [0.5, 1.0]
+        survival = model.predict_survival(rows, times)
+        return np.column_stack([model.predict(rows), survival, *model.predict_band(rows, times)])
     if hasattr(model, "predict_proba"):
         found = [model.predict_proba(rows)]
     elif model._fitted.intervals is None:

@@ -42,7 +42,7 @@ def combine(*models: E) -> E:
     if len(models) < 2:
         raise TypeError("combine needs two or more models, each as its own argument: combine(a, b).")
     for model in models:
-        if not (isinstance(model, Estimator) and isinstance(model._model, AdditiveModel)):
+        if not (isinstance(model, Estimator) and type(model._model) is AdditiveModel):
             raise TypeError(
                 f"combine takes AdditiveRegressor and AdditiveClassifier; got {type(model).__name__}."
             )
