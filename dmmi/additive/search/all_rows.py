@@ -38,6 +38,7 @@ def search_all_rows(found: Search, estimate: Estimate, problem: Problem) -> Esti
     search = AllRows(found, problem.table)
     search.loss = estimate.loss
     table = problem.table
+    promising: list[Features] = []
     settings = replace(problem.settings, max_terms=None)
     with table.rows.runtime.progress(f"Choosing terms on all rows ({describe_cost(table, settings)})") as bar:
         for number in range(TUNING.joint_rounds):
@@ -50,8 +51,13 @@ def search_all_rows(found: Search, estimate: Estimate, problem: Problem) -> Esti
             search.drop_idle_interactions()
             search.renew_discounts()
             before = set(tuned.major)
-            for term in Screen(search).promising():
-                search.add(search.catalogue.offer(term))
+            # Screening is the dearest pass. Weak terms hardly move the residual, so one list of pairs will
+            # do, unless it was cut short. New pairs can lead to new triples.
+            if not number or len(promising) >= TUNING.candidates or settings.order > 2:
+                promising = Screen(search).promising()
+            for term in promising:
+                if term not in search.candidates and term not in search.banned:
+                    search.add(search.catalogue.offer(term))
             search.measure_discounts()
             refine(search, search.everything)
             search.propose()
