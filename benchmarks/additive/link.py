@@ -53,9 +53,10 @@ def real(bench: Benchmark) -> None:
         are CPU seconds on one thread. "Advised" says whether the default's `print` suggests a link. Tables
         of over 3,000 rows are also fitted with `order=3`, and set beside CatBoost by the suite's recipe.""",
     )
+    data = make_additive("g", 300, 5, random_state=0)
+    generated = pd.DataFrame(data.X).add_prefix("x").assign(y=data.y), np.arange(300) < 200
     if bench.quick:
-        data = make_additive("g", 300, 5, random_state=0)
-        tables: Any = [("generated", pd.DataFrame(data.X).assign(y=data.y), np.arange(300) < 200)]
+        tables: Any = [("generated", *generated)]
         catboost = {}
     else:
         tables = regression_tables(bench.data_folder())
@@ -63,7 +64,7 @@ def real(bench: Benchmark) -> None:
             "peer == 'catboost' and seed == 1"
         )
         catboost = dict(pd.concat([suite, pd.read_csv(_CATBOOST)])[["table", "loss"]].to_numpy())
-    _fitted(pd.DataFrame(np.random.default_rng(0).random((99, 3))).eval("y = 1"), np.arange(99) < 90)
+        _fitted(*generated, link="learned")  # loads the compiled loops
     rows = []
     for name, table, train in tables:
         plain, plain_error, plain_seconds = _fitted(table, train)
