@@ -17,9 +17,9 @@ def groupings_of(groups: Any) -> dict[Any, Any]:
         return {name: name for name in groups}
     if is_a(groups, "xarray", "Dataset"):
         names, columns = list(groups.data_vars), list(groups.data_vars.values())
-    elif (labels := column_names(groups)) is not None:
+    elif getattr(groups, "ndim", 2) == 2 and (labels := column_names(groups)) is not None:
         names, columns = labels, [select_columns(groups, [place]) for place in range(len(labels))]
-    elif len(getattr(groups, "shape", ())) == 2 and groups.shape[1] > 1 and not hasattr(groups, "dims"):
+    elif getattr(groups, "ndim", 1) == 2 and not hasattr(groups, "dims") and groups.shape[1] > 1:
         raise ValueError(
             "groups must be one label a row. For several groupings, give their names or a frame."
         )

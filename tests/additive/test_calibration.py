@@ -91,6 +91,7 @@ def test_a_sparse_truth_stays_sparse():
 
 
 @slow_except("seed", range(6), 0)
+@pytest.mark.slow
 def test_more_features_than_rows(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(1050, 200))

@@ -1,5 +1,6 @@
 """Several groupings, and small groups, against dense solves and the exact likelihood."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +15,7 @@ from dmmi import AdditiveClassifier, AdditiveRegressor
 from dmmi.additive.joint import levels as levels_module
 from dmmi.additive.joint.levels import LevelPrecision, Levels
 from dmmi.exceptions import UnseenValueWarning
+from tests.additive.test_tall import tall_fit
 
 KEPT_LINE = {"keep": ["x"], "shapes": {"x": "linear"}}
 
@@ -186,3 +188,20 @@ def test_the_score_is_for_new_groups_of_every_grouping():
     y = X["x"] + 3 * rng.normal(size=25)[group] + 0.3 * rng.normal(size=1000)
     groups = X[["subject"]].assign(site=rng.integers(6, size=1000))
     assert AdditiveRegressor(order=1).fit(X, y, groups=groups).held_out_score_ < 0.3
+
+
+@pytest.mark.slow
+def test_two_workers_fit_a_tall_table_with_crossed_groups_as_threads_do(client):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=12_000), "a": rng.integers(1500, size=12_000)})
+    table["b"] = rng.integers(40, size=12_000)
+    eta = table["x"] + rng.normal(size=1500)[table["a"]] + 0.5 * rng.normal(size=40)[table["b"]]
+    table["y"] = rng.random(12_000) < expit(eta)
+    lazy = dd.from_pandas(table, npartitions=3)
+    here, there = (
+        tall_fit(AdditiveClassifier(scheduler=scheduler, **KEPT_LINE), rows, "y", groups=["a", "b"])
+        for scheduler, rows in [("threads", table), ("distributed", lazy)]
+    )
+    assert there.group_sd_ == pytest.approx(here.group_sd_, rel=1e-6)
+    assert_allclose(slope_of(there), slope_of(here), rtol=1e-5)
+    assert here.group_sd_["a"] == pytest.approx(1, abs=0.1)

@@ -117,7 +117,7 @@ def test_the_cache_serves_a_repeated_fit_and_no_other(tmp_path, monkeypatch):
     def refuse(*_):
         raise LookupError("The cache had no answer.")
 
-    monkeypatch.setattr(_estimators, "fit_additive", refuse)
+    monkeypatch.setattr(_estimators, "fit_with_trials", refuse)
     assert_alike(clone(model).set_params(n_jobs=1).fit(X, y), model, X)
     for parameters in [{"shapes": {"a": dmmi.Cyclic(3)}}, {"monotone": {"b": 1}}, {"keep": ["idle"]}]:
         with pytest.raises(LookupError):

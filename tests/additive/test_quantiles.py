@@ -58,6 +58,7 @@ def test_a_quantile_and_its_band_hold_on_every_scale(table):
     assert np.mean(covered, axis=0).min() > 0.8
 
 
+@pytest.mark.slow
 def test_the_scales_of_a_sample_serve_a_tall_lazy_table(monkeypatch, client):
     monkeypatch.setitem(vars(TUNING), "whole_rows", 2000)
     monkeypatch.setitem(vars(TUNING), "sample_rows", 2000)

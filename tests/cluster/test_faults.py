@@ -31,6 +31,7 @@ def expendable():
 
 @pytest.mark.parametrize("run", IN_MEMORY_OR_LAZY)
 @pytest.mark.parametrize("kind", ALL_KINDS)
+@pytest.mark.slow
 def test_a_worker_is_killed_with_its_rows(expendable, kind, run):
     with Client(expendable) as client:
         client.wait_for_workers(2, timeout=120)

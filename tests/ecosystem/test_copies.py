@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy.stats import norm
+from scipy.stats import t
 
 import dmmi
 from tests.ecosystem.test_weights import ESTIMATORS, X, answers
@@ -34,7 +34,8 @@ def test_only_declared_counts_narrow_the_bands(kind):
     joined = make().fit(X.iloc[THRICE], y[THRICE])
     counted = make().set_params(weight_type="counts").fit(X, y, np.full(len(X), 3))
     assert_allclose(joined.predict_band(X), once.predict_band(X), rtol=1e-6)
-    coverage_of_one = 2 * norm.cdf(norm.ppf(0.975) / np.sqrt(3)) - 1
+    law = t(once._model.posterior.residual_dof)
+    coverage_of_one = 2 * law.cdf(law.ppf(0.975) / np.sqrt(3)) - 1
     assert_allclose(counted.predict_band(X, 0.95), once.predict_band(X, coverage_of_one), rtol=1e-6)
     if "classes" not in kind:
         assert_allclose([joined.dispersion_, counted.dispersion_], once.dispersion_)

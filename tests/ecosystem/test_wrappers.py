@@ -148,6 +148,7 @@ def test_searches_and_curves(estimator):
 
 
 @each(REGRESSORS | CLASSIFIERS, quick=["additive"])
+@pytest.mark.slow
 def test_selectors_drop_the_idle_feature(estimator):
     target, getter = targets(estimator)[0], {"importance_getter": "feature_importances_"}
     for selector in (
@@ -196,6 +197,7 @@ COUNTS = {
 
 
 @each(COUNTS, quick=["additive"])
+@pytest.mark.slow
 def test_an_offset_is_routed_by_value_or_read_by_name(estimator):
     cv, weight, policies = selection.GroupKFold(2), 1 + GROUPS / 8, X.assign(exposure=exposure)
     expected = []

@@ -81,6 +81,7 @@ def test_the_same_seed_gives_identical_results(clean):
 
 
 @pytest.mark.parametrize("basis", ["anova", "shrunk"])
+@pytest.mark.slow
 def test_tall_data_builds_no_expanded_matrix(basis):
     tall, response = problem(200_000, 10)
     model = SSAMRegressor(basis, alpha=0.05, scheduler="sync")

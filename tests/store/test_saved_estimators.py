@@ -38,6 +38,7 @@ for kind in KINDS:
 """
 
 
+@pytest.mark.slow
 def test_in_a_new_process_saved_and_pickled_models_give_identical_results(tmp_path):
     expected = {}
     for kind in KINDS:
