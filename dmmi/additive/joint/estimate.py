@@ -162,7 +162,7 @@ class Estimate:
     def variance_of(self, groupings: Collection[int]) -> float:
         """Of the sum of a row's random intercepts in these columns."""
         random = (c for c in self.components if c.role == "random" and c.features[0] in groupings)
-        return self.dispersion * sum(component.ratio for component in random)
+        return self.dispersion * sum(component.ratio * component.discount for component in random)
 
     def with_coef(self, coef: Floats) -> "Estimate":
         parts = (replace(component, coef=coef[:, span]) for component, span in self.terms)

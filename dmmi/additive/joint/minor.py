@@ -55,7 +55,9 @@ def judge_together(estimate: Estimate, precision: Precision, settings: Settings)
     for component, _ in pool:
         if component.role != "minor":  # it also pays 1 for its fitted variance, as in Akaike's criterion
             charges = Charges(found, settings, among_minor=True)
-            few += charges.margin(component.features, -component.kernel_charge - 1)
+            # Its noise is as roughly known under either account.
+            paid = component.kernel_charge - discount_charge(component.discount)
+            few += charges.margin(component.features, -paid - 1)
             found.remove(component.features)
     log_odds = many.max() - max(float(few), 0.0)
 

@@ -122,10 +122,12 @@ def _profile(joint: Joint, estimate: Estimate, precision: Precision, is_near: bo
         estimate = _blurred(joint, estimate, number, precision)
         assert estimate.blur is not None
         normal = 1 / (curvature.diagonal[0, span] + precision.prior[span])
-        dof[span] += (normal - estimate.blur.variances / estimate.dispersion) * precision.prior[span]
+        dof[span] += (
+            normal - estimate.blur.variances / (estimate.dispersion * estimate.components[number].discount)
+        ) * precision.prior[span]
     squares = np.sum(estimate.coef**2, axis=0) * precision.prior / estimate.dispersion
-    spans = [estimate.spans[number] for number in _random(estimate)]
-    sides = np.array([(squares[span].sum(), max(dof[span].sum(), 0.0)) for span in spans]).T
+    terms = [estimate.terms[number] for number in _random(estimate)]
+    sides = np.array([(squares[span].sum() / c.discount, max(dof[span].sum(), 0.0)) for c, span in terms]).T
     return _Profile(estimate, precision, *sides)
 
 
@@ -133,14 +135,15 @@ def _blurred(joint: Joint, estimate: Estimate, number: int, precision: Precision
     """With each group's intercept at its posterior mean, given all else, and that posterior's shape."""
     component, span = estimate.terms[number]
     (axis,) = component.basis.axes
-    variances = estimate.dispersion / (precision.curvature.diagonal[0, span] + component.precisions)
+    dispersion = estimate.dispersion * component.discount
+    variances = dispersion / (precision.curvature.diagonal[0, span] + component.precisions)
     is_wide = variances[precision.curvature.diagonal[0, span] > 0].max() > 1
     nodes, weights = roots_hermitenorm(_NODES[bool(is_wide)])
     offsets = np.outer(nodes, np.sqrt(variances))
     tables = joint.design(estimate).tables(estimate.coef)
     deviances = joint.rows.sum(_deviances, estimate.loss, tables, tables.layout.terms[number][0], offsets)
     deviances += (component.coef + offsets) ** 2 * component.precisions
-    logs = (np.log(weights) + nodes**2 / 2)[:, None] - deviances / (2 * estimate.dispersion)
+    logs = (np.log(weights) + nodes**2 / 2)[:, None] - deviances / (2 * dispersion)
     chances = softmax(logs, axis=0)
     shift = np.sum(chances * offsets, axis=0)
     coef = estimate.coef.copy()

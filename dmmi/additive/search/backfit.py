@@ -180,6 +180,8 @@ class Backfit(Search):
             self._moved_since_discounts = 0.0
         if candidates:
             self.measure_discounts()
+        if any(c.component and c.component.discount != self.discount(c.features) for c in self.random):
+            self._visit_groups()
         self.prepare(candidates)
         expected = self.expectations()
         for candidate in candidates:
@@ -253,6 +255,7 @@ class Backfit(Search):
             places = [self.axes.places[candidate.offer.axes[0]] for candidate in random]
             self._fitted_groups = RandomIntercepts(places, sizes, self.weight, ratios)
         highest = np.exp([ratio_prior(self.loss, self.dispersion, 1, c.component).highest for c in random])
+        discounts = np.array([self.discount(candidate.features) for candidate in random])
         values = np.hstack([candidate.values for candidate in random])
         assert self.dependence
         between = [
@@ -260,7 +263,7 @@ class Backfit(Search):
             for traits in (self.dependence.traits[candidate.features[0]] for candidate in random)
         ]
         groups, values = self._fitted_groups.refitted(
-            values, self.residual, self.dispersion, highest, np.array(between)
+            values, self.residual, self.dispersion * discounts, highest, np.array(between)
         )
         self._fitted_groups = groups
         tables = np.split(values, np.cumsum(sizes)[:-1], axis=1)
@@ -269,7 +272,13 @@ class Backfit(Search):
             candidate.values = table
             candidate.prior = candidate.offer.priors[0]
             candidate.component = Component(
-                candidate.prior.basis, float(ratio), table[:, :-1], "random", dof=float(dof), evidence=0.0
+                candidate.prior.basis,
+                float(ratio),
+                table[:, :-1],
+                "random",
+                discount=self.discount(candidate.features),
+                dof=float(dof),
+                evidence=0.0,
             )
         if self._groups is None or np.abs(np.log(groups.ratios / self._groups.ratios)).max() > np.log(2):
             self._set_groups(groups)

@@ -13,6 +13,7 @@ from dmmi.terms import Axis
 
 _MOST_BATCHES = 256
 _STRETCHES = (_MOST_BATCHES, 48)  # short ones measure brief dependence precisely; long ones show what lasts
+_LEAST_ORDERED_ROWS = 64  # among fewer, a few copies of a row would pass for a series
 _ORDER_HANDICAP = 0.05  # a feature is the better clock, since it keeps the rows of one moment together
 
 
@@ -35,6 +36,8 @@ def cuts_of(axes: SampleAxes, groupings: tuple[int, ...], clock: int | None, n_r
         cuts.append(Cut(partial(_by_group, axis), min(axis.size, _MOST_BATCHES)))
     if n_folds := sample.test.shape[1]:
         cuts.append(Cut(_by_fold, min(n_folds + 1, _MOST_BATCHES)))
+        if clock is None and sample.repeats.sum() < _LEAST_ORDERED_ROWS:
+            return cuts
         times = sample.rank * n_rows // len(sample.y) if clock is None else sample.X[:, clock]
         distinct = np.unique(times)
         for count in sorted({min(count, len(distinct)) for count in _STRETCHES}):

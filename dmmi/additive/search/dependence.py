@@ -79,6 +79,21 @@ class Dependence:
             for column, groups in self._groups.items()
         }
         """By grouping, the features that describe whole groups, and so have only as many witnesses."""
+        self.blind = {
+            column: self._drifting(column) if groups.max() < 3 * _FUNCTIONS else set()
+            for column, groups in self._groups.items()
+        }
+        """Those that also drift within their groups, where the groups are too few to measure them."""
+
+    def _drifting(self, column: int) -> set[int]:
+        axes = self._axes
+        shares = {
+            position: share_between(
+                axes.places[axes.main[position]], self._groups[column], axes.sample.repeats
+            )
+            for position in self.traits[column]
+        }
+        return {position for position, share in shares.items() if share < 1 - 1e-6}
 
     def for_all_rows(self, n_rows: int) -> Self:
         whole = copy(self)

@@ -50,7 +50,7 @@ class RandomIntercepts:
         return np.maximum(np.bincount(self._tier, shares), 1e-9)
 
     def refitted(
-        self, values: Floats, residual: Floats, dispersion: float, highest: Floats, between: Floats
+        self, values: Floats, residual: Floats, dispersion: Floats, highest: Floats, between: Floats
     ) -> tuple["RandomIntercepts", Floats]:
         """With new variances, by Fellner and Schall's rule, and the values that go with them.
 

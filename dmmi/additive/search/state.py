@@ -132,8 +132,9 @@ class Search(ABC):
         if has_room and len(components) + len(idle) <= (self.settings.max_terms or np.inf):
             components |= {c.features: fit for c in idle if (fit := self._as_minor(c)).may_be_minor}
         # The constant shares any noise of a series, though a curve in time may have hidden that.
-        discounts = [self.discounts.get((), 1.0), *(c.discount for c in self.components.values())]
-        discount = max(discounts) if self.axes.sample.test.shape[1] else 1.0
+        is_series = bool(self.axes.sample.test.shape[1])
+        alike = (c.discount for c in self.components.values() if is_series or c.role == "random")
+        discount = max([self.discounts.get((), 1.0) if is_series else 1.0, *alike])
         fits = tuple(components.values())
         return Estimate(self.loss, self.intercept.copy(), fits, self.dispersion, omitted, discount)
 
@@ -203,10 +204,30 @@ class Search(ABC):
             )
 
     def discount(self, features: Features) -> float:
-        """Until it is measured, a product is taken to be as free as the freest of its features."""
-        mains = [self.discounts.get((feature,), 1.0) for feature in features]
-        discount = self.discounts.get(features, min(mains))
-        return max(discount, *mains) if features in self.settings.surfaces else discount
+        """A product counts as no freer than the freest of its features, or it could fit their shared noise."""
+        if self.settings.role(features) == "random":
+            return self._unit_of_noise(features[0])
+        mains = [self._discount_of(feature) for feature in features]
+        least = max(mains) if features in self.settings.surfaces else min(mains)
+        return max(self.discounts.get(features, 1.0), least)
+
+    def _discount_of(self, feature: int) -> float:
+        blind = self.dependence.blind if self.dependence else {}
+        units = [self._unit_of_noise(column) for column, traits in blind.items() if feature in traits]
+        return max([self.discounts.get((feature,), 1.0), *units])
+
+    def _unit_of_noise(self, column: int) -> float:
+        """Where rows share noise within a group too, the intercepts must be weighed against that noise.
+
+        Otherwise a trait that drifts within groups, as time does in a year, would rest on its drift. The
+        features that vary within groups must confirm it, since a trait's own reading follows this number.
+        Where the groups are too few for such a reading, they decide alone.
+        """
+        assert self.dependence
+        sides = [set(self.axes.varying) - self.traits]
+        if not self.dependence.blind[column]:
+            sides.append(self.dependence.traits[column])
+        return min(max((self.discounts.get((j,), 1.0) for j in side), default=1.0) for side in sides)
 
     def _doubt(self, features: Features) -> float:
         return discount_charge(np.inf if self.traits.issuperset(features) else self.discount(features))
