@@ -33,6 +33,7 @@ _PERSISTENCES = np.tanh(np.arange(-10, 40) / 20)  # nearer to 1, their own error
 _INDEPENDENT = 10  # the place of zero among them
 _STUDENT = 1.2  # times a variance's squared relative error, what Student's t adds to it in a 95% band
 _CONFOUNDED = 0.3  # a pattern of batches is of no use if the term's own effect could take this share of it
+_CLOCK_EXCESS = 2.0
 _LEAST_NOISE = 0.05
 _TILE_ROWS = 16_384
 _WHOLE = Cut(lambda rows: np.zeros(len(rows.y), np.int64), 1)
@@ -138,6 +139,9 @@ class Dependence:
                     share = min(float(np.mean(within[:count] / pooled[:count])), 1.0)
                     readings.append(_reading(pool, share, self._significance))
             found[term] = max(float(max(readings)[1]), 1.0)
+            # The clock's own reading lacks the slowest noise, and can run far past the constant's.
+            if term == (self._clock,) and found.get((), 1.0) > 1:
+                found[term] = min(found[term], _CLOCK_EXCESS * found[()])
             if not term:
                 self._significance = _SIGNIFICANCE[found[term] > 1]
         return found

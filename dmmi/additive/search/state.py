@@ -204,7 +204,7 @@ class Search(ABC):
             )
 
     def discount(self, features: Features) -> float:
-        """A product counts as no freer than the freest of its features, or it could fit their shared noise."""
+        """A product is no freer than the freest of its features, or it could fit their shared noise."""
         if self.settings.role(features) == "random":
             return self._unit_of_noise(features[0])
         mains = [self._discount_of(feature) for feature in features]
