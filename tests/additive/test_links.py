@@ -85,6 +85,17 @@ def test_ys_units_change_nothing(link, shift):
     assert_allclose((other.predict(X) - shift) * 1e9, one.predict(X), atol=0.01)
 
 
+@pytest.mark.parametrize("factor", [1e-9, 1e9])
+def test_a_log_link_gives_the_same_terms_and_bands_in_any_currency(factor):
+    X, y, _ = draw(np.exp, 300)
+    one, other = (
+        AdditiveRegressor(link="log", order=1, monotone={"a": 1}).fit(X, z) for z in (y, factor * y)
+    )
+    assert len(other.terms_) == len(one.terms_) >= 3
+    assert_allclose(other.predict(X) / factor, one.predict(X), rtol=1e-4)
+    assert_allclose(other.effect("b")["upper"], one.effect("b")["upper"], atol=1e-4)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("link", ["log", "learned"])
 def test_a_quantile_holds_among_small_and_large_values(link):

@@ -38,15 +38,14 @@ def footprints(mode: Mode, settings: Settings) -> dict[int, Footprint]:
     design = mode.point.design
     sums, squares = mode.joint.rows.sum(_moments, design.tables(estimate.coef))
     total = sums[0, 0]
+    # In the fit's units a row's information is 1. Its weight is not: under a log link it has y's units.
+    standard_error = np.sqrt(estimate.dispersion / mode.point.n_observations)
     found = {}
     nearness: dict[Hashable, Floats] = {}
     for n, (component, cells) in enumerate(zip(estimate.components, design.cells(sums), strict=True)):
         mean = component.values @ cells[0] / total
         spread = float(np.sqrt(np.maximum(squares[:, n] / total - mean**2, 0).mean()))
-        is_flat = spread <= _FLAT * np.sqrt(estimate.dispersion / total) and component.role in (
-            "ordinary",
-            "minor",
-        )
+        is_flat = spread <= _FLAT * standard_error and component.role in ("ordinary", "minor")
         if is_flat or settings.is_hidden(component.features):
             continue
         share = cells[0].reshape(design.layout.shapes[n]) / total
